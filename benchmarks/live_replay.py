@@ -14,8 +14,8 @@ from plimsoll_sandbox.demo.replaying import TICK_S, USAGE_INTERVAL_S, Replay
 from plimsoll_sandbox.demo.stretch import Stretch, cut
 from plimsoll_sandbox.sandbox import Sandbox
 from plimsoll_simulation.placement import replay, scheduler
-from plimsoll_simulation.traces import FOREVER, Nodes, PlacementTrace, Pods, Usage, read_placement
-from plimsoll_simulation.traces.base import texts
+from plimsoll_traces import FOREVER, Nodes, PlacementTrace, Pods, Usage, read_placement
+from plimsoll_traces.base import texts
 
 ORDERS = 12  # the live order of a tick's pods is a race, so the prediction is a range over orders
 

@@ -22,8 +22,8 @@ from plimsoll_simulation.placement import replay
 from plimsoll_simulation.placement.cluster import Scheduler
 from plimsoll_simulation.placement.environment import PlacementEnvironment, observe
 from plimsoll_simulation.placement.plimsoll import Informed, Plimsoll
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.base import Floats, Ints
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import Floats, Ints
 from plimsoll_training.placement.actor_critic import Learner, Objective
 from plimsoll_training.placement.pipeline import imitate
 from plimsoll_training.placement.rollouts import Decisions, roll_out

@@ -3,8 +3,8 @@
 from functools import cache
 from pathlib import Path
 
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.composing import PlacementRecipe, compose_placement, read_usage_series
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.composing import PlacementRecipe, compose_placement, read_usage_series
 
 LIKE_THE_BENCHMARK = {  # source, load, request
     "bitbrains-busy": ("bitbrains", 0.55, 1.0),

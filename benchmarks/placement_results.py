@@ -19,8 +19,8 @@ from quota_common import heading, interval, row
 from plimsoll_policy.placement import Model, load_model
 from plimsoll_simulation.placement import PEERS, Result, replay, scheduler
 from plimsoll_simulation.report.savings import find_savings
-from plimsoll_simulation.traces import PlacementTrace, read_placement
-from plimsoll_simulation.traces.base import DAY
+from plimsoll_traces import PlacementTrace, read_placement
+from plimsoll_traces.base import DAY
 
 RIVALS = ("koordinator", "trimaran", "greedy")
 SUMMED, WORST = ("hot_pods", "hot_capacity", "starved_cpu"), ("pending", "stacked", "single_zone")

@@ -8,8 +8,8 @@ from plimsoll_policy.quota import Policy
 from plimsoll_simulation.quota.measures import measure
 from plimsoll_simulation.quota.replaying import WARM_UP_SECONDS
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
-from plimsoll_simulation.traces import QuotaTrace
-from plimsoll_simulation.traces.base import Floats
+from plimsoll_traces import QuotaTrace
+from plimsoll_traces.base import Floats
 
 STUDENT_95 = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}  # by sample size
 

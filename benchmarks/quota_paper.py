@@ -23,8 +23,8 @@ from plimsoll_simulation.quota.environment import QuotaEnvironment
 from plimsoll_simulation.quota.peers import Fixed, GreedyOracle, Random, direct
 from plimsoll_simulation.quota.rewards import rewards
 from plimsoll_simulation.quota.simulator import Simulator
-from plimsoll_simulation.traces.base import DAY
-from plimsoll_simulation.traces.composing import QuotaRecipe, compose_quota, read_demand_series
+from plimsoll_traces.base import DAY
+from plimsoll_traces.composing import QuotaRecipe, compose_quota, read_demand_series
 from plimsoll_training.quota import Settings, train
 from plimsoll_training.quota.episodes import draw_episode
 

@@ -21,8 +21,8 @@ from plimsoll_simulation.quota.measures import OVERRUN_BUDGET, share_met
 from plimsoll_simulation.quota.peers import FIXED_RATIO_RULES, step_at_fixed_ratio
 from plimsoll_simulation.quota.replaying import WARM_UP_SECONDS
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
-from plimsoll_simulation.traces import QuotaTrace, read_quota
-from plimsoll_simulation.traces.composing import (
+from plimsoll_traces import QuotaTrace, read_quota
+from plimsoll_traces.composing import (
     QuotaRecipe,
     compose_quota,
     read_demand_series,

@@ -8,7 +8,7 @@ import typer
 from plimsoll_cli.errors import fail
 
 if TYPE_CHECKING:
-    from plimsoll_simulation.traces import PlacementTrace, QuotaTrace
+    from plimsoll_traces import PlacementTrace, QuotaTrace
 
 _TRACE_FILES = ("nodes", "pods", "usage", "allowed", "tenants", "capacity", "trace")
 
@@ -23,8 +23,8 @@ def check_outputs(*outputs: Path | None, traces: list[Path]) -> None:
 
 
 def checked_placement(folder: Path) -> "PlacementTrace":
-    from plimsoll_simulation.traces import read_placement
-    from plimsoll_simulation.traces.summary import summarize_placement
+    from plimsoll_traces import read_placement
+    from plimsoll_traces.summary import summarize_placement
 
     trace = read_placement(folder)
     _warn(folder, summarize_placement(trace).warnings)
@@ -32,8 +32,8 @@ def checked_placement(folder: Path) -> "PlacementTrace":
 
 
 def checked_quota(folder: Path) -> "QuotaTrace":
-    from plimsoll_simulation.traces import read_quota
-    from plimsoll_simulation.traces.summary import summarize_quota
+    from plimsoll_traces import read_quota
+    from plimsoll_traces.summary import summarize_quota
 
     trace = read_quota(folder)
     _warn(folder, summarize_quota(trace).warnings)

@@ -11,7 +11,7 @@ import typer
 from plimsoll_cli.errors import fail, reported
 
 if TYPE_CHECKING:
-    from plimsoll_kube.prometheus import PrometheusAccess
+    from plimsoll_kube.usage.prometheus import PrometheusAccess
 
 
 class Policy(StrEnum):
@@ -38,7 +38,7 @@ Queries = Annotated[
 def prometheus_options(
     url: str | None, token_file: Path | None, ca_file: Path | None, queries: list[str] | None
 ) -> tuple["PrometheusAccess | None", dict[str, str]]:
-    from plimsoll_kube.prometheus import PrometheusAccess
+    from plimsoll_kube.usage.prometheus import PrometheusAccess
 
     if not url:
         if token_file or ca_file or queries:
@@ -81,7 +81,7 @@ def extender(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from plimsoll_extender.service import run
     from plimsoll_extender.settings import Settings
-    from plimsoll_kube.errors import KubeError
+    from plimsoll_kube.api.errors import KubeError
     from plimsoll_policy.models.files import ModelError
 
     prometheus, queries = prometheus_options(

@@ -9,7 +9,7 @@ import typer
 from plimsoll_cli.errors import reported
 
 if TYPE_CHECKING:
-    from plimsoll_kube.client import Client
+    from plimsoll_kube.api.client import Client
 
 app = typer.Typer(no_args_is_help=True, help="Run one of the chart's hooks.")
 
@@ -60,8 +60,8 @@ def test(
 def _run(kubeconfig: Path | None, job: Callable[["Client"], Awaitable[None]]) -> None:
     import asyncio
 
-    from plimsoll_kube.client import connect
-    from plimsoll_kube.errors import KubeError
+    from plimsoll_kube.api.client import connect
+    from plimsoll_kube.api.errors import KubeError
     from plimsoll_operator.hooks.errors import HookError
 
     async def run() -> None:

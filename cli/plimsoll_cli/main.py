@@ -6,20 +6,15 @@ from typing import Annotated
 
 import typer
 
-from plimsoll_cli import (
-    evaluate_placement,
-    evaluate_quota,
-    explain,
-    extender,
-    hook,
-    operator_service,
-    quota,
-    retrain,
-    sandbox,
-    trace,
-    train_placement,
-    train_quota,
-)
+from plimsoll_cli import extender, hook, operator_service, sandbox
+from plimsoll_cli.evaluate import placement as evaluate_placement
+from plimsoll_cli.evaluate import quota as evaluate_quota
+from plimsoll_cli.explain import command as explain
+from plimsoll_cli.quota import commands as quota
+from plimsoll_cli.trace import commands as trace
+from plimsoll_cli.train import placement as train_placement
+from plimsoll_cli.train import quota as train_quota
+from plimsoll_cli.train import retrain
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 train = typer.Typer(no_args_is_help=True, help="Train a model on traces.")

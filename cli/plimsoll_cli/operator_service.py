@@ -50,7 +50,7 @@ def operator(
     """Answer QuotaRequests, and serve the admission webhooks."""
     import uvloop
 
-    from plimsoll_kube.errors import KubeError
+    from plimsoll_kube.api.errors import KubeError
     from plimsoll_operator.routing.rules import parse_node_pool
     from plimsoll_operator.service import Settings, StartError, serve
     from plimsoll_policy.models.files import ModelError

@@ -38,7 +38,7 @@ def demo(
     with _until_interrupted(exit_code=130):
         from plimsoll_sandbox.demo.running import run_demo
         from plimsoll_sandbox.errors import SandboxError
-        from plimsoll_simulation.traces import TraceError
+        from plimsoll_traces import TraceError
 
         with reported(SandboxError, TraceError):
             run_demo(trace, hours=hours, seed=seed)

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from e2e.install.helpers import template
-from plimsoll_kube.client import connect
+from plimsoll_kube.api.client import connect
 from plimsoll_operator.hooks import checks
 from plimsoll_operator.hooks.errors import HookError
 from plimsoll_sandbox import manifests

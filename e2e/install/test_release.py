@@ -32,7 +32,7 @@ from e2e.install.helpers import (
     wait_for_routing,
     workload,
 )
-from plimsoll_kube.quantities import amount
+from plimsoll_kube.objects.quantities import amount
 from plimsoll_operator.certificates.issuing import RENEW_AFTER, renewed
 from plimsoll_sandbox.api import ApiError
 from plimsoll_sandbox.chart import NAMESPACE, chart_folder, named, render

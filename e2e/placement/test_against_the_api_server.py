@@ -7,9 +7,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from plimsoll_kube.objects import as_pod
-from plimsoll_kube.quantities import amount, format_quantity, parse_quantity
-from plimsoll_kube.requests import pod_limits, pod_requests
+from plimsoll_kube.objects.core import as_pod
+from plimsoll_kube.objects.quantities import amount, format_quantity, parse_quantity
+from plimsoll_kube.objects.requests import pod_limits, pod_requests
 from plimsoll_sandbox.api import ApiError
 from plimsoll_sandbox.processes import wait_for
 from tests.kube.strategies import NOT_QUANTITIES, QUANTITIES

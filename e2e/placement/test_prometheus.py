@@ -10,8 +10,8 @@ from aiohttp import web
 
 from e2e.placement.helpers import loads, post
 from e2e.prometheus import running_prometheus
-from plimsoll_kube.prometheus import PrometheusAccess, PrometheusError, connect_prometheus
-from plimsoll_kube.prometheus_usage import PrometheusUsage
+from plimsoll_kube.usage.prometheus import PrometheusAccess, PrometheusError, connect_prometheus
+from plimsoll_kube.usage.prometheus_source import PrometheusUsage
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.processes import free_port, wait_for
 from tests.kube.fake_api import serving

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from plimsoll_kube.client import Json, connect
-from plimsoll_kube.errors import ConflictError, ForbiddenError, NotFoundError
-from plimsoll_kube.watching import Watch
+from plimsoll_kube.api.client import Json, connect
+from plimsoll_kube.api.errors import ConflictError, ForbiddenError, NotFoundError
+from plimsoll_kube.api.watching import Watch
 from tests.kube.fake_api import until
 
 

@@ -5,7 +5,7 @@ import subprocess
 import time
 from decimal import Decimal
 
-from plimsoll_kube.quantities import parse_quantity
+from plimsoll_kube.objects.quantities import parse_quantity
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.api import ApiError
 from plimsoll_sandbox.errors import SandboxError

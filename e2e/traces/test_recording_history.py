@@ -10,12 +10,12 @@ from typer.testing import CliRunner
 from e2e.prometheus import running_prometheus
 from e2e.traces.history import GIB, MINUTES, START, everything
 from plimsoll_cli.main import app
-from plimsoll_kube.prometheus import PrometheusAccess
+from plimsoll_kube.usage.prometheus import PrometheusAccess
 from plimsoll_simulation.placement import replay, scheduler
-from plimsoll_simulation.recording import running
-from plimsoll_simulation.recording.querying import History
-from plimsoll_simulation.traces import FOREVER, read_placement, read_quota
-from tests.simulation.traces.samples import content
+from plimsoll_traces import FOREVER, read_placement, read_quota
+from plimsoll_traces.recording import running
+from plimsoll_traces.recording.querying import History
+from tests.traces.samples import content
 
 PROD = 'cluster="prod"'
 END = START + 60 * MINUTES

@@ -9,8 +9,9 @@ from typer.testing import CliRunner
 
 from e2e.prometheus import running_prometheus
 from e2e.traces import history
-from plimsoll_cli import train_placement, train_quota
 from plimsoll_cli.main import app
+from plimsoll_cli.train import placement as train_placement
+from plimsoll_cli.train import quota as train_quota
 from plimsoll_policy.models.files import read_model, shipped_path
 from plimsoll_sandbox import chart
 from plimsoll_sandbox.chart import NAMESPACE

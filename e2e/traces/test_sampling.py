@@ -11,8 +11,8 @@ from plimsoll_cli.main import app
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.processes import wait_for
 from plimsoll_sandbox.sandbox import Sandbox
-from plimsoll_simulation.recording import running
-from plimsoll_simulation.traces import FOREVER, read_placement, read_quota
+from plimsoll_traces import FOREVER, read_placement, read_quota
+from plimsoll_traces.recording import running
 
 READS = [
     {"apiGroups": [""], "resources": ["nodes", "pods", "resourcequotas"], "verbs": ["list"]},

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from pathlib import Path
 
-from plimsoll_extender.metrics import Metrics
-from plimsoll_extender.scoring import Scorer
+from plimsoll_extender.serving.metrics import Metrics
+from plimsoll_extender.serving.scoring import Scorer
 from plimsoll_policy.placement import load_model
 
 logger = logging.getLogger(__name__)

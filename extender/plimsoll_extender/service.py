@@ -10,16 +10,16 @@ import socket
 import uvloop
 from prometheus_client import disable_created_metrics
 
-from plimsoll_extender.app import create_app, scored_route
-from plimsoll_extender.cluster import Cluster
-from plimsoll_extender.gauges import Gauges
-from plimsoll_extender.metrics import Metrics
+from plimsoll_extender.feed.cluster import Cluster
+from plimsoll_extender.feed.sampling import Sampler, usage_source
 from plimsoll_extender.reloading import keep_model_current, stamp
-from plimsoll_extender.sampling import Sampler, usage_source
-from plimsoll_extender.scoring import Scorer
-from plimsoll_extender.server import Server
+from plimsoll_extender.serving.app import create_app, scored_route
+from plimsoll_extender.serving.gauges import Gauges
+from plimsoll_extender.serving.metrics import Metrics
+from plimsoll_extender.serving.scoring import Scorer
+from plimsoll_extender.serving.server import Server
 from plimsoll_extender.settings import Settings
-from plimsoll_kube.client import connect
+from plimsoll_kube.api.client import connect
 from plimsoll_kube.health import serving_health
 from plimsoll_policy.placement import load_model
 

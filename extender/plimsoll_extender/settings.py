@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from plimsoll_kube.prometheus import PrometheusAccess
+from plimsoll_kube.usage.prometheus import PrometheusAccess
 from plimsoll_policy.placement import Policy
 
 

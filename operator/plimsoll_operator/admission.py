@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 import msgspec
 from fastapi import Request, Response
 
-from plimsoll_kube.client import Json
+from plimsoll_kube.api.client import Json
 
 MAX_REVIEW_BYTES = 8 * 2**20  # the API server takes objects of up to 3 MiB, and an update carries two
 

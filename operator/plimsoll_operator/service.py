@@ -14,7 +14,7 @@ import uvicorn
 from fastapi import FastAPI
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from plimsoll_kube.client import Client, connect
+from plimsoll_kube.api.client import Client, connect
 from plimsoll_kube.health import Problem, serving_health
 from plimsoll_operator.certificates.keeping import CertificateKeeper
 from plimsoll_operator.certificates.reloading import CertificateReloader

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from plimsoll_kube.credentials import load_credentials
+from plimsoll_kube.api.credentials import load_credentials
 from plimsoll_sandbox.errors import SandboxError
 from plimsoll_sandbox.processes import wait_for
 

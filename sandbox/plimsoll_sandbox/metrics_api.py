@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from plimsoll_kube.quantities import amount
+from plimsoll_kube.objects.quantities import amount
 from plimsoll_sandbox.api import Api, Json
 from plimsoll_sandbox.kubelets import timestamp
 from plimsoll_sandbox.manifests import PREFIX

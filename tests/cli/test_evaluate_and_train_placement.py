@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from plimsoll_cli.main import app
 from plimsoll_policy.placement import load_model
-from plimsoll_simulation.traces import write_placement
-from plimsoll_simulation.traces.composing import PlacementRecipe, compose_placement
+from plimsoll_traces import write_placement
+from plimsoll_traces.composing import PlacementRecipe, compose_placement
 
 
 def plimsoll(*arguments):

@@ -5,8 +5,8 @@ from typer.testing import CliRunner
 
 from plimsoll_cli.main import app
 from plimsoll_policy.models.files import read_model
-from plimsoll_simulation.traces import write_quota
-from plimsoll_simulation.traces.composing import QuotaRecipe, compose_quota
+from plimsoll_traces import write_quota
+from plimsoll_traces.composing import QuotaRecipe, compose_quota
 
 
 @pytest.fixture(scope="module")

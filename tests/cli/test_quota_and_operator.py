@@ -9,7 +9,7 @@ import yaml
 from typer.testing import CliRunner
 
 from plimsoll_cli.main import app
-from plimsoll_cli.quota_tables import print_request
+from plimsoll_cli.quota.tables import print_request
 
 
 @pytest.fixture

@@ -7,14 +7,14 @@ from collections import Counter
 from datetime import UTC, datetime
 from functools import cache
 
-from plimsoll_extender.app import create_app
-from plimsoll_extender.cluster import Cluster
-from plimsoll_extender.gauges import Gauges
-from plimsoll_extender.metrics import PREFIX, Metrics
-from plimsoll_extender.scoring import Scorer
+from plimsoll_extender.feed.cluster import Cluster
+from plimsoll_extender.serving.app import create_app
+from plimsoll_extender.serving.gauges import Gauges
+from plimsoll_extender.serving.metrics import PREFIX, Metrics
+from plimsoll_extender.serving.scoring import Scorer
 from plimsoll_extender.settings import Settings
-from plimsoll_kube.objects import as_node, as_pod
-from plimsoll_kube.usage import Sample
+from plimsoll_kube.objects.core import as_node, as_pod
+from plimsoll_kube.usage.metrics_api import Sample
 from plimsoll_policy.placement import load_model, node_loads
 
 CORES, MEMORY = 16, 64 * 2**30

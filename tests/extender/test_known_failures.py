@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from plimsoll_kube.objects import as_pod
-from plimsoll_kube.usage import Sample
+from plimsoll_kube.objects.core import as_pod
+from plimsoll_kube.usage.metrics_api import Sample
 from tests.extender.rig import CORES, MEMORY, Rig, key, node, on_node, pod
 
 

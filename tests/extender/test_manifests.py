@@ -4,8 +4,8 @@ import json
 import pytest
 import yaml
 
-from plimsoll_extender.cluster import pod_record
-from plimsoll_extender.subjects import MAX_MANIFEST_BYTES, ExplainError, manifest_pod
+from plimsoll_cli.explain.subjects import MAX_MANIFEST_BYTES, ExplainError, manifest_pod
+from plimsoll_extender.feed.cluster import pod_record
 
 WEB = """\
 kind: Deployment

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plimsoll_extender import cluster
-from plimsoll_extender.protocol import MAX_CANDIDATES, MAX_REQUEST_BYTES
-from plimsoll_kube.constraints import ConstrainedPod
-from plimsoll_kube.objects import as_node, as_pod
+from plimsoll_extender.feed import cluster
+from plimsoll_extender.serving.protocol import MAX_CANDIDATES, MAX_REQUEST_BYTES
+from plimsoll_kube.objects.constraints import ConstrainedPod
+from plimsoll_kube.objects.core import as_node, as_pod
 from tests.extender.rig import Rig, key, node, on_node, pod
 from tests.kube.strategies import QUANTITIES
 

@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 import pytest
 
-from plimsoll_kube.usage import read_sample
+from plimsoll_kube.usage.metrics_api import read_sample
 from plimsoll_simulation.placement import replay
 from plimsoll_simulation.placement.plimsoll import Plimsoll
-from plimsoll_simulation.traces.composing import PlacementRecipe, compose_placement
+from plimsoll_traces.composing import PlacementRecipe, compose_placement
 from tests.extender.rig import Rig, key, node, shipped_model
 
 

@@ -1,9 +1,9 @@
 import pytest
 from aiohttp import web
 
-from plimsoll_kube.client import connect
-from plimsoll_kube.credentials import load_credentials
-from plimsoll_kube.errors import ApiError, CredentialsError, KubeError, UnreachableError
+from plimsoll_kube.api.client import connect
+from plimsoll_kube.api.credentials import load_credentials
+from plimsoll_kube.api.errors import ApiError, CredentialsError, KubeError, UnreachableError
 from tests.kube.fake_api import serving, write_kubeconfig
 
 

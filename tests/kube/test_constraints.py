@@ -1,8 +1,8 @@
 import msgspec
 import pytest
 
-from plimsoll_kube.constraints import ConstrainedSpec, why_barred
-from plimsoll_kube.objects import as_node
+from plimsoll_kube.objects.constraints import ConstrainedSpec, why_barred
+from plimsoll_kube.objects.core import as_node
 
 TAINTED = {"taints": [{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]}
 

@@ -2,9 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from plimsoll_kube.objects import as_pod
-from plimsoll_kube.requests import pod_ceiling, pod_requests
-from plimsoll_kube.workloads import workload_of
+from plimsoll_kube.objects.core import as_pod
+from plimsoll_kube.objects.requests import pod_ceiling, pod_requests
+from plimsoll_kube.objects.workloads import workload_of
 
 
 def container(cpu, **more):

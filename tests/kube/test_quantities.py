@@ -4,7 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plimsoll_kube.quantities import MAX_QUANTITY, QuantityError, amount, format_quantity, parse_quantity
+from plimsoll_kube.objects.quantities import (
+    MAX_QUANTITY,
+    QuantityError,
+    amount,
+    format_quantity,
+    parse_quantity,
+)
 from tests.kube.strategies import NOT_QUANTITIES, QUANTITIES
 
 

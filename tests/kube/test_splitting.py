@@ -3,9 +3,9 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plimsoll_kube.client import decode
-from plimsoll_kube.objects import Pod
-from plimsoll_kube.splitting import ArraySplitter
+from plimsoll_kube.api.client import decode
+from plimsoll_kube.api.splitting import ArraySplitter
+from plimsoll_kube.objects.core import Pod
 
 LOOKALIKES = st.sampled_from(['},{"metadata":', '"items":[', "\\", "]}", "é"])
 VALUES = st.recursive(

@@ -1,8 +1,8 @@
 import math
 from datetime import UTC, datetime
 
-from plimsoll_kube.client import connect
-from plimsoll_kube.usage import MetricsApi, Sample
+from plimsoll_kube.api.client import connect
+from plimsoll_kube.usage.metrics_api import MetricsApi, Sample
 from tests.kube.fake_api import fake_api
 
 TAKEN = datetime(2026, 1, 1, tzinfo=UTC)

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from plimsoll_kube.client import connect
-from plimsoll_kube.objects import Node
-from plimsoll_kube.watching import Watch
+from plimsoll_kube.api.client import connect
+from plimsoll_kube.api.watching import Watch
+from plimsoll_kube.objects.core import Node
 from tests.kube.fake_api import NODES, fake_api, until
 
 

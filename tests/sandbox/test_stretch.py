@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from plimsoll_sandbox.demo.stretch import cut
-from plimsoll_simulation.traces import TraceError
-from plimsoll_simulation.traces.composing import PlacementRecipe, compose_placement
+from plimsoll_traces import TraceError
+from plimsoll_traces.composing import PlacementRecipe, compose_placement
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 from plimsoll_cli.main import app
 from plimsoll_policy.models.files import read_model, shipped_path
 from plimsoll_policy.placement import load_model
-from plimsoll_simulation.traces import read_placement, read_quota, write_placement, write_quota
-from plimsoll_simulation.traces.composing import (
+from plimsoll_traces import read_placement, read_quota, write_placement, write_quota
+from plimsoll_traces.composing import (
     PlacementRecipe,
     QuotaRecipe,
     compose_placement,

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from plimsoll_simulation.traces.composing import QuotaRecipe, compose_quota
+from plimsoll_traces.composing import QuotaRecipe, compose_quota
 from plimsoll_training.resuming import Checkpoint
 
 

@@ -10,8 +10,8 @@ from plimsoll_policy import placement, quota
 from plimsoll_simulation import placement as placement_simulation
 from plimsoll_simulation import quota as quota_simulation
 from plimsoll_simulation.quota.measures import OVERRUN_BUDGET, measure_resources
-from plimsoll_simulation.traces import PlacementTrace, QuotaTrace, TraceError
-from plimsoll_simulation.traces.base import DAY
+from plimsoll_traces import PlacementTrace, QuotaTrace, TraceError
+from plimsoll_traces.base import DAY
 
 Trace = TypeVar("Trace", PlacementTrace, QuotaTrace)
 Measures = dict[str, float]

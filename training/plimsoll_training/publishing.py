@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from plimsoll_kube.client import Client, connect
+from plimsoll_kube.api.client import Client, connect
 from plimsoll_policy.models.files import Kind, ModelError
 
 

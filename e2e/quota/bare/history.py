@@ -4,7 +4,7 @@ from collections import defaultdict
 from decimal import Decimal
 
 from e2e.quota.helpers import API, CPU, MEMORY
-from plimsoll_kube.quantities import parse_quantity
+from plimsoll_kube.objects.quantities import parse_quantity
 
 COLLECTIONS = (f"/apis/{API}/quotapools", f"/apis/{API}/quotarequests", "/api/v1/resourcequotas")
 KEYS = (CPU, MEMORY)

@@ -10,7 +10,7 @@ import aiohttp
 import yaml
 from aiohttp import web
 
-from plimsoll_kube.credentials import load_credentials
+from plimsoll_kube.api.credentials import load_credentials
 
 _ERROR = b'{"type":"ERROR","object":{"kind":"Status","code":%d,"message":"cannot resume"}}\n'
 

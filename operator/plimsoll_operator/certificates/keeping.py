@@ -7,8 +7,8 @@ from base64 import b64decode, b64encode
 from datetime import UTC, datetime
 from pathlib import Path
 
-from plimsoll_kube.client import Client
-from plimsoll_kube.errors import ConflictError, KubeError, NotFoundError
+from plimsoll_kube.api.client import Client
+from plimsoll_kube.api.errors import ConflictError, KubeError, NotFoundError
 from plimsoll_operator.certificates.issuing import bundle, renewed
 
 logger = logging.getLogger(__name__)

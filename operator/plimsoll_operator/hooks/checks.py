@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import msgspec
 
-from plimsoll_kube.client import Client, Json
-from plimsoll_kube.constraints import ConstrainedSpec, why_barred
-from plimsoll_kube.errors import KubeError, NotFoundError
-from plimsoll_kube.objects import Node, Pod
+from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.errors import KubeError, NotFoundError
+from plimsoll_kube.objects.constraints import ConstrainedSpec, why_barred
+from plimsoll_kube.objects.core import Node, Pod
 from plimsoll_operator.hooks.errors import HookError
 from plimsoll_operator.routing.rules import SCHEDULER
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from plimsoll_kube.client import Client, Json
+from plimsoll_kube.api.client import Client, Json
 from plimsoll_operator.hooks.errors import HookError
 
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"

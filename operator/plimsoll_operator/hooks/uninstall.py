@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import msgspec
 
-from plimsoll_kube.client import Client, Json, decode
-from plimsoll_kube.errors import NotFoundError
-from plimsoll_kube.objects import Metadata, Pod
+from plimsoll_kube.api.client import Client, Json, decode
+from plimsoll_kube.api.errors import NotFoundError
+from plimsoll_kube.objects.core import Metadata, Pod
 from plimsoll_operator.routing.hazards import WAITING_PODS
 from plimsoll_operator.routing.rules import SCHEDULER
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import yaml
 
-from plimsoll_kube.client import Client, Json
+from plimsoll_kube.api.client import Client, Json
 from plimsoll_operator.quota import keys, names
 from plimsoll_operator.quota.records import Quota, Request
 from plimsoll_operator.quota.surveying import survey

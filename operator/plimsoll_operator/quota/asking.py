@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from plimsoll_kube.client import Client, Json
-from plimsoll_kube.errors import ConflictError, NotFoundError
+from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.errors import ConflictError, NotFoundError
 from plimsoll_operator.quota import keys, names
 from plimsoll_operator.quota.records import Request, condition
 

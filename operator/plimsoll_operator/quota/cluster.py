@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from plimsoll_kube.client import Client, Json
-from plimsoll_kube.errors import KubeError, NotFoundError
-from plimsoll_kube.objects import UNFINISHED_PODS, Node, Pod
-from plimsoll_kube.watching import Watch
+from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.errors import KubeError, NotFoundError
+from plimsoll_kube.api.watching import Watch
+from plimsoll_kube.objects.core import UNFINISHED_PODS, Node, Pod
+from plimsoll_operator.handlers import RENEW_SECONDS, STALE_SECONDS, Handlers
 from plimsoll_operator.quota import names
 from plimsoll_operator.quota.blockages import Blockages
-from plimsoll_operator.quota.handlers import RENEW_SECONDS, STALE_SECONDS, Handlers
 from plimsoll_operator.quota.keys import Amounts
 from plimsoll_operator.quota.layout import Layout, Machine
 from plimsoll_operator.quota.pods import PodBook

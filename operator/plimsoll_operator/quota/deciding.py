@@ -5,9 +5,9 @@ import logging
 import time
 from dataclasses import dataclass, replace
 
-from plimsoll_kube.client import Client
-from plimsoll_kube.errors import ApiError, ConflictError, KubeError, NotFoundError
-from plimsoll_kube.leases import Election
+from plimsoll_kube.api.client import Client
+from plimsoll_kube.api.errors import ApiError, ConflictError, KubeError, NotFoundError
+from plimsoll_kube.api.leases import Election
 from plimsoll_operator.quota import pool_statuses, wording
 from plimsoll_operator.quota.brakes import Brakes
 from plimsoll_operator.quota.cluster import State

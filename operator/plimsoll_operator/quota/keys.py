@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-from plimsoll_kube.quantities import QuantityError, amount, format_quantity, parse_quantity
+from plimsoll_kube.objects.quantities import QuantityError, amount, format_quantity, parse_quantity
 
 Amounts = dict[str, Decimal]  # by canonical key
 

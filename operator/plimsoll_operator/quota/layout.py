@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
-from plimsoll_kube.objects import Node
+from plimsoll_kube.objects.core import Node
 from plimsoll_operator.quota import keys
 from plimsoll_operator.quota.keys import Amounts
 from plimsoll_operator.quota.pods import PodBook

@@ -10,8 +10,8 @@ import logging
 import secrets
 from collections.abc import Callable, Sequence
 
-from plimsoll_kube.client import Client, Json
-from plimsoll_kube.errors import ApiError, ConflictError, ForbiddenError, KubeError, NotFoundError
+from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.errors import ApiError, ConflictError, ForbiddenError, KubeError, NotFoundError
 from plimsoll_operator.quota import names
 from plimsoll_operator.quota.cluster import State
 from plimsoll_operator.quota.pacing import for_each

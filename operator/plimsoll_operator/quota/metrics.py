@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from plimsoll_kube.client import Json
+from plimsoll_kube.api.client import Json
 from plimsoll_operator.quota.planning import Plan
 from plimsoll_operator.quota.records import Request, condition, timestamp
 

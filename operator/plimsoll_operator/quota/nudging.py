@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from plimsoll_kube.client import Client
-from plimsoll_kube.errors import KubeError, NotFoundError
+from plimsoll_kube.api.client import Client
+from plimsoll_kube.api.errors import KubeError, NotFoundError
 from plimsoll_operator.quota import names
 from plimsoll_operator.quota.cluster import State
 

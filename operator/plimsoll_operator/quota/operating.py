@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Gauge
 
-from plimsoll_kube.client import Client
-from plimsoll_kube.errors import KubeError
-from plimsoll_kube.leases import Election
+from plimsoll_kube.api.client import Client
+from plimsoll_kube.api.errors import KubeError
+from plimsoll_kube.api.leases import Election
 from plimsoll_operator.quota import checks, wording
 from plimsoll_operator.quota.cluster import Follower, State
 from plimsoll_operator.quota.deciding import Decider, Tools

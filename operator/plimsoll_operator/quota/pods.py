@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from plimsoll_kube.objects import Pod
-from plimsoll_kube.requests import pod_limits, pod_requests
+from plimsoll_kube.objects.core import Pod
+from plimsoll_kube.objects.requests import pod_limits, pod_requests
 from plimsoll_operator.quota import keys
 from plimsoll_operator.quota.keys import Amounts
 

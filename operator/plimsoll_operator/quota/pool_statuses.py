@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from decimal import Decimal
 
-from plimsoll_kube.client import Json
+from plimsoll_kube.api.client import Json
 from plimsoll_operator.quota import keys
 from plimsoll_operator.quota.keys import ZERO, Amounts, Problem
 from plimsoll_operator.quota.layout import Share

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from plimsoll_kube.client import Json
+from plimsoll_kube.api.client import Json
 from plimsoll_operator.quota import keys
 from plimsoll_operator.quota.keys import Amounts
 from plimsoll_operator.quota.records import Record, Selector, timestamp

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from plimsoll_kube.client import Json
+from plimsoll_kube.api.client import Json
 from plimsoll_operator.quota import keys, names
 from plimsoll_operator.quota.keys import Amounts
 

@@ -6,8 +6,8 @@ import logging
 import time
 from dataclasses import replace
 
-from plimsoll_kube.client import Client
-from plimsoll_kube.errors import ConflictError, KubeError, NotFoundError
+from plimsoll_kube.api.client import Client
+from plimsoll_kube.api.errors import ConflictError, KubeError, NotFoundError
 from plimsoll_operator.quota import names
 from plimsoll_operator.quota.pools import Pool
 from plimsoll_policy.quota import Memory, MemoryFormatError

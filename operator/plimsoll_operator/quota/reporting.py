@@ -5,8 +5,8 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 
-from plimsoll_kube.client import Client, Json
-from plimsoll_kube.errors import ConflictError, KubeError, NotFoundError
+from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.errors import ConflictError, KubeError, NotFoundError
 from plimsoll_operator.quota import names, statuses
 from plimsoll_operator.quota.cluster import State
 from plimsoll_operator.quota.metrics import Metrics

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from plimsoll_kube.client import Json
+from plimsoll_kube.api.client import Json
 from plimsoll_operator.quota import keys
 from plimsoll_operator.quota.keys import Problem
 from plimsoll_operator.quota.records import Quota, Record, condition

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
-from plimsoll_kube.client import Client, Json
-from plimsoll_kube.errors import KubeError, NotFoundError
+from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.errors import KubeError, NotFoundError
 from plimsoll_operator.quota.records import Record
 
 Kept = TypeVar("Kept", bound=Record)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from plimsoll_kube.client import Client, Json
-from plimsoll_kube.errors import ForbiddenError, KubeError
+from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.errors import ForbiddenError, KubeError
 from plimsoll_operator.quota import keys, names
 from plimsoll_operator.quota.layout import Layout
 from plimsoll_operator.quota.pools import Pool

@@ -4,8 +4,8 @@ import logging
 
 from fastapi import APIRouter
 
-from plimsoll_kube.client import Client, Json
-from plimsoll_kube.errors import KubeError
+from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.errors import KubeError
 from plimsoll_operator.admission import endpoint, patching
 from plimsoll_operator.quota import checks, keys, names
 from plimsoll_operator.quota.cluster import State

@@ -9,9 +9,9 @@ from datetime import datetime
 import msgspec
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from plimsoll_kube.client import Client
-from plimsoll_kube.errors import KubeError
-from plimsoll_kube.watching import Watch
+from plimsoll_kube.api.client import Client
+from plimsoll_kube.api.errors import KubeError
+from plimsoll_kube.api.watching import Watch
 from plimsoll_operator.routing.rules import SCHEDULER
 
 WAITING_PODS = f"spec.nodeName=,spec.schedulerName={SCHEDULER},status.phase=Pending"  # a field selector

@@ -6,8 +6,8 @@ import math
 import time
 from datetime import datetime
 
-from plimsoll_kube.client import Client, Json
-from plimsoll_kube.errors import KubeError, NotFoundError
+from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.errors import KubeError, NotFoundError
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 import msgspec
 
-from plimsoll_kube.client import Json
+from plimsoll_kube.api.client import Json
 
 SCHEDULER = "plimsoll"
 LABEL = "plimsoll.dev/placement"

@@ -6,7 +6,7 @@ import time
 from fastapi import APIRouter
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from plimsoll_kube.client import Client, Json
+from plimsoll_kube.api.client import Client, Json
 from plimsoll_operator.admission import endpoint, patching
 from plimsoll_operator.routing.liveness import Liveness, follow_lease
 from plimsoll_operator.routing.rules import NodePool, Outcome, route

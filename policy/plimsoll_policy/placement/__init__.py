@@ -1,10 +1,10 @@
 """Placement by real load. Feed a Ledger with events, and ask a Placer to rank a pod's candidates."""
 
-from plimsoll_policy.placement.ledger import BATCH, Ledger
+from plimsoll_policy.load.ledger import BATCH, Ledger
+from plimsoll_policy.load.records import HOT, Node, Pod
+from plimsoll_policy.load.views import NodeLoads, PodEstimate, counts, node_loads, pod_estimate
 from plimsoll_policy.placement.model import Model, load_model, save_model
 from plimsoll_policy.placement.placer import GUARD_REASONS, GuardReason, Placer, Policy, Ranking
-from plimsoll_policy.placement.records import HOT, Node, Pod
-from plimsoll_policy.placement.views import NodeLoads, PodEstimate, counts, node_loads, pod_estimate
 
 __all__ = [
     "BATCH",

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from plimsoll_policy.load.records import Floats
 from plimsoll_policy.placement.features import INDEX
-from plimsoll_policy.placement.records import Floats
 
 # φ: what the inferred reward may depend on. The expert's own score is not among them.
 REWARD_FEATURES = (

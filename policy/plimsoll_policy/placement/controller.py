@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plimsoll_policy.placement.records import Floats
+from plimsoll_policy.load.records import Floats
 
 CERTIFICATE_TOLERANCE = 1e-6
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plimsoll_policy.placement import features, nodes
+from plimsoll_policy.load import nodes
+from plimsoll_policy.load.ledger import Ledger
+from plimsoll_policy.load.records import HOT, Floats
+from plimsoll_policy.placement import features
 from plimsoll_policy.placement.controller import Controller
 from plimsoll_policy.placement.features import INDEX
-from plimsoll_policy.placement.ledger import Ledger
-from plimsoll_policy.placement.records import HOT, Floats
 
 BARRIER_KNEE = 0.95
 SOFT_PENALTY = 100.0  # β of Eq. 2

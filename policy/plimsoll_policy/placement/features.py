@@ -7,10 +7,10 @@ from itertools import repeat
 
 import numpy as np
 
-from plimsoll_policy.placement import nodes
-from plimsoll_policy.placement.forecast import ALIVE, PRESENT, STEPS
-from plimsoll_policy.placement.ledger import Ledger
-from plimsoll_policy.placement.records import HOT, Floats, Indices, Pod
+from plimsoll_policy.load import nodes
+from plimsoll_policy.load.forecast import ALIVE, PRESENT, STEPS
+from plimsoll_policy.load.ledger import Ledger
+from plimsoll_policy.load.records import HOT, Floats, Indices, Pod
 
 
 def _both(*stems: str) -> list[str]:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from plimsoll_policy.load.records import Floats
 from plimsoll_policy.models.files import ModelError, ModelFile, read_model, shipped_path, write_model
 from plimsoll_policy.placement import features
 from plimsoll_policy.placement.actor import REWARD_FEATURES, Actor
 from plimsoll_policy.placement.controller import Controller
 from plimsoll_policy.placement.expert import Weights
-from plimsoll_policy.placement.records import Floats
 
 _FEATURES = {"actor": list(features.NAMES), "reward": list(REWARD_FEATURES)}
 _CONTROLLER = {"bounds": (2, 2)} | dict.fromkeys("ABK", (4, 2, 2)) | dict.fromkeys("PQR", (2, 2))

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from plimsoll_policy.load.ledger import Ledger
+from plimsoll_policy.load.nodes import SLI_EXCESS, ZONE_SLI_EXCESS
+from plimsoll_policy.load.records import HOT, Floats, Pod
 from plimsoll_policy.placement import features
 from plimsoll_policy.placement.expert import Expert
-from plimsoll_policy.placement.ledger import Ledger
 from plimsoll_policy.placement.model import Model
-from plimsoll_policy.placement.nodes import SLI_EXCESS, ZONE_SLI_EXCESS
-from plimsoll_policy.placement.records import HOT, Floats, Pod
 
 logger = logging.getLogger(__name__)
 

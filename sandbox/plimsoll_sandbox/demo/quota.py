@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from plimsoll_kube.quantities import amount
+from plimsoll_kube.objects.quantities import amount
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.api import Api, ApiError, Json
 from plimsoll_sandbox.errors import SandboxError

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plimsoll_kube.quantities import amount
+from plimsoll_kube.objects.quantities import amount
 from plimsoll_sandbox import manifests, metrics_api
 from plimsoll_sandbox.api import Json
 from plimsoll_sandbox.demo.stretch import Stretch
@@ -16,7 +16,7 @@ from plimsoll_sandbox.metrics_api import Usage, annotated_usage
 from plimsoll_sandbox.mirroring import Mirror
 from plimsoll_sandbox.processes import wait_for
 from plimsoll_sandbox.sandbox import Sandbox
-from plimsoll_simulation.traces.base import Flags, Floats, Ints
+from plimsoll_traces.base import Flags, Floats, Ints
 
 SIDES = {"stock": "default-scheduler", "plimsoll": "plimsoll"}  # a side names its namespace and its nodes
 USAGE_INTERVAL_S = 0.5

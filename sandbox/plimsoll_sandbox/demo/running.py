@@ -10,8 +10,8 @@ from plimsoll_sandbox.demo.quota import show_quota
 from plimsoll_sandbox.demo.replaying import USAGE_INTERVAL_S, Replay
 from plimsoll_sandbox.demo.stretch import cut
 from plimsoll_sandbox.sandbox import Sandbox
-from plimsoll_simulation.traces import read_placement
-from plimsoll_simulation.traces.composing import PlacementRecipe, compose_placement
+from plimsoll_traces import read_placement
+from plimsoll_traces.composing import PlacementRecipe, compose_placement
 
 
 def run_demo(trace_folder: Path | None, *, hours: int, seed: int) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plimsoll_simulation.traces import PlacementTrace, TraceError
-from plimsoll_simulation.traces.base import Floats, Ints, Texts
+from plimsoll_traces import PlacementTrace, TraceError
+from plimsoll_traces.base import Floats, Ints, Texts
 
 NODES = 12
 HOUR = 3600

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.base import Floats, Ints
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import Floats, Ints
 
 _SLACK = 1e-6  # requests that add up to a node exactly must fit it, whatever the rounding
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from plimsoll_policy.placement import features
 from plimsoll_simulation.placement.plimsoll import Informed
 from plimsoll_simulation.placement.replaying import Question, Replay
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.base import Flags, Ints
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import Flags, Ints
 
 Observation = NDArray[np.float32]
 

@@ -7,7 +7,7 @@ import numpy as np
 from plimsoll_policy.placement import HOT
 from plimsoll_policy.placement.expert import DROP_PENALTY, HOT_PENALTY, WAIT_PENALTY
 from plimsoll_simulation.placement.cluster import Cluster
-from plimsoll_simulation.traces.base import DAY, Floats, Ints
+from plimsoll_traces.base import DAY, Floats, Ints
 
 DROP_OBJECTIVE = 0.01  # θ₃ of Eq. 2
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from plimsoll_policy.placement import HOT
 from plimsoll_simulation.placement.cluster import Cluster, Scheduler
-from plimsoll_simulation.traces.base import MIB, Floats, Ints
+from plimsoll_traces.base import MIB, Floats, Ints
 
 _UNSET_REQUEST = np.array([0.1, 200 * MIB])  # what kube-scheduler scores a pod without requests as
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from plimsoll_policy.placement import Ledger, Model, Node, Placer, Pod, Policy, features
 from plimsoll_simulation.placement.cluster import Cluster, Scheduler
-from plimsoll_simulation.traces.base import Floats, Ints
+from plimsoll_traces.base import Floats, Ints
 
 CANDIDATES = 100  # what the chart's scheduler offers the extender
 _FINITE = ("Job", "CronJob")

@@ -8,7 +8,7 @@ from plimsoll_simulation.placement import peers
 from plimsoll_simulation.placement.cluster import Recorded, Scheduler
 from plimsoll_simulation.placement.plimsoll import Plimsoll
 from plimsoll_simulation.placement.replaying import Result
-from plimsoll_simulation.traces import PlacementTrace
+from plimsoll_traces import PlacementTrace
 
 PEERS: dict[str, type[Scheduler]] = {
     "default": peers.Default,

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from plimsoll_simulation.placement.cluster import Cluster, Recorded, Scheduler
 from plimsoll_simulation.placement.measures import Tally
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.base import DAY, Flags, Ints
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import DAY, Flags, Ints
 
 Question = tuple[int, Ints]  # a pod, and the nodes that it may go to
 

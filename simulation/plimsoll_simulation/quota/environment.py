@@ -15,8 +15,8 @@ from plimsoll_policy.quota.state import TINY
 from plimsoll_simulation.quota.peers import direct
 from plimsoll_simulation.quota.rewards import rewards
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
-from plimsoll_simulation.traces import QuotaTrace
-from plimsoll_simulation.traces.base import Floats
+from plimsoll_traces import QuotaTrace
+from plimsoll_traces.base import Floats
 
 _LARGEST = 10.0  # observations are shares of capacity, up to this
 

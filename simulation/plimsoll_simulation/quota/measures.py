@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from plimsoll_simulation.traces import QuotaTrace
-from plimsoll_simulation.traces.base import DAY, Floats, Ints
+from plimsoll_traces import QuotaTrace
+from plimsoll_traces.base import DAY, Floats, Ints
 
 OVERRUN_BUDGET = 1.0  # percent of the time
 TOLERANCE = 1e-9  # relative, as bytes are too large for an absolute one

@@ -11,7 +11,7 @@ from plimsoll_policy.quota.observing import observe
 from plimsoll_policy.quota.sharing import max_min
 from plimsoll_policy.quota.state import TINY, read_state
 from plimsoll_simulation.quota.simulator import Simulator
-from plimsoll_simulation.traces.base import Floats
+from plimsoll_traces.base import Floats
 
 Sharing = Callable[[Floats, Floats, Floats], Floats]
 

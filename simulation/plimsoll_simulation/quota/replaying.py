@@ -19,8 +19,8 @@ from plimsoll_simulation.quota.peers import (
 )
 from plimsoll_simulation.quota.rewards import fairness
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
-from plimsoll_simulation.traces import QuotaTrace
-from plimsoll_simulation.traces.base import DAY, Floats
+from plimsoll_traces import QuotaTrace
+from plimsoll_traces.base import DAY, Floats
 
 POLICIES = ("masp", "rule", *FIXED_RATIO_RULES, "random", "fixed", "greedy")
 WARM_UP_SECONDS = 2 * DAY

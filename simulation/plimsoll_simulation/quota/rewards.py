@@ -12,7 +12,7 @@ from plimsoll_policy.quota import Decision
 from plimsoll_policy.quota.features import ranks
 from plimsoll_simulation.quota.measures import TOLERANCE
 from plimsoll_simulation.quota.simulator import Simulator
-from plimsoll_simulation.traces.base import Flags, Floats
+from plimsoll_traces.base import Flags, Floats
 
 CONFINED_WEIGHT = 0.5
 OVERRUN_WEIGHT = 3.0

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from plimsoll_policy.quota import Decision, Limits, Memory, Policy, Pool, decide
-from plimsoll_simulation.traces import QuotaTrace
-from plimsoll_simulation.traces.base import Floats, Ints
+from plimsoll_traces import QuotaTrace
+from plimsoll_traces.base import Floats, Ints
 
 RECLAIM_AFTER_SECONDS = 6 * 3600.0  # a QuotaPool's default
 

@@ -10,7 +10,7 @@ from plimsoll_simulation.report import pictures
 from plimsoll_simulation.report.placement import PlacementFindings
 from plimsoll_simulation.report.quota import QuotaFindings
 from plimsoll_simulation.report.savings import TOLERANCE
-from plimsoll_simulation.traces.summary import amount_text, duration_text
+from plimsoll_traces.summary import amount_text, duration_text
 
 
 def write_page(

@@ -9,8 +9,8 @@ from matplotlib.image import imsave
 from numpy.typing import NDArray
 
 from plimsoll_policy.placement import HOT
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.base import DAY, Floats
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import DAY, Floats
 
 COOL, WARM, HOT_COLOUR, ABSENT = "#f3f7fb", "#6f9cc6", "#d7301f", "#d0d0d0"
 LINE_BOX = 300, 80  # the width and height in which a line is drawn

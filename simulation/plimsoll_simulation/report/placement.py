@@ -7,8 +7,8 @@ from plimsoll_simulation.report.pictures import heat_map, time_ticks
 from plimsoll_simulation.report.savings import Run, Savings, find_savings
 from plimsoll_simulation.report.verdicts import Verdict
 from plimsoll_simulation.report.workloads import Misfit, misfits
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.summary import Summary, summarize_placement
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.summary import Summary, summarize_placement
 
 _LABELS = {
     "recorded": "As it was",

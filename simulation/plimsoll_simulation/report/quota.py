@@ -9,9 +9,9 @@ from plimsoll_simulation.quota import Result, replay
 from plimsoll_simulation.quota.measures import OVERRUN_BUDGET, measure_resources, share_met
 from plimsoll_simulation.report.pictures import line, time_ticks
 from plimsoll_simulation.report.verdicts import Verdict
-from plimsoll_simulation.traces import QuotaTrace
-from plimsoll_simulation.traces.base import RECORD_COMMAND, Floats
-from plimsoll_simulation.traces.summary import Summary, summarize_quota
+from plimsoll_traces import QuotaTrace
+from plimsoll_traces.base import RECORD_COMMAND, Floats
+from plimsoll_traces.summary import Summary, summarize_quota
 
 Measures = dict[str, dict[str, float]]  # by resource
 

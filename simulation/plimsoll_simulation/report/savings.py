@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from plimsoll_simulation.placement import Result
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.base import DAY, Floats, Ints
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import DAY, Floats, Ints
 
 TOLERANCE = 0.05  # percentage points of hot time, and of waiting
 _MOST_REPLAYS = 5  # for each policy

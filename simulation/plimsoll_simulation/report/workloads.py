@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plimsoll_simulation.traces import PlacementTrace
+from plimsoll_traces import PlacementTrace
 
 _SHOWN = 10
 

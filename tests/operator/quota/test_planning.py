@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plimsoll_kube.objects import as_node, as_pod
+from plimsoll_kube.objects.core import as_node, as_pod
 from plimsoll_operator.quota import checks, keys, names
 from plimsoll_operator.quota.cluster import State
 from plimsoll_operator.quota.keys import CPU

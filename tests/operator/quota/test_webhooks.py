@@ -5,7 +5,7 @@ import json
 import pytest
 from fastapi import Request
 
-from plimsoll_kube.errors import UnreachableError
+from plimsoll_kube.api.errors import UnreachableError
 from plimsoll_operator.admission import MAX_REVIEW_BYTES
 from plimsoll_operator.quota.cluster import State
 from plimsoll_operator.quota.webhooks import Webhooks

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plimsoll_policy.load.rows import Rows
 from plimsoll_policy.placement import Node, Placer, counts, load_model, node_loads
-from plimsoll_policy.placement.rows import Rows
 from tests.policy.placement.rig import GIB, expected_cores, ledger_of, pod, run, sample_nodes
 
 MODEL = load_model()

@@ -3,9 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from plimsoll_policy.placement import counts, pod_estimate, profiles
+from plimsoll_policy.load import profiles
+from plimsoll_policy.load.profiles import DAY, HOUR
+from plimsoll_policy.placement import counts, pod_estimate
 from plimsoll_policy.placement.features import INDEX, describe
-from plimsoll_policy.placement.profiles import DAY, HOUR
 from tests.policy.placement.rig import GIB, follow, ledger_of, pod, run
 
 

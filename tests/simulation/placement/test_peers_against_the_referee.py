@@ -3,8 +3,8 @@ import importlib
 import pytest
 
 from plimsoll_simulation.placement import replay, scheduler
-from plimsoll_simulation.traces import read_placement, write_placement
-from plimsoll_simulation.traces.composing import PlacementRecipe, compose_placement
+from plimsoll_traces import read_placement, write_placement
+from plimsoll_traces.composing import PlacementRecipe, compose_placement
 
 NAMES = {"default": "default", "koordinator": "koordinator", "trimaran": "trimaran", "greedy": "least-loaded"}
 

@@ -7,8 +7,8 @@ from gymnasium.utils.env_checker import check_env
 from plimsoll_simulation.placement import PEERS, replay, scheduler
 from plimsoll_simulation.placement.cluster import Scheduler
 from plimsoll_simulation.placement.environment import PlacementEnvironment
-from plimsoll_simulation.traces import FOREVER
-from plimsoll_simulation.traces.composing import PlacementRecipe, compose_placement
+from plimsoll_traces import FOREVER
+from plimsoll_traces.composing import PlacementRecipe, compose_placement
 from tests.simulation.placement.tiny import STEP, tiny
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
-from plimsoll_simulation.traces import FOREVER, Nodes, PlacementTrace, Pods, Usage
-from plimsoll_simulation.traces.base import texts
+from plimsoll_traces import FOREVER, Nodes, PlacementTrace, Pods, Usage
+from plimsoll_traces.base import texts
 
 GIB, STEP = 2**30, 300
 _POD = {"kind": "Job", "workload": None, "first": 0, "last": None, "request": 1, "uses": 1}

@@ -11,8 +11,8 @@ from plimsoll_simulation.quota import POLICIES, replay, write_decisions
 from plimsoll_simulation.quota.environment import QuotaEnvironment
 from plimsoll_simulation.quota.measures import measure
 from plimsoll_simulation.quota.rewards import fairness
-from plimsoll_simulation.traces import QuotaTrace, write_quota
-from plimsoll_simulation.traces.composing import QuotaRecipe, compose_quota
+from plimsoll_traces import QuotaTrace, write_quota
+from plimsoll_traces.composing import QuotaRecipe, compose_quota
 
 TRACE = compose_quota(QuotaRecipe(seed=3, tenants=8, days=6, step=3600))
 

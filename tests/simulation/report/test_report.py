@@ -15,9 +15,9 @@ from plimsoll_cli.main import app
 from plimsoll_simulation.placement import replay, scheduler
 from plimsoll_simulation.report import pictures, placement, quota, savings
 from plimsoll_simulation.report.workloads import misfits
-from plimsoll_simulation.traces import FOREVER, read_placement
-from plimsoll_simulation.traces.composing import PlacementRecipe, compose_placement
-from tests.simulation.traces.samples import PLACEMENT, QUOTA, write_tables
+from plimsoll_traces import FOREVER, read_placement
+from plimsoll_traces.composing import PlacementRecipe, compose_placement
+from tests.traces.samples import PLACEMENT, QUOTA, write_tables
 
 MARKUP = "<script>alert(1)</script>$x^"
 RECORDED = Path(__file__).parents[1] / "traces" / "format-1"

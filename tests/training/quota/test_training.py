@@ -6,8 +6,8 @@ import torch
 
 from plimsoll_policy.quota import Model
 from plimsoll_simulation.quota import replay
-from plimsoll_simulation.traces import TraceError
-from plimsoll_simulation.traces.composing import QuotaRecipe, compose_quota
+from plimsoll_traces import TraceError
+from plimsoll_traces.composing import QuotaRecipe, compose_quota
 from plimsoll_training.quota import Settings, train
 from plimsoll_training.quota.agents import Agent, Transitions
 from plimsoll_training.quota.playing import pooled_ratios

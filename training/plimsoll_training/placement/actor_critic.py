@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from plimsoll_policy.load.records import Floats
 from plimsoll_policy.placement.actor import REWARD_ROWS, Actor
 from plimsoll_policy.placement.features import INDEX, NAMES
-from plimsoll_policy.placement.records import Floats
 from plimsoll_training.placement.known_costs import known_costs
 from plimsoll_training.placement.ordering import ordered_pairs
 from plimsoll_training.placement.rollouts import Decisions

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plimsoll_simulation.traces import FOREVER, Nodes, PlacementTrace, Usage
+from plimsoll_traces import FOREVER, Nodes, PlacementTrace, Usage
 
 STEPS = 36
 

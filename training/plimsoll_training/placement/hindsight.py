@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from plimsoll_policy.load.newcomers import CREDIT_HORIZON
 from plimsoll_policy.placement import HOT
-from plimsoll_policy.placement.newcomers import CREDIT_HORIZON
 from plimsoll_simulation.placement import Result
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.base import Floats, Ints
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import Floats, Ints
 
 SOFTNESS = 0.01  # a node near its SLO counts as partly hot, so that near misses teach too
 

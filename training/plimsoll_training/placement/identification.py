@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from plimsoll_policy.load.records import Floats
 from plimsoll_policy.placement.controller import vertex_weights
-from plimsoll_policy.placement.records import Floats
 from plimsoll_training.placement.errors import TrainingError
 
 AFFINE_TOLERANCE = 0.05  # ε of Eq. 13

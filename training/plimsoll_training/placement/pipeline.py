@@ -11,8 +11,8 @@ from plimsoll_policy.placement import Model
 from plimsoll_policy.placement.actor import REWARD_FEATURES, REWARD_ROWS, Actor
 from plimsoll_policy.placement.controller import Controller
 from plimsoll_policy.placement.expert import Expert, Weights
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.base import DAY
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import DAY
 from plimsoll_training.placement.actor_critic import Learner, Objective, untrained_actor
 from plimsoll_training.placement.drills import drill
 from plimsoll_training.placement.errors import TrainingError

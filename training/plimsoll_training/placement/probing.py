@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from plimsoll_policy.load.forecast import PRESENT
+from plimsoll_policy.load.records import UNITS
 from plimsoll_policy.placement.expert import Expert, Weights
-from plimsoll_policy.placement.forecast import PRESENT
-from plimsoll_policy.placement.records import UNITS
 from plimsoll_simulation.placement import replay
 from plimsoll_simulation.placement.cluster import Cluster
 from plimsoll_simulation.placement.plimsoll import Informed
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.base import Floats, Ints
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import Floats, Ints
 from plimsoll_training.placement.identification import MAX_TRANSITIONS, Transitions
 from plimsoll_training.placement.synthesis import integrator
 

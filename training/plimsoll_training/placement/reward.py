@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from plimsoll_policy.placement.records import Floats, Indices
+from plimsoll_policy.load.records import Floats, Indices
 
 TOLERANCE = 1e-4  # on ‖μ_E − μ_π‖
 MAX_ITERATIONS = 50

@@ -6,15 +6,15 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import NDArray
 
+from plimsoll_policy.load.records import Floats
 from plimsoll_policy.placement import features
 from plimsoll_policy.placement.actor import Actor
 from plimsoll_policy.placement.expert import Expert
-from plimsoll_policy.placement.records import Floats
 from plimsoll_simulation.placement import Result, replay
 from plimsoll_simulation.placement.cluster import Cluster
 from plimsoll_simulation.placement.plimsoll import Informed
-from plimsoll_simulation.traces import PlacementTrace
-from plimsoll_simulation.traces.base import Flags, Ints
+from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import Flags, Ints
 from plimsoll_training.placement.drills import Handicaps
 from plimsoll_training.placement.hindsight import credited_steps, hindsight_costs
 

@@ -6,8 +6,8 @@ import warnings
 import cvxpy as cp
 import numpy as np
 
+from plimsoll_policy.load.records import Floats
 from plimsoll_policy.placement.controller import Controller
-from plimsoll_policy.placement.records import Floats
 from plimsoll_training.placement.errors import TrainingError
 
 _MARGIN = 1e-6  # makes the inequalities strict

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from plimsoll_policy.load.records import Floats
 from plimsoll_policy.placement.actor import Actor
-from plimsoll_policy.placement.records import Floats
 from plimsoll_training.placement.rollouts import Decisions
 
 MARGIN = 0.25  # of the range seen in training

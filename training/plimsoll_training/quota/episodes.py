@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from plimsoll_simulation.quota.simulator import Scenario
-from plimsoll_simulation.traces import QuotaTrace, TraceError
-from plimsoll_simulation.traces.base import DAY
+from plimsoll_traces import QuotaTrace, TraceError
+from plimsoll_traces.base import DAY
 from plimsoll_training.quota.settings import Settings
 
 MIN_STEPS = 8

@@ -12,7 +12,7 @@ from plimsoll_policy.quota import Model, rule
 from plimsoll_policy.quota.features import POOL_FEATURES, TENANT_FEATURES
 from plimsoll_policy.quota.model import FEATURES
 from plimsoll_simulation.quota.simulator import Simulator
-from plimsoll_simulation.traces import QuotaTrace
+from plimsoll_traces import QuotaTrace
 from plimsoll_training.quota.agents import ACTOR_WIDTH, Agent
 from plimsoll_training.quota.episodes import by_step, draw_episode
 from plimsoll_training.quota.playing import POOLED_RATIOS, Actions, Explorer, Score, explore, score

@@ -1,0 +1,80 @@
+"""Gets an explanation from a running extender, or works one out from the cluster as it is now."""
+
+import asyncio
+from collections.abc import Callable
+
+import aiohttp
+import msgspec
+
+from plimsoll_cli.explain.subjects import ExplainError, live_pod
+from plimsoll_extender.explaining.explanation import Explanation, explain
+from plimsoll_extender.feed.cluster import Cluster
+from plimsoll_extender.feed.sampling import Sampler, usage_source
+from plimsoll_extender.serving.metrics import Metrics
+from plimsoll_extender.serving.protocol import Arguments
+from plimsoll_extender.serving.scoring import Scorer
+from plimsoll_extender.settings import Settings
+from plimsoll_kube.api.client import Client, connect
+from plimsoll_kube.objects.constraints import ConstrainedPod, why_barred
+from plimsoll_kube.objects.core import Node
+from plimsoll_policy.placement import load_model
+
+Progress = Callable[[str], object]
+
+
+async def ask(
+    subject: ConstrainedPod | tuple[str, str],
+    settings: Settings,
+    *,
+    extender_url: str | None,
+    progress: Progress,
+) -> Explanation:
+    """`subject` is a manifest's pod, or a live pod's namespace and name."""
+    async with connect(settings.kubeconfig) as client:
+        pod = await live_pod(client, *subject) if isinstance(subject, tuple) else subject
+        progress("Listing nodes")
+        nodes = await client.list_as("/api/v1/nodes", Node)
+        barred = {node.metadata.name: why for node in nodes if (why := why_barred(pod.spec, node))}
+        names = [node.metadata.name for node in nodes if node.metadata.name not in barred]
+        if extender_url:
+            explanation = await _from_extender(extender_url, pod, names)
+        else:
+            explanation = await _from_cluster(client, settings, pod, names, progress)
+    explanation.ruled_out |= barred
+    return explanation
+
+
+async def _from_cluster(
+    client: Client, settings: Settings, pod: ConstrainedPod, names: list[str], progress: Progress
+) -> Explanation:
+    metrics = Metrics()
+    cluster = Cluster(settings, metrics)
+    scorer = Scorer(cluster, await asyncio.to_thread(load_model, settings.model), settings, metrics)
+    async with usage_source(client, settings) as source:
+        progress("Listing pods")
+        for watch in cluster.watches(client):
+            await watch.relist()
+        progress("Reading usage")
+        sampler = Sampler(cluster, source, metrics)
+        await sampler.recall_history()
+        await sampler.read_once()
+    if pod.spec.node_name:
+        cluster.pod_gone(f"{pod.metadata.namespace}/{pod.metadata.name}")  # or it would count against itself
+    cluster.ledger.expire(cluster.clock())
+    return explain(scorer, pod, names)
+
+
+async def _from_extender(url: str, pod: ConstrainedPod, names: list[str]) -> Explanation:
+    body = msgspec.json.encode(Arguments(pod=pod, node_names=names))
+    try:
+        async with aiohttp.request(
+            "POST", f"{url.rstrip('/')}/explain", data=body, timeout=aiohttp.ClientTimeout(total=30)
+        ) as response:
+            if response.status == 503:
+                raise ExplainError(f"the extender at {url} is still listing the cluster: try again shortly")
+            response.raise_for_status()
+            return msgspec.json.decode(await response.read(), type=Explanation)
+    except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+        raise ExplainError(
+            f"no explanation from {url}, which must lead to the extender's --port: {error}"
+        ) from error

@@ -1,0 +1,145 @@
+"""`plimsoll explain`."""
+
+import logging
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from plimsoll_cli import extender as shared
+from plimsoll_cli.errors import fail, reported
+
+if TYPE_CHECKING:
+    from plimsoll_extender.explaining.explanation import Explanation, Pair
+
+_GUARD_REASONS = {
+    "slo": "the actor's choice was expected to break an SLO",
+    "out_of_range": "this is outside what the actor was trained on",
+    "non_finite": "the actor's scores were not finite",
+    "error": "the actor failed",
+}
+
+
+def explain(
+    pod: Annotated[
+        str | None, typer.Argument(help="A pod, as NAME or NAMESPACE/NAME. With -f, one workload of several.")
+    ] = None,
+    file: Annotated[
+        typer.FileBinaryRead | None,
+        typer.Option("--file", "-f", help="The manifest of a pod or a workload, or - for standard input."),
+    ] = None,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="By default the manifest's, or `default`.")
+    ] = None,
+    extender: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Ask this running extender, with all that it has learned."),
+    ] = None,
+    top: Annotated[int, typer.Option(min=1, help="How many nodes the table shows.")] = 10,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every node, as JSON.")] = False,
+    kubeconfig: shared.Kubeconfig = None,
+    policy: shared.PolicyName = shared.Policy.irl,
+    model: shared.ModelPath = None,
+    zone_label: shared.ZoneLabel = shared.ZONE_LABEL,
+    prometheus_url: shared.PrometheusUrl = None,
+    prometheus_token_file: shared.TokenFile = None,
+    prometheus_ca_file: shared.CaFile = None,
+    prometheus_query: shared.Queries = None,
+) -> None:
+    """Show how Plimsoll ranks a live cluster's nodes for a pod or a manifest. Changes nothing."""
+    import asyncio
+
+    import msgspec
+    from rich.console import Console
+
+    from plimsoll_cli.explain.asking import ask
+    from plimsoll_cli.explain.subjects import ExplainError, manifest_pod
+    from plimsoll_extender.settings import Settings
+    from plimsoll_kube.api.errors import KubeError
+    from plimsoll_policy.models.files import ModelError
+
+    if not (pod or file):
+        fail("name a pod, or give a manifest with -f")
+    prefix, _, name = (pod or "").removeprefix("pod/").rpartition("/")
+    namespace = prefix or namespace
+    prometheus, queries = shared.prometheus_options(
+        prometheus_url, prometheus_token_file, prometheus_ca_file, prometheus_query
+    )
+    if extender and (model or prometheus or policy != shared.Policy.irl or zone_label != shared.ZONE_LABEL):
+        fail(
+            "a running extender answers with its own policy, model, zones and usage: leave those options out"
+        )
+    settings = Settings(
+        kubeconfig=kubeconfig,
+        policy=policy.value,
+        model=model,
+        zone_label=zone_label,
+        prometheus=prometheus,
+        queries=queries,
+    )
+    logging.basicConfig(format="warning: %(message)s")
+    with reported(ExplainError, KubeError, ModelError):
+        subject = (
+            manifest_pod(file, name=name or None, namespace=namespace)
+            if file
+            else (namespace or "default", name)
+        )
+        with Console(stderr=True).status("Connecting") as status:
+            explanation = asyncio.run(ask(subject, settings, extender_url=extender, progress=status.update))
+    if as_json:
+        typer.echo(msgspec.json.format(msgspec.json.encode(explanation)))
+    else:
+        _show(explanation, top)
+
+
+def _show(explanation: "Explanation", top: int) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    for label, text in _facts(explanation):
+        console.print(f"{label:<11}{''.join(filter(str.isprintable, text))}")
+    if explanation.nodes:
+        caption = "Loads are CPU / memory, in percent of allocatable."
+        table = Table(
+            "Rank", "Node", "Pods", "Requested", "Measured", "Expected", "With pod", box=None, pad_edge=False
+        )
+        table.columns[1].overflow = "fold"
+        for rank, node in enumerate(explanation.nodes, 1):
+            if rank <= top or node.name == explanation.bound_to:
+                loads = node.requested, node.measured, node.expected, node.expected_with_pod
+                table.add_row(str(rank), node.name, str(node.pods), *map(_percent, loads))
+        console.print("", table, caption, sep="\n")
+
+
+def _facts(explanation: "Explanation") -> list[tuple[str, str]]:
+    profile = explanation.profile
+    seconds = profile.observed_seconds
+    span = f"{seconds / 3600:.1f} h" if seconds >= 3600 else f"{max(seconds, 1):.0f} s"
+    basis = f"from {span} of its workload's usage" if seconds else "from requests: its workload is unmeasured"
+    decided = explanation.policy or "nobody: no node can take the pod"
+    if explanation.guard:
+        decided += f", because {_GUARD_REASONS.get(explanation.guard, explanation.guard)}"
+    facts = [
+        ("Workload", profile.workload),
+        ("Requests", _amounts(profile.requested)),
+        ("Profile", f"{_amounts(profile.expected)}, give or take {_amounts(profile.spread)}, {basis}"),
+        ("Decided by", decided),
+    ]
+    if explanation.bound_to:
+        facts.append(("Bound to", explanation.bound_to))
+    if scored := explanation.when_scheduled:
+        facts.append(("Back then", f"{scored.policy} chose {scored.first_choice}"))
+    if reasons := Counter(explanation.ruled_out.values()):
+        facts.append(("Ruled out", ", ".join(f"{count} ({why})" for why, count in reasons.most_common())))
+    return facts
+
+
+def _amounts(pair: "Pair") -> str:
+    return f"{pair.cpu:.2f} cores and {pair.memory / 2**20:,.0f} MiB"
+
+
+def _percent(pair: "Pair | None") -> str:
+    return f"{100 * pair.cpu:3.0f} / {100 * pair.memory:3.0f}" if pair else "no sample"

@@ -1,0 +1,150 @@
+"""`plimsoll quota`."""
+
+import json
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from plimsoll_cli.errors import fail, reported
+
+if TYPE_CHECKING:
+    from plimsoll_kube.api.client import Client
+
+Result = TypeVar("Result")
+
+app = typer.Typer(no_args_is_help=True, help="Ask for quota, see what was granted, and adopt today's quotas.")
+
+
+def _checked_name(name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", name):
+        raise typer.BadParameter("a name has up to 253 lower-case letters, digits, '-' and '.'")
+    return name
+
+
+def _name_option(*flags: str, help: str) -> Any:
+    return typer.Option(*flags, callback=_checked_name, help=help)
+
+
+Kubeconfig = Annotated[Path | None, typer.Option(help="By default $KUBECONFIG or ~/.kube/config.")]
+Namespace = Annotated[str | None, _name_option("--namespace", "-n", help="By default the kubeconfig's own.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _run(kubeconfig: Path | None, work: Callable[["Client"], Awaitable[Result]]) -> Result:
+    import asyncio
+
+    from plimsoll_kube.api.client import connect
+    from plimsoll_kube.api.errors import KubeError, NotFoundError
+    from plimsoll_operator.quota.asking import AskError
+
+    async def connected() -> Result:
+        async with connect(kubeconfig, manager="plimsoll-cli") as client:
+            return await work(client)
+
+    with reported(KubeError, AskError):
+        try:
+            return asyncio.run(connected())
+        except NotFoundError as error:
+            fail(
+                str(error) if error.reason else "this cluster has no QuotaRequests: install Plimsoll's chart"
+            )
+
+
+def _own_namespace(kubeconfig: Path | None) -> str:
+    from kubernetes import config
+
+    try:
+        _, current = config.list_kube_config_contexts(str(kubeconfig) if kubeconfig else None)
+    except config.ConfigException:
+        fail("name the namespace with --namespace")
+    return str(current["context"].get("namespace", "default"))
+
+
+@app.command()
+def request(
+    asks: Annotated[
+        list[str],
+        typer.Argument(metavar="KEY=QUANTITY...", help="The whole quota wanted, such as cpu=8 memory=32Gi."),
+    ],
+    namespace: Namespace = None,
+    name: Annotated[
+        str | None, _name_option(help="By default the namespace's one request, or a new one named compute.")
+    ] = None,
+    quota_name: Annotated[str | None, _name_option(help="The ResourceQuota to create or adopt.")] = None,
+    wait: Annotated[float, typer.Option(min=0, max=86400, help="Seconds to wait for the answer.")] = 30,
+    kubeconfig: Kubeconfig = None,
+    as_json: AsJson = False,
+) -> None:
+    """File or change a QuotaRequest, and show the answer. Keys that you leave out are kept."""
+    from plimsoll_cli.quota.tables import print_request
+    from plimsoll_operator.quota import asking, surveying
+    from plimsoll_operator.quota.records import Request
+
+    with reported(asking.AskError):
+        hard = asking.parse_asks(asks)
+
+    async def ask(client: "Client") -> dict[str, Any]:
+        where = namespace or _own_namespace(kubeconfig)
+        filed = await asking.file_request(client, where, hard, name=name, quota_name=quota_name)
+        answered = await asking.wait_for_answer(client, filed, seconds=wait)
+        return surveying.request_report(Request(answered), await surveying.visible_quotas(client, where))
+
+    report = _run(kubeconfig, ask)
+    if as_json:
+        typer.echo(json.dumps(report, indent=2))
+    else:
+        print_request(report)
+    if report["phase"] == "Rejected" or (report["phase"] == "Unanswered" and wait):
+        raise typer.Exit(1)
+
+
+@app.command()
+def status(
+    namespace: Namespace = None,
+    pool: Annotated[str | None, _name_option(help="Show this pool, in place of a namespace.")] = None,
+    kubeconfig: Kubeconfig = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a namespace's requests, and the whole pool if you may see it."""
+    from plimsoll_cli.quota.tables import print_pool, print_request
+    from plimsoll_operator.quota import surveying
+
+    async def read(client: "Client") -> dict[str, Any]:
+        where = namespace or (None if pool else _own_namespace(kubeconfig))
+        return await surveying.status_report(client, where, pool)
+
+    report = _run(kubeconfig, read)
+    if as_json:
+        typer.echo(json.dumps(report, indent=2))
+        return
+    if report["namespace"] and not report["requests"]:
+        typer.echo(
+            f"Namespace {report['namespace']} has no QuotaRequest. File one with `plimsoll quota request`.\n"
+        )
+    for found in report["requests"]:
+        print_request(found)
+    for found in report["pools"]:
+        print_pool(found)
+
+
+@app.command()
+def adopt(
+    namespace: Annotated[
+        str | None, _name_option("--namespace", "-n", help="By default every namespace that is in a pool.")
+    ] = None,
+    pool: Annotated[str | None, _name_option(help="Only this pool's namespaces.")] = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Print QuotaRequests equal to today's quotas, with the steps for Argo CD and Flux. Changes nothing."""
+    from plimsoll_operator.quota import adopting
+
+    manifests, notes = _run(kubeconfig, lambda client: adopting.find_adoptable(client, namespace, pool))
+    for note in notes:
+        typer.echo(note, err=True)
+    if manifests:
+        typer.echo(adopting.as_yaml(manifests), nl=False)
+    else:
+        typer.echo("There is no quota to adopt.", err=True)

@@ -1,0 +1,118 @@
+"""`plimsoll trace compose`."""
+
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from plimsoll_cli.errors import fail, reported
+
+app = typer.Typer(no_args_is_help=True, help="Make a trace from measured series, or from none.")
+
+
+class Split(StrEnum):
+    all = "all"
+    train = "train"
+    held_out = "held-out"
+
+
+Out = Annotated[Path, typer.Option(help="The folder to write.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same trace.")]
+Part = Annotated[Split, typer.Option(help="Use all of the source, or one side of a fixed 3:1 split.")]
+Credit = Annotated[str | None, typer.Option(help="Whose data the source is. Models keep this.")]
+Burstiness = Annotated[float, typer.Option(help="With no source: the share of series that are bursty.")]
+
+
+@app.command()
+def placement(
+    out: Out,
+    source: Annotated[
+        Path | None, typer.Argument(help="A table of workload, time, cpu, memory. Without it, generated.")
+    ] = None,
+    seed: Seed = 1,
+    nodes: Annotated[int, typer.Option(help="How many nodes.")] = 60,
+    zones: Annotated[str, typer.Option(help="Each zone's share of the nodes.")] = "1,1,1",
+    load: Annotated[float, typer.Option(help="Mean CPU use over capacity.")] = 0.55,
+    request: Annotated[float, typer.Option(help="The median CPU request over mean use.")] = 1.0,
+    days: Annotated[float, typer.Option(help="The trace's length.")] = 5,
+    step: Annotated[int, typer.Option(help="Seconds between samples.")] = 300,
+    job_share: Annotated[float, typer.Option(help="The share of CPU that jobs use.")] = 0.2,
+    priorities: Annotated[bool, typer.Option("--priorities", help="Give workloads priorities.")] = False,
+    max_wait: Annotated[float | None, typer.Option(help="Seconds that a job's pod waits for a node.")] = None,
+    split: Part = Split.all,
+    burstiness: Burstiness = 0.4,
+    credit: Credit = None,
+) -> None:
+    """Make a cluster of services and recurring jobs."""
+    from rich.console import Console
+
+    from plimsoll_traces import TraceError, write_placement
+    from plimsoll_traces.composing import PlacementRecipe, compose_placement, read_usage_series
+
+    try:
+        shares = tuple(float(share) for share in zones.split(","))
+    except ValueError:
+        fail(f"--zones takes each zone's share, such as 1,1,1 or 3,1, not {zones!r}")
+    with reported(TraceError), Console(stderr=True).status("Composing"):
+        recipe = PlacementRecipe(
+            seed=seed,
+            nodes=nodes,
+            zones=shares,
+            load=load,
+            request=request,
+            days=days,
+            step=step,
+            job_share=job_share,
+            priorities=priorities,
+            max_wait=max_wait,
+            split=split.value,
+            burstiness=burstiness,
+        )
+        series = read_usage_series(source) if source else None
+        trace = compose_placement(recipe, replace(series, credit=(credit,)) if series and credit else series)
+        write_placement(out, trace)
+    typer.echo(f"Wrote {out}: {nodes:,} nodes, {len(trace.pods):,} pods, {trace.steps:,} steps of {step} s.")
+
+
+@app.command()
+def quota(
+    out: Out,
+    source: Annotated[
+        Path | None,
+        typer.Argument(help="A table of time and a column for each tenant. Without it, generated."),
+    ] = None,
+    seed: Seed = 1,
+    capacity: Annotated[float, typer.Option(help="Capacity over the 95th percentile of demand.")] = 0.9,
+    tenants: Annotated[int | None, typer.Option(help="How many. By default the source's, or 16.")] = None,
+    days: Annotated[float | None, typer.Option(help="The length. By default the source's, or 30.")] = None,
+    step: Annotated[int | None, typer.Option(help="Seconds. By default the source's, or 900.")] = None,
+    resources: Annotated[str, typer.Option(help="Such as cpu,memory,nvidia.com/gpu.")] = "cpu",
+    churn: Annotated[float, typer.Option(help="The share of tenants who come or go.")] = 0,
+    capacity_swing: Annotated[float, typer.Option(help="How far capacity moves, as a share.")] = 0,
+    split: Part = Split.all,
+    burstiness: Burstiness = 0.5,
+    credit: Credit = None,
+) -> None:
+    """Make a pool of tenants who pad their asks."""
+    from plimsoll_traces import TraceError, write_quota
+    from plimsoll_traces.composing import QuotaRecipe, compose_quota, read_demand_series
+
+    with reported(TraceError):
+        recipe = QuotaRecipe(
+            seed=seed,
+            capacity=capacity,
+            tenants=tenants,
+            days=days,
+            step=step,
+            resources=tuple(name.strip() for name in resources.split(",")),
+            churn=churn,
+            capacity_swing=capacity_swing,
+            split=split.value,
+            burstiness=burstiness,
+        )
+        series = read_demand_series(source) if source else None
+        trace = compose_quota(recipe, replace(series, credit=(credit,)) if series and credit else series)
+        write_quota(out, trace)
+    typer.echo(f"Wrote {out}: {len(trace.tenants):,} tenants, {trace.steps:,} steps of {trace.step} s.")

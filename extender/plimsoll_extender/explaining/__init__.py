@@ -1,0 +1,1 @@
+"""Says why a pod goes where it goes."""

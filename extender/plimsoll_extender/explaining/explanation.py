@@ -1,0 +1,109 @@
+"""Why a pod would go where it would."""
+
+import math
+
+import msgspec
+
+from plimsoll_extender.feed.cluster import pod_record
+from plimsoll_extender.serving.scoring import Scorer
+from plimsoll_kube.objects.constraints import ConstrainedPod
+from plimsoll_policy.load.records import Floats
+from plimsoll_policy.placement import Pod, node_loads, pod_estimate
+
+
+class Pair(msgspec.Struct):
+    cpu: float
+    memory: float
+
+
+class Profile(msgspec.Struct):
+    """In cores and bytes."""
+
+    workload: str
+    requested: Pair
+    expected: Pair
+    spread: Pair
+    observed_seconds: float  # at 0, what is expected comes from the requests
+
+
+class RankedNode(msgspec.Struct):
+    """Loads are shares of allocatable."""
+
+    name: str
+    score: float
+    pods: int
+    requested: Pair
+    measured: Pair | None
+    expected: Pair
+    expected_with_pod: Pair
+
+
+class Scored(msgspec.Struct):
+    first_choice: str
+    policy: str
+
+
+class Explanation(msgspec.Struct):
+    profile: Profile
+    policy: str | None  # None when no node has room
+    guard: str | None
+    nodes: list[RankedNode]  # best first
+    ruled_out: dict[str, str]  # why, by node
+    bound_to: str | None
+    when_scheduled: Scored | None  # known to a running extender, for recent pods
+
+
+def explain(scorer: Scorer, pod: ConstrainedPod, names: list[str]) -> Explanation:
+    """Ranks the nodes for one more pod like this one, and reserves nothing."""
+    ledger, now = scorer.cluster.ledger, scorer.cluster.clock()
+    like = msgspec.structs.replace(pod, metadata=msgspec.structs.replace(pod.metadata, uid="(explained)"))
+    record = pod_record(like)
+    loads = node_loads(ledger, names)
+    wanted = (record.cpu_request, record.memory_request)
+    fits = map(all, (loads.requested + wanted <= loads.capacity * (1 + 1e-6)).tolist())
+    roomy = node_loads(ledger, [name for name, fit in zip(loads.names, fits, strict=True) if fit])
+    choice = scorer.cluster.choices.get(pod.metadata.uid)
+    explanation = Explanation(
+        profile=_profile(scorer, record, now),
+        policy=None,
+        guard=None,
+        nodes=[],
+        ruled_out=dict.fromkeys(sorted(set(names) - set(roomy.names)), "no room for its requests"),
+        bound_to=pod.spec.node_name or None,
+        when_scheduled=Scored(choice.node, choice.policy) if choice else None,
+    )
+    if not roomy.names:
+        return explanation
+    ranking = scorer.placer.rank(record, roomy.names, now)
+    explanation.policy, explanation.guard = ranking.policy, ranking.guard
+    requested, measured, expected = (
+        (load / roomy.capacity).tolist() for load in (roomy.requested, roomy.measured, roomy.expected)
+    )
+    with_pod, scores, pods = ranking.expected_load.T.tolist(), ranking.scores.tolist(), roomy.pods.tolist()
+    explanation.nodes = [
+        RankedNode(
+            name=roomy.names[at],
+            score=scores[at],
+            pods=pods[at],
+            requested=Pair(*requested[at]),
+            measured=None if math.isnan(measured[at][0]) else Pair(*measured[at]),
+            expected=Pair(*expected[at]),
+            expected_with_pod=Pair(*with_pod[at]),
+        )
+        for at in scorer.order(pod, roomy.names, ranking).tolist()
+    ]
+    return explanation
+
+
+def _profile(scorer: Scorer, record: Pod, now: float) -> Profile:
+    def pair(values: Floats) -> Pair:
+        return Pair(*values.tolist())
+
+    estimate = pod_estimate(scorer.cluster.ledger, record, now)
+    return Profile(
+        workload=record.workload,
+        requested=Pair(record.cpu_request, record.memory_request),
+        expected=pair(estimate.expected),
+        spread=pair(estimate.spread),
+        observed_seconds=estimate.observed_seconds,
+    )

@@ -1,0 +1,1 @@
+"""Keeps the load ledger up to date with the cluster."""

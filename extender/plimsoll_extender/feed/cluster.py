@@ -1,0 +1,148 @@
+"""Turns the cluster's nodes, pods and samples into the ledger's events."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from plimsoll_extender.serving.metrics import Metrics
+from plimsoll_extender.settings import Settings
+from plimsoll_kube.api.client import Client
+from plimsoll_kube.api.watching import Watch
+from plimsoll_kube.objects import core as objects
+from plimsoll_kube.objects.requests import pod_ceiling, pod_requests
+from plimsoll_kube.objects.workloads import workload_of
+from plimsoll_kube.usage.metrics_api import Sample
+from plimsoll_policy.placement import HOT, Ledger, Node, Pod, node_loads
+
+MAX_CHOICES = 10_000
+_SAMPLE_EXPIRY_SECONDS = 180.0
+_MAX_WORKLOAD_LENGTH = 512  # the API server does not bound an owner's name
+
+
+class Choice(NamedTuple):
+    """How a pod was last scored."""
+
+    node: str
+    policy: str
+    hot: bool  # the node was expected to be hot with the pod on it
+
+
+@lru_cache(maxsize=16_384)
+def _shared(text: str) -> str:
+    """One copy of a name that many pods repeat. Unlike `sys.intern`, it lets go on every Python."""
+    return text
+
+
+def pod_record(pod: objects.Pod) -> Pod:
+    metadata, requests = pod.metadata, pod_requests(pod)
+    kind, name, revision = workload_of(metadata)
+    workload = f"{metadata.namespace}/{kind}/{name}"[:_MAX_WORKLOAD_LENGTH]
+    finite = kind in ("Job", "CronJob") or pod.spec.restart_policy in ("Never", "OnFailure")
+    replica = not finite and kind not in ("Pod", "DaemonSet")
+    return Pod(
+        uid=metadata.uid or f"{metadata.namespace}/{metadata.name}",
+        workload=_shared(workload),
+        revision=_shared(f"{workload}/{revision}") if replica else "",
+        finite=finite,
+        cpu_request=requests.get("cpu", 0.0),
+        memory_request=requests.get("memory", 0.0),
+        cpu_limit=pod_ceiling(pod, "cpu"),
+    )
+
+
+class Cluster:
+    """Touched only by the event loop's thread."""
+
+    def __init__(self, settings: Settings, metrics: Metrics, clock: Callable[[], float] = time.time) -> None:
+        self.ledger = Ledger(max_sample_age=max(_SAMPLE_EXPIRY_SECONDS, 3 * settings.usage_interval_seconds))
+        self.clock = clock
+        self.synced = False  # until the first lists are in, the ledger would mislead
+        self.soft_taints: dict[str, list[objects.Taint]] = {}  # by node, if it has any
+        self.incomplete: set[str] = set()  # nodes whose latest sample lacks a resource
+        self.choices: OrderedDict[str, Choice] = OrderedDict()  # by UID, the latest last
+        self._zone_label = settings.zone_label
+        self._metrics = metrics
+        self._uids: dict[str, str] = {}  # by namespace/name, which is all that a sample tells
+
+    def watches(self, client: Client) -> tuple[Watch[objects.Node], Watch[objects.Pod]]:
+        holding = {"fieldSelector": f"spec.nodeName!=,{objects.UNFINISHED_PODS}"}
+        return (
+            Watch(client, "/api/v1/nodes", objects.Node, changed=self.node_changed, gone=self.node_gone),
+            Watch(
+                client,
+                "/api/v1/pods",
+                objects.Pod,
+                changed=self.pod_changed,
+                gone=self.pod_gone,
+                params=holding,
+            ),
+        )
+
+    def node_changed(self, name: str, node: objects.Node) -> None:
+        size, zone = node.allocatable, (node.metadata.labels or {}).get(self._zone_label, "")
+        self.ledger.node_seen(
+            Node(name=name, zone=zone, cpu=size.get("cpu", 0), memory=size.get("memory", 0))
+        )
+        if soft := [taint for taint in node.spec.taints or () if taint.effect == "PreferNoSchedule"]:
+            self.soft_taints[name] = soft
+        else:
+            self.soft_taints.pop(name, None)
+
+    def node_gone(self, name: str) -> None:
+        self.ledger.node_gone(name)
+        self.soft_taints.pop(name, None)
+        self.incomplete.discard(name)
+
+    def pod_changed(self, key: str, pod: objects.Pod) -> None:
+        if pod.finished or not pod.spec.node_name:
+            self.pod_gone(key)
+            return
+        record, node = pod_record(pod), _shared(pod.spec.node_name)
+        is_new = self._uids.get(key) != record.uid
+        if is_new:
+            self.pod_gone(key)  # a namesake, if it was replaced while the watch was down
+            self._uids[key] = record.uid
+        self.ledger.pod_bound(record, node, self.clock())
+        if (since := pod.running_since) is not None:
+            self.ledger.pod_started(record.uid, since)
+        if is_new and (choice := self.choices.get(record.uid)):
+            self._count_binding(choice, node)
+
+    def pod_gone(self, key: str) -> None:
+        if (uid := self._uids.pop(key, None)) is not None:
+            self.ledger.pod_gone(uid, self.clock())
+
+    def remember(self, uid: str, choice: Choice) -> None:
+        self.choices[uid] = choice
+        self.choices.move_to_end(uid)
+        if len(self.choices) > MAX_CHOICES:
+            self.choices.popitem(last=False)
+
+    def nodes_sampled(self, samples: Sequence[Sample]) -> None:
+        names, numbers = _columns(samples)
+        self.incomplete.difference_update(names)
+        if lacking := [names[index] for index in np.flatnonzero(np.isnan(numbers).any(1)).tolist()]:
+            self.incomplete.update(node_loads(self.ledger, lacking).names)  # only nodes that exist
+        self.ledger.nodes_sampled(names, numbers[:, 2:], numbers[:, 0], numbers[:, 1], self.clock())
+
+    def pods_sampled(self, samples: Sequence[Sample]) -> None:
+        keys, numbers = _columns(samples)
+        uids = [self._uids.get(key, "") for key in keys]
+        self.ledger.pods_sampled(uids, numbers[:, 2:], numbers[:, 0], numbers[:, 1], self.clock())
+
+    def _count_binding(self, choice: Choice, node: str) -> None:
+        self._metrics.bindings["first" if node == choice.node else "other"].inc()
+        if node != choice.node and not choice.hot:
+            loads = node_loads(self.ledger, [node])
+            if (loads.expected > HOT * loads.capacity).any():
+                self._metrics.avoidable_hot_bindings.inc()
+
+
+def _columns(samples: Sequence[Sample]) -> tuple[Sequence[str], np.ndarray]:
+    """The keys, and (time, window, CPU, memory) for each. There must be at least one sample."""
+    keys, *numbers = zip(*samples, strict=True)
+    return keys, np.array(numbers).T

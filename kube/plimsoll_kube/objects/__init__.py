@@ -1,0 +1,1 @@
+"""Pods, nodes and quantities, read as Kubernetes reads them."""

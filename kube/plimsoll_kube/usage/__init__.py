@@ -1,0 +1,1 @@
+"""Where measured usage comes from: metrics.k8s.io or Prometheus."""

@@ -1,0 +1,92 @@
+"""What nodes and pods really use, as metrics.k8s.io reports it."""
+
+import math
+import re
+from collections.abc import AsyncIterator
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from plimsoll_kube.api.client import Client
+from plimsoll_kube.objects.core import Quantities
+from plimsoll_kube.objects.quantities import amount
+
+_API = "/apis/metrics.k8s.io/v1beta1"
+_DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)(ms|us|µs|ns|h|m|s)")
+_UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+
+
+class Sample(NamedTuple):
+    """Use over the `window` seconds up to `time`. A resource that was not reported is NaN."""
+
+    key: str  # a node's name, or a pod's namespace/name
+    time: float
+    window: float
+    cpu: float
+    memory: float
+
+
+class UsageSource(Protocol):
+    """Samples come in small batches, between which other tasks run. A failure is a KubeError."""
+
+    def nodes(self) -> AsyncIterator[list[Sample]]: ...
+
+    def pods(self) -> AsyncIterator[list[Sample]]: ...
+
+
+class _Name(msgspec.Struct, gc=False):
+    name: str
+    namespace: str = ""
+
+
+class _Container(msgspec.Struct, gc=False):
+    usage: Quantities | None = None
+
+
+class _Metrics(msgspec.Struct, gc=False):
+    metadata: _Name
+    timestamp: datetime
+    window: str = ""
+    usage: Quantities | None = None
+    containers: list[_Container] | None = None
+
+
+_decode = msgspec.json.Decoder(_Metrics).decode
+
+
+class MetricsApi:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def nodes(self) -> AsyncIterator[list[Sample]]:
+        return self._samples("nodes")
+
+    def pods(self) -> AsyncIterator[list[Sample]]:
+        return self._samples("pods")
+
+    async def _samples(self, resource: str) -> AsyncIterator[list[Sample]]:
+        # No paging: some servers cut the list short at a limit, and offer no next page.
+        async for batch in self._client.batches(f"{_API}/{resource}", {"limit": "0"}):
+            yield [sample for item in batch.items if (sample := read_sample(item))]
+
+
+def read_sample(item: bytes | msgspec.Raw) -> Sample | None:
+    try:
+        metrics = _decode(item)
+    except msgspec.ValidationError:  # without a name or a time, it says nothing
+        return None
+    cpu = memory = 0.0
+    for part in metrics.containers or (metrics,):
+        usage = part.usage or {}
+        cpu += amount(usage["cpu"]) if "cpu" in usage else math.nan
+        memory += amount(usage["memory"]) if "memory" in usage else math.nan
+    name, namespace = metrics.metadata.name, metrics.metadata.namespace
+    key = f"{namespace}/{name}" if namespace else name
+    return Sample(key, metrics.timestamp.timestamp(), _seconds(metrics.window), cpu, memory)
+
+
+@lru_cache(maxsize=8192)
+def _seconds(duration: str) -> float:
+    return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in _DURATION_PART.findall(duration))

@@ -1,0 +1,1 @@
+"""The load ledger, workload profiles and the forecast."""

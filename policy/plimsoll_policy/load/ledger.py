@@ -1,0 +1,278 @@
+"""The load ledger: each node's expected load, kept up to date by events.
+
+A node's load is the sum of its pods' footprints, plus whatever its own sample shows beyond the pods that
+were running when it was taken. So a pod counts from the moment it is scored until the moment it ends, once.
+"""
+
+import math
+from collections import OrderedDict, deque
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from plimsoll_policy.load.forecast import PRESENT, REQUEST, STEPS, VARIANCE, WIDTH
+from plimsoll_policy.load.nodes import BACKGROUND_DOUBT, CAPACITY, SLI_EXCESS, Nodes, Summary
+from plimsoll_policy.load.pods import Pods, placement
+from plimsoll_policy.load.profiles import HOUR
+from plimsoll_policy.load.records import GIB, MAX_POD_LOAD, UNITS, Floats, Indices, Node, Pod
+from plimsoll_policy.load.rows import sum_by
+
+BATCH = 2000  # a call with this many samples takes a few milliseconds
+MAX_DEPARTURES = 4096
+MAX_NODE_LOAD = 1.5  # times allocatable: a sample covers the whole machine, but is not believed past this
+
+
+class Ledger:
+    """Not thread-safe. Events may repeat, and may name nodes and pods that it has not been told of."""
+
+    def __init__(self, *, max_sample_age: float = 180.0, reservation_seconds: float = 30.0) -> None:
+        self.max_sample_age, self.reservation_seconds = max_sample_age, reservation_seconds
+        self.nodes, self.pods = Nodes(), Pods()
+        self.bad_samples = 0  # so far: incomplete, negative or implausibly large
+        self.reserved: OrderedDict[str, float] = OrderedDict()  # uid -> when it lapses
+        self._departures: deque[tuple[float, ...]] = deque(maxlen=MAX_DEPARTURES)  # end, node, start, load
+        self._arrived_cores, self._arrived_at = 0.0, -math.inf
+        self._summary: Summary | None = None
+        self._moves = 0
+
+    def node_seen(self, node: Node) -> None:
+        if not (1e-3 <= node.cpu < 1e12 and 1e3 <= node.memory < 1e21):
+            self.node_gone(node.name)  # it has not reported its size yet
+            return
+        nodes = self.nodes
+        row = nodes.claim(node.name)
+        zone, capacity = nodes.zones.setdefault(node.zone, len(nodes.zones)), [node.cpu, node.memory / GIB]
+        if not nodes.known[row] or nodes.zone[row] != zone or nodes.table[row, CAPACITY].tolist() != capacity:
+            nodes.known[row], nodes.zone[row], nodes.known_row[node.name] = True, zone, row
+            nodes.set_size(row, *capacity)
+            self._summary = None
+
+    def node_gone(self, name: str) -> None:
+        if (row := self.nodes.row.get(name)) is not None:
+            self.nodes.known[row], self._summary = False, None
+            self.nodes.known_row.pop(name, None)
+            self._forget_samples(np.array([row]))
+            self.nodes.release_if_unused(name)
+
+    def pod_scored(self, pod: Pod, node: str, now: float) -> None:
+        """Reserves room on the likely winner, until the binding is seen or the reservation lapses."""
+        if pod.uid in self.pods.row and pod.uid not in self.reserved:
+            return
+        self._remove(pod.uid)
+        self._add(pod, node, now)
+        self.reserved[pod.uid] = now + self.reservation_seconds
+
+    def pod_bound(self, pod: Pod, node: str, now: float) -> str | None:
+        """Also takes a resized pod. Returns the node that was reserved for it, if any."""
+        placed = self.pods.placed.get(pod.uid)
+        reserved = placed[0] if placed and self.reserved.pop(pod.uid, None) is not None else None
+        if placed == placement(pod, node):
+            return reserved
+        if placed and placed[:3] == placement(pod, node)[:3] and self.pods.observed[self.pods.row[pod.uid]]:
+            # What it really uses is known, and a resize does not change that.
+            self.nodes.table[self.nodes.row[node], REQUEST] += self.pods.resize(pod, node)
+            return reserved
+        stays = placed and placed[0] == node
+        started_at = self.pods.started_at[self.pods.row[pod.uid]] if stays else math.inf
+        self._remove(pod.uid)
+        row = self._add(pod, node, now)
+        self.pods.started_at[row] = started_at
+        return reserved
+
+    def pod_started(self, uid: str, time: float) -> None:
+        """`time` is when its main containers began to run. Until then, its samples are ignored."""
+        row = self.pods.row.get(uid)
+        if row is None or self.pods.started_at[row] < math.inf:
+            return
+        self.pods.started_at[row] = time
+        self._absorb_if_measured(row)
+        if time >= self._arrived_at - HOUR:  # pods that are found already running are not arrivals
+            latest = max(time, self._arrived_at)
+            self._arrived_cores *= math.exp((self._arrived_at - latest) / HOUR)
+            cores = float(self.pods.footprint[row, PRESENT.start])
+            self._arrived_cores += cores * math.exp((time - latest) / HOUR)
+            self._arrived_at = latest
+
+    def pod_gone(self, uid: str, now: float) -> None:
+        """It finished or was deleted."""
+        pods = self.pods
+        row = pods.row.get(uid)
+        if row is None:
+            return
+        if (started_at := float(pods.started_at[row])) < math.inf:
+            if pods.observed[row]:  # a guess could wipe out load that is still there
+                load = pods.footprint[row, PRESENT].tolist()
+                self._departures.append((now, int(pods.node[row]), started_at, *load))
+            if pods.finite[row]:
+                pods.profiles.record_life(pods.profile[row], now - started_at)
+        self._remove(uid)
+
+    def pods_sampled(
+        self, uids: Sequence[str], usage: ArrayLike, time: ArrayLike, window: ArrayLike, now: float
+    ) -> None:
+        """`usage` is (pods, 2): cores and bytes over the `window` seconds up to `time`, NaN if missing.
+
+        `time` and `window` are one number, or one for each pod. A server should pass at most BATCH at once.
+        """
+        pods = self.pods
+        rows, used, end, length = self._screen(pods.find(uids), usage, time, window, now)
+        new = (end > pods.sampled_at[rows]) & (pods.started_at[rows] <= end - length)
+        if not new.all():
+            rows, used, end, length = rows[new], used[new], end[new], length[new]
+        if len(rows):
+            pods.observe(rows, used, end, length)
+            self._renew(rows, now, measured=True)
+
+    def nodes_sampled(
+        self, names: Sequence[str], usage: ArrayLike, time: ArrayLike, window: ArrayLike, now: float
+    ) -> None:
+        """As `pods_sampled`, and in either order with it."""
+        nodes = self.nodes
+        rows, used, end, length = self._screen(nodes.find_known(names), usage, time, window, now)
+        new = end > nodes.sampled_at[rows]
+        rows, used, end, length = rows[new], used[new], end[new], length[new]
+        ceiling = MAX_NODE_LOAD * nodes.table[rows, CAPACITY]
+        self.bad_samples += int((used > ceiling).any(1).sum())
+        nodes.measured[rows], nodes.sampled_at[rows], nodes.window_start[rows] = True, end, end - length
+        nodes.sample[rows] = used
+
+        explained, guessed = self._shown(rows)
+        nodes.remaining[rows] = np.maximum(np.minimum(used, ceiling) - self._departed_load()[rows], 0)
+        background = nodes.remaining[rows] - explained
+        nodes.shift_background(rows, background - nodes.background[rows])
+        # Pods without samples of their own cannot be far off if the whole node uses little.
+        ratio = np.minimum(nodes.remaining[rows] / np.maximum(explained, 1e-9), 1)
+        nodes.settle_doubt(rows, BACKGROUND_DOUBT * np.maximum(background, 0) ** 2 - guessed * (1 - ratio**2))
+        self._summary = None
+
+    def workload_recalled(self, workload: str, usage: ArrayLike, time: ArrayLike) -> None:
+        """Warms a profile from the history of an average replica: `usage` is (samples, 2), oldest first."""
+        used = np.asarray(usage, float).reshape(-1, 2) / UNITS
+        sound = ((used >= 0) & (used < MAX_POD_LOAD)).all(1)
+        times, first = np.unique(np.asarray(time, float)[sound], return_index=True)
+        if len(times) > 1:
+            self.pods.recall(workload, used[sound][first], times)
+
+    def slis_sampled(self, names: Sequence[str], ratios: ArrayLike, now: float) -> None:
+        """For each node, the worst of its optional SLIs over that SLI's objective: above 1 is a violation."""
+        rows, worst = self.nodes.find_known(names), np.asarray(ratios, float)
+        usable = (rows >= 0) & ~np.isnan(worst)
+        self.nodes.table[rows[usable], SLI_EXCESS] = np.clip(worst[usable] - 1, 0, 1)
+        self.nodes.sli_at[rows[usable]], self._summary = now, None
+
+    def expire(self, now: float) -> None:
+        """Drops lapsed reservations and stale samples. Call it about once a second."""
+        nodes, pods, oldest = self.nodes, self.pods, now - self.max_sample_age
+        for _ in range(BATCH // 4):
+            uid = next(iter(self.reserved), None)
+            if uid is None or self.reserved[uid] > now:
+                break
+            self._remove(uid)
+        stale = np.flatnonzero(nodes.measured[: nodes.end] & (nodes.sampled_at[: nodes.end] < oldest))
+        if len(stale):
+            self._forget_samples(stale)
+        nodes.table[np.flatnonzero(nodes.sli_at[: nodes.end] < oldest), SLI_EXCESS] = 0
+        silent = np.flatnonzero(pods.live[: pods.end] & (pods.estimated_at[: pods.end] < oldest))
+        if len(silent):
+            self._renew(silent[:BATCH], now, measured=False)
+        while self._departures and self._departures[0][0] < oldest:
+            self._departures.popleft()
+        self._summary = None
+        self.summary(now)
+
+    def summary(self, now: float) -> Summary:
+        # It reads every node, so a larger cluster, which one pod changes less, renews it less often.
+        if self._summary is None or self._moves > 32 + self.nodes.end // 8:
+            arriving = self._arrived_cores * math.exp(min(self._arrived_at - now, 0) / HOUR)
+            self._summary, self._moves = self.nodes.summarise(arriving), 0
+        return self._summary
+
+    def withdraw(self, uid: str) -> None:
+        """Drops the pod's reservation, if it has one."""
+        if uid in self.reserved:
+            self._remove(uid)
+
+    def _add(self, pod: Pod, name: str, now: float) -> int:
+        node = self.nodes.claim(name)
+        row = self.pods.place(pod, name, node, now)
+        self.nodes.table[node, :WIDTH] += self.pods.footprint[row]
+        self._moves += 1
+        return row
+
+    def _remove(self, uid: str) -> None:
+        row = self.pods.row.get(uid)
+        if row is None:
+            return
+        name, node = self.pods.placed[uid][0], int(self.pods.node[row])
+        if self.nodes.measured[node] and self.pods.started_at[row] <= self.nodes.window_start[node]:
+            self.nodes.discount(node, self.pods.footprint[row, PRESENT])
+        self.reserved.pop(uid, None)
+        self.nodes.table[node, :WIDTH] -= self.pods.footprint[row]
+        self.pods.take_away(uid)
+        self.nodes.release_if_unused(name)
+        self._moves += 1
+
+    def _absorb_if_measured(self, row: int) -> None:
+        """A pod that we hear of late may be in its node's sample already."""
+        node = self.pods.node[row]
+        if self.nodes.measured[node] and self.pods.started_at[row] <= self.nodes.window_start[node]:
+            self.nodes.shift_background(np.array([node]), -self.pods.footprint[row : row + 1, PRESENT])
+
+    def _renew(self, rows: Indices, now: float, *, measured: bool) -> None:
+        nodes, host = self.nodes, self.pods.node[rows]
+        change = self.pods.estimate(rows, now, measured=measured)
+        # Learning more about a pod that the node's sample covers does not change the node's present load.
+        shown = nodes.measured[host] & (self.pods.started_at[rows] <= nodes.window_start[host])
+        touched, total = sum_by(host, np.hstack((change, change[:, PRESENT] * shown[:, None])))
+        nodes.table[touched, :WIDTH] += total[:, :WIDTH]
+        nodes.shift_background(touched, -total[:, WIDTH:])
+
+    def _forget_samples(self, rows: Indices) -> None:
+        self.nodes.shift_background(rows, -self.nodes.background[rows])
+        self.nodes.settle_doubt(rows, np.zeros((len(rows), 2)))
+        self.nodes.measured[rows] = False
+
+    def _shown(self, rows: Indices) -> list[Floats]:
+        """Over the pods in these nodes' samples: their load, and the variance of those that are guesses."""
+        nodes, pods = self.nodes, self.pods
+        window_start = np.full(nodes.end, -np.inf)
+        window_start[rows] = nodes.window_start[rows]
+        running = pods.started_at[: pods.end] <= window_start.take(pods.node[: pods.end])
+        shown = np.flatnonzero(running & pods.live[: pods.end])
+        guesses = shown[pods.observed.take(shown) == 0]
+        sums = []
+        for group, columns in (shown, PRESENT), (guesses, slice(VARIANCE.start, VARIANCE.stop, STEPS)):
+            host, values = pods.node.take(group), pods.footprint[group, columns]
+            sums.append(np.array([np.bincount(host, part, nodes.end) for part in values.T], float).T[rows])
+        return sums
+
+    def _departed_load(self) -> Floats:
+        """For each node, how much of its latest sample belongs to pods that have since ended."""
+        nodes, load = self.nodes, np.zeros((self.nodes.end, 2))
+        if self._departures:
+            gone = np.array(self._departures)
+            time, host = gone[:, 0], gone[:, 1].astype(np.intp)
+            start, end = nodes.window_start[host], nodes.sampled_at[host]
+            # CPU is a mean over the window, and memory a reading at its end.
+            part = np.clip((time - start) / np.maximum(end - start, 1e-9), 0, 1)
+            np.add.at(
+                load,
+                host,
+                gone[:, 3:] * np.column_stack((part, time >= end)) * (gone[:, 2] <= start)[:, None],
+            )
+        return load
+
+    def _screen(
+        self, rows: Indices, usage: ArrayLike, time: ArrayLike, window: ArrayLike, now: float
+    ) -> tuple[Indices, Floats, Floats, Floats]:
+        """Keeps one sound, fresh sample for each known row."""
+        used = np.asarray(usage, float).reshape(len(rows), 2) / UNITS
+        end, length = (np.full(len(rows), seconds, float) for seconds in (time, window))
+        plausible = (used >= 0) & (used < MAX_POD_LOAD)
+        sound = plausible[:, 0] & plausible[:, 1] & np.isfinite(end + length) & (length >= 0)
+        self.bad_samples += int((~sound).sum())
+        keep = np.flatnonzero(sound & (rows >= 0) & (end >= now - self.max_sample_age))
+        keep = keep[np.unique(rows[keep], return_index=True)[1]]
+        # A clock that runs ahead must not make a sample look fresh for ever, or hide the later ones.
+        return rows[keep], used.take(keep, 0), np.minimum(end[keep], now), length[keep]

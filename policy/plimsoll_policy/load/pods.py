@@ -1,0 +1,150 @@
+"""The ledger's pods: where each one is, what it last used, and the footprint that its node carries for it."""
+
+import numpy as np
+
+from plimsoll_policy.load import forecast
+from plimsoll_policy.load.newcomers import Newcomers, declared_peak, requests
+from plimsoll_policy.load.profiles import OFFSET_MEMORY, RECENT_MEMORY, Profiles, hour_of_day, share
+from plimsoll_policy.load.records import Floats, Indices, Pod
+from plimsoll_policy.load.rows import Rows
+
+LONGEST_SAMPLE = 900.0  # seconds that one sample may stand for, after a gap
+SURPRISE_MEMORY = 900.0
+
+# A plain tuple, which the garbage collector stops visiting: node, workload, revision and resources.
+Placement = tuple[str, str, str, float, float, float]
+Tally = dict[str, dict[int, int]]  # group -> node row -> pods
+
+
+class Pods(Rows):
+    def __init__(self) -> None:
+        super().__init__(reserved=2**18)
+        size = self.reserved
+        self.live = np.zeros(size, bool)
+        self.node = np.zeros(size, np.intp)
+        self.profile = np.zeros(size, np.intp)
+        self.finite = np.zeros(size, bool)
+        self.twins = np.zeros(size, np.float32)  # pods of its workload that were on the node before it
+        self.request = np.zeros((size, 2))
+        self.declared_peak = np.zeros((size, 2))
+        self.started_at = np.zeros(size)  # infinite until it runs
+        self.sampled_at = np.zeros(size)
+        self.estimated_at = np.zeros(size)
+        self.observed = np.zeros(size)
+        self.latest = np.zeros((size, 2))
+        self.recent = np.zeros((size, 2))
+        self.smooth = np.zeros((size, 2))
+        self.offset = np.zeros((size, 2))
+        self.footprint = np.zeros((size, forecast.WIDTH), np.float32)
+        self.placed: dict[str, Placement] = {}
+        self.profiles = Profiles()
+        self.by_workload: Tally = {}
+        self.by_revision: Tally = {}
+        self.newcomers = Newcomers(self.profiles)
+
+    def place(self, pod: Pod, name: str, node: int, now: float) -> int:
+        footprint = self.newcomers.expect(pod, now).faded
+        row = self.add(pod.uid)
+        self.placed[pod.uid] = placement(pod, name)
+        self.live[row], self.node[row], self.finite[row] = True, node, pod.finite
+        self.profile[row] = self.profiles.join(pod.workload)
+        self.request[row], self.declared_peak[row] = requests(pod), declared_peak(pod)
+        self.started_at[row], self.sampled_at[row], self.estimated_at[row] = np.inf, -np.inf, now
+        self.footprint[row] = footprint
+        twins = _count(self.by_workload, pod.workload, node, +1) - 1
+        if pod.revision:
+            twins = _count(self.by_revision, pod.revision, node, +1) - 1
+        if twins:
+            self.twins[row] = twins
+            self.footprint[row, forecast.VARIANCE] *= 1 + 2 * twins
+        return row
+
+    def resize(self, pod: Pod, name: str) -> Floats:
+        """Returns the change in its requests."""
+        row, self.placed[pod.uid] = self.row[pod.uid], placement(pod, name)
+        before = self.footprint[row, forecast.REQUEST].astype(float)
+        self.request[row], self.declared_peak[row] = requests(pod), declared_peak(pod)
+        self.footprint[row, forecast.REQUEST] = self.request[row]
+        change: Floats = self.footprint[row, forecast.REQUEST] - before
+        return change
+
+    def take_away(self, uid: str) -> None:
+        row, (_, workload, revision, *_) = self.row[uid], self.placed.pop(uid)
+        node = int(self.node[row])
+        _count(self.by_workload, workload, node, -1)
+        if revision:
+            _count(self.by_revision, revision, node, -1)
+        self.profiles.leave(workload)
+        self.live[row] = False
+        self.remove(uid)
+
+    def observe(self, rows: Indices, usage: Floats, time: Floats, window: Floats) -> None:
+        """Learns from one new sample for each of some distinct pods."""
+        profile, before = self.profile[rows], self.observed[rows]
+        first = before == 0
+        seconds = np.clip(np.where(first, window, time - self.sampled_at[rows]), 1e-3, LONGEST_SAMPLE)
+        added, observed = seconds[:, None], (before + seconds)[:, None]
+        usual = self.profiles.usual(profile, hour_of_day(time)[:, None])[:, 0, 0]
+        usual = np.where(self.profiles.observed[profile][:, None] > 0, usual, usage)
+
+        # A pod's first sample is set against its workload's, and from then on against its own.
+        smooth = np.where(first[:, None], usual + self.profiles.offset[profile], self.smooth[rows])
+        offset = np.where(first[:, None], self.profiles.offset[profile], self.offset[rows])
+        offset += np.minimum(added / OFFSET_MEMORY, 1) * (usage - usual - offset)
+        self.smooth[rows] = smooth + share(added, observed, SURPRISE_MEMORY) * (usage - smooth)
+        self.recent[rows] += share(added, observed, RECENT_MEMORY) * (usage - self.recent[rows])
+        self.offset[rows], self.latest[rows] = offset, usage
+        self.observed[rows], self.sampled_at[rows] = observed[:, 0], time
+        self.profiles.observe(profile, usage, offset, (usage - smooth) ** 2, seconds, time)
+        self.profiles.request[profile] = self.request.take(rows, 0)
+        self.newcomers.forget()
+
+    def recall(self, workload: str, usage: Floats, time: Floats) -> None:
+        """Learns from the history of one replica, in order of time."""
+        self.profiles.recall(self.profiles.claim(workload), usage, time)
+        self.newcomers.forget()
+
+    def estimate(self, rows: Indices, now: float, *, measured: bool) -> Floats:
+        """Renews footprints, from the pods' own samples or else their workloads'. Returns the change."""
+        profile = self.profile[rows]
+        source, at = (self, rows) if measured else (self.profiles, profile)
+        renewed = forecast.footprints(
+            self.profiles,
+            profile,
+            request=self.request.take(rows, 0),
+            declared_peak=self.declared_peak.take(rows, 0),
+            finite=self.finite[rows],
+            recent=source.recent.take(at, 0),
+            offset=source.offset.take(at, 0),
+            silence=np.zeros(len(rows)) if measured else np.maximum(now - source.sampled_at[at], 0),
+            now=now,
+        )
+        if measured:
+            renewed[:, forecast.PRESENT] = self.latest.take(rows, 0)
+        else:
+            forecast.allow_for_growth(renewed, self.profiles.request[profile])
+        # Replicas rise and fall together, so k of them have k² times the variance of one.
+        renewed[:, forecast.VARIANCE] *= 1 + 2 * self.twins[rows][:, None]
+        finite = np.flatnonzero(self.finite[rows])
+        if len(finite):
+            age = np.maximum(now - self.started_at[rows[finite]], 0)
+            ending = renewed[finite]
+            forecast.fade(ending, forecast.survival(self.profiles, profile[finite], age))
+            renewed[finite] = ending
+        change = np.subtract(renewed, self.footprint.take(rows, 0), dtype=np.float64)
+        self.footprint[rows], self.estimated_at[rows] = renewed, now
+        return change
+
+
+def placement(pod: Pod, node: str) -> Placement:
+    return node, pod.workload, pod.revision, pod.cpu_request, pod.memory_request, pod.cpu_limit
+
+
+def _count(tally: Tally, group: str, node: int, change: int) -> int:
+    nodes = tally.setdefault(group, {})
+    count = nodes[node] = nodes.get(node, 0) + change
+    if not count:
+        del nodes[node]
+        if not nodes:
+            del tally[group]
+    return count

@@ -1,0 +1,55 @@
+"""Hands out rows of NumPy columns to named things that come and go."""
+
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+
+from plimsoll_policy.load.records import Indices
+
+
+class Rows:
+    """A table whose columns are the array attributes of a subclass. A new row is all zeros."""
+
+    def __init__(self, reserved: int) -> None:
+        # Zeroed pages cost no memory until they are written, and reserving them avoids a pause to grow.
+        self.reserved = reserved
+        self.row: dict[str, int] = {}
+        self.end = 0  # no row from here on has been used
+        self._free: list[int] = []
+
+    def add(self, key: str) -> int:
+        if self._free:
+            row = self._free.pop()
+            for column in vars(self).values():
+                if isinstance(column, np.ndarray):
+                    column[row] = 0
+        else:
+            row, self.end = self.end, self.end + 1
+            if row == self.reserved:
+                self._grow()
+        self.row[key] = row
+        return row
+
+    def remove(self, key: str) -> None:
+        self._free.append(self.row.pop(key))
+
+    def find(self, keys: Sequence[str]) -> Indices:
+        """The row of each key, or -1."""
+        return np.fromiter(map(self.row.get, keys, repeat(-1)), np.intp, len(keys))
+
+    def _grow(self) -> None:
+        for name, column in vars(self).items():
+            if isinstance(column, np.ndarray):
+                longer = np.zeros((2 * self.reserved, *column.shape[1:]), column.dtype)
+                longer[: self.reserved] = column
+                setattr(self, name, longer)
+        self.reserved *= 2
+
+
+def sum_by(keys: Indices, values: np.ndarray) -> tuple[Indices, np.ndarray]:
+    """The distinct keys, and the sum of each one's rows of `values`. There must be at least one key."""
+    order = keys.argsort(kind="stable")
+    ordered = keys[order]
+    starts = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
+    return ordered[starts], np.add.reduceat(values.take(order, 0), starts)

@@ -1,0 +1,108 @@
+"""Samples a live cluster through its API server and metrics.k8s.io."""
+
+import msgspec
+
+from plimsoll_kube.api.client import Client, Json, decode
+from plimsoll_kube.api.errors import ForbiddenError, NotFoundError
+from plimsoll_kube.objects.core import UNFINISHED_PODS, Node, Pod, PodSpec
+from plimsoll_kube.objects.quantities import amount
+from plimsoll_kube.usage.metrics_api import MetricsApi
+from plimsoll_traces.recording.rules import Rules, Term, Toleration, label_key
+from plimsoll_traces.recording.stretches import SeenNode, Stretch, pod_identity, seen_pod
+
+
+class _Terms(msgspec.Struct, rename="camel"):
+    node_selector_terms: tuple[Term, ...] = ()
+
+
+class _NodeAffinity(msgspec.Struct):
+    required: _Terms = msgspec.field(
+        name="requiredDuringSchedulingIgnoredDuringExecution", default_factory=_Terms
+    )
+
+
+class _Affinity(msgspec.Struct, rename="camel"):
+    node_affinity: _NodeAffinity = msgspec.field(default_factory=_NodeAffinity)
+
+
+class _Volume(msgspec.Struct, rename="camel"):
+    persistent_volume_claim: Json | None = None
+
+
+class _PodSpec(PodSpec):
+    node_selector: dict[str, str] = msgspec.field(default_factory=dict)
+    affinity: _Affinity = msgspec.field(default_factory=_Affinity)
+    tolerations: tuple[Toleration, ...] = ()
+    volumes: tuple[_Volume, ...] = ()
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(
+            selector=tuple(sorted(self.node_selector.items())),
+            terms=self.affinity.node_affinity.required.node_selector_terms,
+            tolerations=self.tolerations,
+            has_volume=any(volume.persistent_volume_claim for volume in self.volumes),
+        )
+
+
+class _Pod(Pod):
+    spec: _PodSpec = msgspec.field(default_factory=_PodSpec)
+
+
+async def sample_objects(client: Client, stretch: Stretch, step: int) -> None:
+    """Adds the nodes, and the pods on them. If either list fails, it adds nothing."""
+    nodes = await client.list_as("/api/v1/nodes", Node)
+    pods = {}
+    async for batch in client.batches("/api/v1/pods", {"fieldSelector": UNFINISHED_PODS}):
+        for pod in (decode(item, _Pod) for item in batch.items):
+            if pod.spec.node_name:
+                earlier = stretch.pods.get(pod_identity(pod))
+                first = earlier.first if earlier else step
+                pods[pod_identity(pod)] = seen_pod(pod, pod.spec.rules, first=first, last=step)
+    stretch.pods |= pods
+    for node in nodes:
+        known = stretch.nodes.get(node.metadata.name)
+        stretch.nodes[node.metadata.name] = SeenNode(
+            allocatable=node.allocatable,
+            labels={label_key(key): value for key, value in (node.metadata.labels or {}).items()},
+            taints=tuple(node.spec.taints or ()),
+            steps=[*(known.steps if known else ()), step],
+        )
+
+
+async def sample_usage(client: Client, stretch: Stretch, step: int) -> None:
+    async for batch in MetricsApi(client).pods():
+        for sample in batch:
+            for series, value in ((stretch.cpu, sample.cpu), (stretch.memory, sample.memory)):
+                if sample.key not in series:
+                    series[sample.key] = stretch.samples()
+                series[sample.key][step - stretch.first] = value
+
+
+async def sample_quotas(client: Client, stretch: Stretch, step: int) -> None:
+    """A team's ask is its QuotaRequest if it has one, and else its ResourceQuota."""
+    asks = await _asks(client)
+    for quota in await client.list("/api/v1/resourcequotas"):
+        namespace, name, status = (
+            quota["metadata"]["namespace"],
+            quota["metadata"]["name"],
+            quota.get("status", {}),
+        )
+        for key, hard in status.get("hard", {}).items():
+            if seen := stretch.quota(namespace, name, key):
+                seen.asked[step - stretch.first] = asks.get((namespace, name, seen.resource), amount(hard))
+                seen.used[step - stretch.first] = amount(status.get("used", {}).get(key, 0))
+
+
+async def _asks(client: Client) -> dict[tuple[str, str, str], float]:
+    try:
+        requests = await client.list("/apis/plimsoll.dev/v1alpha1/quotarequests")
+    except (NotFoundError, ForbiddenError):  # Plimsoll is not installed, or not ours to read
+        return {}
+    asks = {}
+    for request in requests:
+        metadata, spec = request["metadata"], request["spec"]
+        for key, asked in spec["hard"].items():
+            quota_name = spec.get("quotaName") or metadata["name"]
+            asks[metadata["namespace"], quota_name, key.removeprefix("requests.")] = amount(asked)
+    return asks

@@ -1,0 +1,105 @@
+"""What was seen in a run of steps. Steps are numbered from 1970, so that two runs agree on them."""
+
+import math
+from collections.abc import Iterable
+
+import msgspec
+
+from plimsoll_kube.objects.core import Pod, Taint
+from plimsoll_kube.objects.requests import pod_limits, pod_requests
+from plimsoll_kube.objects.workloads import workload_of
+from plimsoll_traces.recording.rules import Rules, label_key
+
+ZONE_KEY = label_key("topology.kubernetes.io/zone")
+
+Samples = list[float]  # one for each step of a stretch; NaN where there is none
+
+
+class SeenNode(msgspec.Struct, kw_only=True):
+    allocatable: dict[str, float]
+    labels: dict[str, str]  # by label_key
+    taints: tuple[Taint, ...]
+    steps: list[int]
+
+    @property
+    def zone(self) -> str:
+        return self.labels.get(ZONE_KEY, "")
+
+
+class SeenPod(msgspec.Struct, kw_only=True, gc=False):
+    """A pod that held a place on a node."""
+
+    namespace: str
+    name: str
+    node: str
+    kind: str
+    workload: str
+    requests: dict[str, float]
+    limits: dict[str, float]
+    priority: int
+    rules: Rules
+    first: int
+    last: int
+
+
+class SeenQuota(msgspec.Struct, kw_only=True):
+    namespace: str
+    resource: str
+    asked: Samples
+    used: Samples
+
+
+class Stretch(msgspec.Struct, kw_only=True):
+    first: int
+    stop: int
+    nodes: dict[str, SeenNode] = msgspec.field(default_factory=dict)
+    pods: dict[str, SeenPod] = msgspec.field(default_factory=dict)  # by pod_identity
+    cpu: dict[str, Samples] = msgspec.field(default_factory=dict)  # by namespace/name
+    memory: dict[str, Samples] = msgspec.field(default_factory=dict)
+    quotas: dict[str, SeenQuota] = msgspec.field(default_factory=dict)  # by namespace/name/resource
+
+    def samples(self, points: Iterable[tuple[int, float]] = ()) -> Samples:
+        values = [math.nan] * (self.stop - self.first)
+        for step, value in points:
+            values[step - self.first] = value
+        return values
+
+    def quota(self, namespace: str, name: str, key: str) -> SeenQuota | None:
+        """The record of one key of a ResourceQuota, if that key bounds something that nodes have."""
+        resource = key.removeprefix("requests.")
+        if not (resource in ("cpu", "memory") or (key != resource and is_extended(resource))):
+            return None
+        identity = f"{namespace}/{name}/{resource}"
+        if identity not in self.quotas:
+            self.quotas[identity] = SeenQuota(
+                namespace=namespace, resource=resource, asked=self.samples(), used=self.samples()
+            )
+        return self.quotas[identity]
+
+
+def is_extended(resource: str) -> bool:
+    return "/" in resource
+
+
+def pod_identity(pod: Pod) -> str:
+    """A name may be used again, and a source may lack the uid."""
+    return f"{pod.metadata.namespace}/{pod.metadata.name}/{pod.metadata.uid}/{pod.spec.node_name}"
+
+
+def seen_pod(pod: Pod, rules: Rules, *, first: int, last: int) -> SeenPod:
+    kind, workload, _ = workload_of(pod.metadata)
+    if any(owner.kind == "Node" for owner in pod.metadata.owner_references or ()):
+        kind, workload = "Node", pod.metadata.name.removesuffix(f"-{pod.spec.node_name}")
+    return SeenPod(
+        namespace=pod.metadata.namespace,
+        name=pod.metadata.name,
+        node=pod.spec.node_name,
+        kind=kind,
+        workload=workload,
+        requests=pod_requests(pod),
+        limits=pod_limits(pod),
+        priority=pod.spec.priority or 0,
+        rules=rules,
+        first=first,
+        last=last,
+    )
