@@ -12,15 +12,15 @@ from prometheus_client import disable_created_metrics
 
 from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.feed.sampling import Sampler, usage_source
-from plimsoll_extender.reloading import keep_model_current, stamp
+from plimsoll_extender.metrics import Metrics
+from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.serving.app import create_app, scored_route
 from plimsoll_extender.serving.gauges import Gauges
-from plimsoll_extender.serving.metrics import Metrics
-from plimsoll_extender.serving.scoring import Scorer
 from plimsoll_extender.serving.server import Server
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import connect
 from plimsoll_kube.health import serving_health
+from plimsoll_policy.models.reloading import ReloadingModel
 from plimsoll_policy.placement import load_model
 
 logger = logging.getLogger(__name__)
@@ -46,8 +46,8 @@ async def _until_signalled(settings: Settings, address: Address, metrics_address
 async def serve(settings: Settings, address: Address, metrics_address: Address) -> None:
     metrics = Metrics()
     cluster = Cluster(settings, metrics)
-    loaded = stamp(settings.model) if settings.model else None
-    scorer = Scorer(cluster, load_model(settings.model), settings, metrics)
+    model = ReloadingModel(settings.model, load_model)
+    scorer = Scorer(cluster, model.current, settings, metrics)
     waiting_for: str | None = "waiting for the lists of nodes and pods"
 
     async with contextlib.AsyncExitStack() as stack:
@@ -71,8 +71,7 @@ async def serve(settings: Settings, address: Address, metrics_address: Address) 
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         tasks.create_task(Server(create_app(scorer, metrics)).serve([listener]))
         tasks.create_task(_expire(cluster))
-        if settings.model:
-            tasks.create_task(keep_model_current(settings.model, loaded, scorer, metrics))
+        tasks.create_task(scorer.follow(model))
         for watch in watches:
             tasks.create_task(watch.run())
             await watch.synced.wait()

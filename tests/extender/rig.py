@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from functools import cache
 
 from plimsoll_extender.feed.cluster import Cluster
+from plimsoll_extender.metrics import PREFIX, Metrics
+from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.serving.app import create_app
 from plimsoll_extender.serving.gauges import Gauges
-from plimsoll_extender.serving.metrics import PREFIX, Metrics
-from plimsoll_extender.serving.scoring import Scorer
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.objects.core import as_node, as_pod
 from plimsoll_kube.usage.metrics_api import Sample

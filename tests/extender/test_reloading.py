@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from plimsoll_extender import reloading
+from plimsoll_policy.models import reloading
 from plimsoll_policy.models.files import read_model, shipped_path, write_model
+from plimsoll_policy.placement import load_model
 from tests.extender.rig import Rig, pod
 from tests.kube.fake_api import until
 
@@ -37,9 +38,8 @@ async def test_an_unfit_model_is_refused_with_the_reason_and_a_later_good_one_is
     monkeypatch.setattr(reloading, "CHECK_SECONDS", 0.005)
     rig = Rig(2)
     rig.bind(pod("8"), "n0")
-    task = asyncio.create_task(
-        reloading.keep_model_current(tmp_path / "model", None, rig.scorer, rig.metrics)
-    )
+    publish("0", named("at the start"))
+    task = asyncio.create_task(rig.scorer.follow(reloading.ReloadingModel(tmp_path / "model", load_model)))
     publish("1", named("first"))
     await until(lambda: rig.scorer.placer.model.recipe == {"name": "first"})
 

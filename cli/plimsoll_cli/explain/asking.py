@@ -10,9 +10,9 @@ from plimsoll_cli.explain.subjects import ExplainError, live_pod
 from plimsoll_extender.explaining.explanation import Explanation, explain
 from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.feed.sampling import Sampler, usage_source
-from plimsoll_extender.serving.metrics import Metrics
+from plimsoll_extender.metrics import Metrics
+from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.serving.protocol import Arguments
-from plimsoll_extender.serving.scoring import Scorer
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client, connect
 from plimsoll_kube.objects.constraints import ConstrainedPod, why_barred

@@ -5,7 +5,7 @@ import math
 import msgspec
 
 from plimsoll_extender.feed.cluster import pod_record
-from plimsoll_extender.serving.scoring import Scorer
+from plimsoll_extender.scoring import Scorer
 from plimsoll_kube.objects.constraints import ConstrainedPod
 from plimsoll_policy.load.records import Floats
 from plimsoll_policy.placement import Pod, node_loads, pod_estimate

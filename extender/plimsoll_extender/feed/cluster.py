@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plimsoll_extender.serving.metrics import Metrics
+from plimsoll_extender.metrics import Metrics
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.watching import Watch

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import numpy as np
 
 from plimsoll_extender.feed.cluster import Cluster
-from plimsoll_extender.serving.metrics import Metrics
+from plimsoll_extender.metrics import Metrics
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import KubeError

@@ -11,10 +11,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from plimsoll_extender.explaining.explanation import explain
 from plimsoll_extender.feed.cluster import Cluster
+from plimsoll_extender.metrics import Metrics
+from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.serving import protocol
-from plimsoll_extender.serving.metrics import Metrics
 from plimsoll_extender.serving.protocol import MAX_REQUEST_BYTES, Arguments, BadRequestError
-from plimsoll_extender.serving.scoring import Scorer
 
 Answer = Callable[[Arguments, list[str]], bytes]
 _TOO_LARGE = f"the request is over the limit of {MAX_REQUEST_BYTES // 2**20} MiB"

@@ -9,7 +9,7 @@ import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from plimsoll_extender.feed.cluster import Cluster
-from plimsoll_extender.serving.metrics import PREFIX
+from plimsoll_extender.metrics import PREFIX
 from plimsoll_kube.api.watching import Watch
 from plimsoll_policy.load.ledger import MAX_NODE_LOAD
 from plimsoll_policy.placement import HOT, counts, node_loads

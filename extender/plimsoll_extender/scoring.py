@@ -6,10 +6,11 @@ import math
 import numpy as np
 
 from plimsoll_extender.feed.cluster import Choice, Cluster, pod_record
-from plimsoll_extender.serving.metrics import Metrics
+from plimsoll_extender.metrics import Metrics
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.objects.constraints import ConstrainedPod, tolerates
 from plimsoll_policy.load.records import Indices
+from plimsoll_policy.models.reloading import ReloadingModel
 from plimsoll_policy.placement import HOT, Model, Placer, Ranking
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,11 @@ class Scorer:
     def use(self, model: Model) -> None:
         self.placer = Placer(self.cluster.ledger, model, self._settings.policy)
         self._metrics.model_loads.inc()
+        self._metrics.model_refused.set(0)
+
+    async def follow(self, model: ReloadingModel[Model]) -> None:
+        refused = self._metrics.model_refused
+        await model.run(loaded=lambda: self.use(model.current), refused=lambda: refused.set(1))
 
     def prioritize(self, pod: ConstrainedPod, names: list[str]) -> list[tuple[str, int]]:
         """Nodes with scores from 10 down. Those left out score 0, so an empty answer steers nothing."""
