@@ -17,8 +17,9 @@ from quota_common import heading, interval, row, side_by_side
 from stable_baselines3 import DDPG, SAC
 from stable_baselines3.common.noise import NormalActionNoise
 
-from plimsoll_policy.quota import Model, Policy, Proposal, View, load_model, rule
-from plimsoll_policy.quota.features import pool_features, tenant_features
+from plimsoll_policy.quota import Model, Policy, Proposal, View, load_model
+from plimsoll_policy.quota.proposers import rule
+from plimsoll_policy.quota.proposers.features import pool_features, tenant_features
 from plimsoll_simulation.quota.environment import QuotaEnvironment
 from plimsoll_simulation.quota.peers import Fixed, GreedyOracle, Random, direct
 from plimsoll_simulation.quota.rewards import rewards

@@ -15,7 +15,7 @@ import numpy as np
 from quota_common import heading, interval, measures, quotas, row, side_by_side
 
 from plimsoll_policy.quota import Policy, load_model
-from plimsoll_policy.quota.rule import Rule
+from plimsoll_policy.quota.proposers.rule import Rule
 from plimsoll_simulation.quota import replay
 from plimsoll_simulation.quota.measures import OVERRUN_BUDGET, share_met
 from plimsoll_simulation.quota.peers import FIXED_RATIO_RULES, step_at_fixed_ratio

@@ -123,13 +123,13 @@ def _tenants(
 
 def _snapshot(
     tenants: Sequence[Tenant], rows: list[list[str]], resources: list[str], capacity: Amounts
-) -> policy.Pool:
+) -> policy.Snapshot:
     def table(amounts_of: Callable[[Tenant], Amounts], missing: float = 0.0) -> NDArray[np.float64]:
         tables = zip(map(amounts_of, tenants), rows, strict=True)
         cells = [float(amounts.get(key, missing)) for amounts, row in tables for key in row]
         return np.array(cells).reshape(len(tenants), len(resources))
 
-    return policy.Pool(
+    return policy.Snapshot(
         tenants=tuple(tenant.name for tenant in tenants),
         resources=tuple(resources),
         capacity=np.array(

@@ -1,10 +1,10 @@
 """The quota policy: one pure function, `decide`, runs a round for a pool."""
 
 from plimsoll_policy.quota.deciding import decide
-from plimsoll_policy.quota.memory import Memory, MemoryFormatError
-from plimsoll_policy.quota.model import Model, load_model
-from plimsoll_policy.quota.proposing import Policy, Proposal, View
-from plimsoll_policy.quota.rounds import Decision, Fallback, Limits, Pool, Reason
+from plimsoll_policy.quota.proposers.interface import Policy, Proposal, View
+from plimsoll_policy.quota.proposers.masp import Model, load_model
+from plimsoll_policy.quota.round.memory import Memory, MemoryFormatError
+from plimsoll_policy.quota.round.snapshot import Decision, Fallback, Limits, Reason, Snapshot
 
 __all__ = [
     "Decision",
@@ -14,9 +14,9 @@ __all__ = [
     "MemoryFormatError",
     "Model",
     "Policy",
-    "Pool",
     "Proposal",
     "Reason",
+    "Snapshot",
     "View",
     "decide",
     "load_model",

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from plimsoll_policy.quota.granting import Plan, grant, reasons
-from plimsoll_policy.quota.lowering import lower
-from plimsoll_policy.quota.memory import Memory
-from plimsoll_policy.quota.observing import observe
-from plimsoll_policy.quota.proposing import Policy, View
-from plimsoll_policy.quota.rounds import Decision, Fallback, Limits, Pool
-from plimsoll_policy.quota.sharing import max_min, proportionally
-from plimsoll_policy.quota.state import TINY, checksum, read_state
+from plimsoll_policy.quota.invariants.granting import Intent, grant, reasons
+from plimsoll_policy.quota.invariants.lowering import lower
+from plimsoll_policy.quota.invariants.sharing import max_min, proportionally
+from plimsoll_policy.quota.proposers.interface import Policy, View
+from plimsoll_policy.quota.round.memory import Memory
+from plimsoll_policy.quota.round.observing import observe
+from plimsoll_policy.quota.round.snapshot import Decision, Fallback, Limits, Snapshot
+from plimsoll_policy.quota.round.standing import TINY, checksum, read_standing
 
 REVIEW_SECONDS = 900.0  # until then, history alone moves no quota and no factor
 SMALLEST_STEP = 0.01
@@ -20,9 +20,9 @@ SMALLEST_STEP = 0.01
 logger = logging.getLogger(__name__)
 
 
-def decide(pool: Pool, limits: Limits, memory: Memory, *, model: Policy | None, now: float) -> Decision:
+def decide(pool: Snapshot, limits: Limits, memory: Memory, *, model: Policy | None, now: float) -> Decision:
     """Decides with MASP, or without a model by max-min at the lowest factor. Changes none of its inputs."""
-    state = read_state(pool, limits)
+    state = read_standing(pool, limits)
     memory = memory.aligned(pool.tenants, pool.resources)
 
     # 1. Lower what is to be lowered, which makes room for the rest.
@@ -34,29 +34,29 @@ def decide(pool: Pool, limits: Limits, memory: Memory, *, model: Policy | None, 
     # 3. Ask the policy.
     view = View(state, limits, memory, quota)
     answer = None if model is None else _ask(model, view)
-    by_model = isinstance(answer, Plan)
-    plan = answer if isinstance(answer, Plan) else _max_min(view)
+    by_model = isinstance(answer, Intent)
+    intent = answer if isinstance(answer, Intent) else _max_min(view)
     settled = (
         0 <= now - memory.settled_time < REVIEW_SECONDS
         and np.array_equal(quota, state.quota)
         and memory.settled_state == checksum(state, quota, limits) + by_model
     )
     if settled:
-        plan = plan._replace(factor=np.clip(memory.of_pool.factor, limits.factor_min, limits.factor_max))
+        intent = intent._replace(factor=np.clip(memory.of_pool.factor, limits.factor_min, limits.factor_max))
 
     # 4. Grant, within the invariants.
-    grants = grant(pool, state, limits, quota, plan, settled=settled)
+    grants = grant(pool, state, limits, quota, intent, settled=settled)
     history = memory.of_tenants
     reclaimed = grants.quota < np.minimum(history.before_reclaim * (1 - 1e-6), state.allowed)
     met = np.where(grants.quota >= state.asked, 1, grants.quota / np.maximum(state.asked, TINY))
     return Decision(
         quota=np.where(state.managed, grants.quota, pool.quota),
         ratio=np.where(state.managed, met, np.nan),
-        proposed_ratio=plan.ratio if by_model else met,
+        proposed_ratio=intent.ratio if by_model else met,
         credit=history.credit,
         reason=reasons(pool, state, limits, grants, reclaimed),
         basic_share=state.basic_share,
-        factor=plan.factor,
+        factor=intent.factor,
         ceiling=grants.ceiling,
         charge=np.maximum(grants.quota, state.held).sum(0),
         excess=grants.excess,
@@ -64,14 +64,14 @@ def decide(pool: Pool, limits: Limits, memory: Memory, *, model: Policy | None, 
         memory=replace(
             memory,
             of_tenants=history._replace(before_reclaim=history.before_reclaim * reclaimed),
-            of_pool=memory.of_pool._replace(factor=plan.factor),
+            of_pool=memory.of_pool._replace(factor=intent.factor),
             settled_state=checksum(state, grants.quota, limits) + by_model,
             settled_time=memory.settled_time if settled else now,
         ),
     )
 
 
-def _ask(model: Policy, view: View) -> Plan | Fallback:
+def _ask(model: Policy, view: View) -> Intent | Fallback:
     try:
         with np.errstate(all="ignore"):
             proposal = model.propose(view)
@@ -84,14 +84,14 @@ def _ask(model: Policy, view: View) -> Plan | Fallback:
     if ((factor >= limits.factor_min) & (factor <= limits.factor_max)).all() and (
         (ratio >= 0) & (ratio <= 1)
     ).all():
-        return Plan(factor, ratio, True, proportionally, SMALLEST_STEP, proposal.withheld)
+        return Intent(factor, ratio, True, proportionally, SMALLEST_STEP, proposal.withheld)
     finite = np.isfinite(factor).all() and np.isfinite(ratio).all()
     return Fallback.OUT_OF_RANGE if finite else Fallback.NOT_FINITE
 
 
-def _max_min(view: View) -> Plan:
+def _max_min(view: View) -> Intent:
     factor = np.zeros_like(view.state.capacity) + view.limits.factor_min
     history = view.memory.of_tenants
     # Reclaimed quota would otherwise go straight back to its idle holder.
     resting = (history.before_reclaim > 0) & (history.pressure < 1)
-    return Plan(factor, (~resting).astype(float), False, max_min, 0.0)
+    return Intent(factor, (~resting).astype(float), False, max_min, 0.0)

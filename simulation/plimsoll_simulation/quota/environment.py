@@ -10,8 +10,8 @@ import gymnasium
 import numpy as np
 
 from plimsoll_policy.quota import Proposal, View
-from plimsoll_policy.quota.features import Features
-from plimsoll_policy.quota.state import TINY
+from plimsoll_policy.quota.proposers.features import Features
+from plimsoll_policy.quota.round.standing import TINY
 from plimsoll_simulation.quota.peers import direct
 from plimsoll_simulation.quota.rewards import rewards
 from plimsoll_simulation.quota.simulator import Scenario, Simulator

@@ -1,19 +1,16 @@
 """What Plimsoll is compared with: rules at a fixed overcommit ratio, and the paper's baselines."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from plimsoll_policy.quota import Proposal, View
-from plimsoll_policy.quota.lowering import lower
-from plimsoll_policy.quota.observing import observe
-from plimsoll_policy.quota.sharing import max_min
-from plimsoll_policy.quota.state import TINY, read_state
+from plimsoll_policy.quota.invariants.lowering import lower
+from plimsoll_policy.quota.invariants.sharing import Sharing, max_min
+from plimsoll_policy.quota.round.observing import observe
+from plimsoll_policy.quota.round.standing import TINY, read_standing
 from plimsoll_simulation.quota.simulator import Simulator
 from plimsoll_traces.base import Floats
-
-Sharing = Callable[[Floats, Floats, Floats], Floats]
 
 
 def all_or_nothing(have: Floats, want: Floats, room: Floats) -> Floats:
@@ -33,7 +30,7 @@ def step_at_fixed_ratio(simulator: Simulator, share: Sharing, ratio: Floats | fl
     """Each resource is shared on its own, with no basic share. Reclaim, if it is on, is Plimsoll's."""
     pool, limits = simulator.pool(), simulator.limits
     now = float(simulator.scenario.times[simulator.step])
-    state = read_state(pool, limits)
+    state = read_standing(pool, limits)
     quota, memory = lower(
         pool, state, limits, simulator.memory.aligned(pool.tenants, pool.resources), now=now
     )

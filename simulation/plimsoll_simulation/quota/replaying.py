@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from plimsoll_policy.quota import Policy, load_model
-from plimsoll_policy.quota.rule import Rule
+from plimsoll_policy.quota.proposers.rule import Rule
 from plimsoll_simulation.quota.measures import measure_resources
 from plimsoll_simulation.quota.peers import (
     FIXED_RATIO_RULES,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plimsoll_policy.quota import Decision
-from plimsoll_policy.quota.features import ranks
+from plimsoll_policy.quota.proposers.features import ranks
 from plimsoll_simulation.quota.measures import TOLERANCE
 from plimsoll_simulation.quota.simulator import Simulator
 from plimsoll_traces.base import Flags, Floats

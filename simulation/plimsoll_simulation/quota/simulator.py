@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from plimsoll_policy.quota import Decision, Limits, Memory, Policy, Pool, decide
+from plimsoll_policy.quota import Decision, Limits, Memory, Policy, Snapshot, decide
 from plimsoll_traces import QuotaTrace
 from plimsoll_traces.base import Floats, Ints
 
@@ -50,10 +50,10 @@ class Simulator:
     def done(self) -> bool:
         return self.step == len(self.scenario.times)
 
-    def pool(self) -> Pool:
+    def pool(self) -> Snapshot:
         scenario = self.scenario
         asked = scenario.asked[self.step]
-        return Pool(
+        return Snapshot(
             tenants=scenario.tenants,
             resources=scenario.resources,
             capacity=scenario.capacity[self.step],

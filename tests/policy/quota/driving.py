@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from plimsoll_policy.quota import Limits, Memory, Pool, decide, load_model
+from plimsoll_policy.quota import Limits, Memory, Snapshot, decide, load_model
 
 HOUR = 3600
 NONE = np.nan
@@ -20,7 +20,7 @@ class Rounds:
     def __init__(self, *, capacity, asked, resources=("requests.cpu",), model=SHIPPED, limits=None, **tables):
         asked = table(asked)
         tables = {"quota": asked * NONE, "used": np.zeros_like(asked)} | tables
-        self.pool = Pool(
+        self.pool = Snapshot(
             tenants=tuple(f"team-{row}" for row in range(len(asked))),
             resources=resources,
             capacity=np.array(capacity, dtype=float, ndmin=1),

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plimsoll_policy.quota import Fallback, Limits, Memory, Pool, Proposal, decide
+from plimsoll_policy.quota import Fallback, Limits, Memory, Proposal, Snapshot, decide
 from tests.policy.quota.driving import HOUR, SHIPPED, Rounds
 
 RESOURCES = ("requests.cpu", "requests.memory", "requests.nvidia.com/gpu", "limits.cpu", "pods")
@@ -49,7 +49,7 @@ def pools(draw):
         return np.where(rng.random(shape) < missing, np.nan, values.round() if whole else values)
 
     scale = draw(st.sampled_from([5, 30, 200]))
-    pool = Pool(
+    pool = Snapshot(
         tenants=tuple(map(str, range(shape[0]))),
         resources=RESOURCES,
         capacity=np.array([*rng.choice([0, 10, 100, 100, 300], 3), np.inf, np.inf]),

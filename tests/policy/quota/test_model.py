@@ -5,7 +5,7 @@ import pytest
 
 from plimsoll_policy.models.files import ModelError, read_model, shipped_path, write_model
 from plimsoll_policy.quota import Fallback, Model, load_model
-from plimsoll_policy.quota.features import neighbours_mean, ranks
+from plimsoll_policy.quota.proposers.features import neighbours_mean, ranks
 from tests.policy.quota.driving import Rounds
 
 FILE = read_model(shipped_path("quota"), "quota")

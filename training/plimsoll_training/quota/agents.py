@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import huber_loss, softplus
 
-from plimsoll_policy.quota.features import Features
-from plimsoll_policy.quota.model import Network
+from plimsoll_policy.quota.proposers.features import Features
+from plimsoll_policy.quota.proposers.masp import Network
 from plimsoll_training.quota.settings import Settings
 
 ACTOR_WIDTH, CRITIC_WIDTH = 32, 64

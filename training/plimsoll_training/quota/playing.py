@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plimsoll_policy.quota import Proposal, View, rule
-from plimsoll_policy.quota.features import Features, pool_features, tenant_features
-from plimsoll_policy.quota.rounds import Flags, Floats
-from plimsoll_policy.quota.state import HOUR, TINY
+from plimsoll_policy.quota import Proposal, View
+from plimsoll_policy.quota.proposers import rule
+from plimsoll_policy.quota.proposers.features import Features, pool_features, tenant_features
+from plimsoll_policy.quota.round.snapshot import Flags, Floats
+from plimsoll_policy.quota.round.standing import HOUR, TINY
 from plimsoll_simulation.quota.rewards import CONFINED_WEIGHT, Rewards, rewards
 from plimsoll_simulation.quota.simulator import Simulator
 from plimsoll_training.quota.agents import DDPG_NOISE, Agent, Transitions

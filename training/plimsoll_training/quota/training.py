@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from plimsoll_policy.models.files import ModelError, ModelFile
-from plimsoll_policy.quota import Model, rule
-from plimsoll_policy.quota.features import POOL_FEATURES, TENANT_FEATURES
-from plimsoll_policy.quota.model import FEATURES
+from plimsoll_policy.quota import Model
+from plimsoll_policy.quota.proposers import rule
+from plimsoll_policy.quota.proposers.features import POOL_FEATURES, TENANT_FEATURES
+from plimsoll_policy.quota.proposers.masp import FEATURES
 from plimsoll_simulation.quota.simulator import Simulator
 from plimsoll_traces import QuotaTrace
 from plimsoll_training.quota.agents import ACTOR_WIDTH, Agent

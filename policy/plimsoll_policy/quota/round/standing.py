@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plimsoll_policy.quota.rounds import Flags, Floats, Limits, Pool
+from plimsoll_policy.quota.round.snapshot import Flags, Floats, Limits, Snapshot
 
 TINY = 1e-9
 HOUR, DAY = 3600.0, 86400.0
@@ -13,7 +13,7 @@ CALM = 0.6  # asks that come to less than this share of capacity are granted in 
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class State:
+class Standing:
     managed: Flags  # asked for
     asked: Floats  # 0 where nothing is
     allowed: Floats  # the ask, up to the tenant's maximum
@@ -31,7 +31,7 @@ class State:
     unit: Floats  # [R]
 
 
-def read_state(pool: Pool, limits: Limits) -> State:
+def read_standing(pool: Snapshot, limits: Limits) -> Standing:
     managed = pool.asked >= 0
     asked, used = np.fmax(pool.asked, 0), np.fmax(pool.used, 0)
     allowed = np.minimum(asked, limits.tenant_max)
@@ -46,7 +46,7 @@ def read_state(pool: Pool, limits: Limits) -> State:
     deployed = used if pool.deployed is None else np.fmin(np.fmax(pool.deployed, 0), used)
     charged, sure = np.maximum(quota, held), np.minimum(limits.factor_min * pool.capacity, limits.max_granted)
     lumpy = np.array(["storage" in name for name in pool.resources], dtype=bool) | (limits.factor_max <= 1)
-    return State(
+    return Standing(
         managed=managed,
         asked=asked,
         allowed=allowed,
@@ -66,7 +66,7 @@ def read_state(pool: Pool, limits: Limits) -> State:
     )
 
 
-def checksum(state: State, quota: Floats, limits: Limits) -> int:
+def checksum(state: Standing, quota: Floats, limits: Limits) -> int:
     """Covers all that growth depends on, but for the history."""
     tables = (state.allowed, quota, np.maximum(quota, state.held), state.deployed, state.blocked)
     vectors = (state.capacity, state.basic_share, limits.factor_min, limits.factor_max, limits.max_granted)

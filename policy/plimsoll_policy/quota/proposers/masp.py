@@ -7,16 +7,16 @@ from typing import Self
 import numpy as np
 
 from plimsoll_policy.models.files import ModelError, ModelFile, read_model, shipped_path
-from plimsoll_policy.quota import rule
-from plimsoll_policy.quota.features import (
+from plimsoll_policy.quota.proposers import rule
+from plimsoll_policy.quota.proposers.features import (
     POOL_FEATURES,
     TENANT_FEATURES,
     Features,
     pool_features,
     tenant_features,
 )
-from plimsoll_policy.quota.proposing import Proposal, View
-from plimsoll_policy.quota.rounds import Floats
+from plimsoll_policy.quota.proposers.interface import Proposal, View
+from plimsoll_policy.quota.round.snapshot import Floats
 
 FEATURES = {"factor": list(POOL_FEATURES), "allocation": list(TENANT_FEATURES)}
 LAYERS = 3

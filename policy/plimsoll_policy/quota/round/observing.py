@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from plimsoll_policy.quota.memory import Memory, PoolHistory
-from plimsoll_policy.quota.rounds import Floats
-from plimsoll_policy.quota.state import DAY, HOUR, TINY, State
+from plimsoll_policy.quota.round.memory import Memory, PoolHistory
+from plimsoll_policy.quota.round.snapshot import Floats
+from plimsoll_policy.quota.round.standing import DAY, HOUR, TINY, Standing
 
 LONGEST_GAP_SECONDS = 2 * HOUR  # one sample does not stand for a whole outage
 FULL = 0.99  # a tenant who deploys this much of its quota presses on it
@@ -23,7 +23,7 @@ def elapsed_since(memory: Memory, now: float) -> float:
     return 0.0 if memory.time is None else max(now - memory.time, 0.0)
 
 
-def observe(state: State, memory: Memory, *, now: float) -> Memory:
+def observe(state: Standing, memory: Memory, *, now: float) -> Memory:
     elapsed = min(elapsed_since(memory, now), LONGEST_GAP_SECONDS)
 
     def faded(old: Floats, new: Floats, seconds: float) -> Floats:

@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from plimsoll_policy.quota.rounds import Flags, Floats
-from plimsoll_policy.quota.state import TINY, State, round_up
+from plimsoll_policy.quota.round.snapshot import Flags, Floats
+from plimsoll_policy.quota.round.standing import TINY, Standing, round_up
 
 _PAIR = ("requests.cpu", "requests.memory")
 LIMITS_HEADROOM = 1.25  # over their own use, so that limits never block what the requests allow
@@ -21,7 +21,7 @@ def together(resources: tuple[str, ...], flags: Flags) -> Flags:
     return flags
 
 
-def share_lower_ratio(resources: tuple[str, ...], state: State, quota: Floats, binding: Flags) -> Floats:
+def share_lower_ratio(resources: tuple[str, ...], state: Standing, quota: Floats, binding: Flags) -> Floats:
     """Holds CPU and memory to the lower ratio of the two, counting only those that are `binding`."""
     pair = _pair(resources)
     if not pair:
@@ -34,7 +34,7 @@ def share_lower_ratio(resources: tuple[str, ...], state: State, quota: Floats, b
     return held
 
 
-def unpooled_wants(resources: tuple[str, ...], state: State, quota: Floats) -> Floats:
+def unpooled_wants(resources: tuple[str, ...], state: Standing, quota: Floats) -> Floats:
     """With no capacity to share, an ask is met in full, unless it is a limit with a request to follow."""
     want = state.allowed.copy()
     for limit, request in _followers(resources):

@@ -1,9 +1,13 @@
 """Ways to share out room. Each takes what tenants have and want, and returns what they then have."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from plimsoll_policy.quota.rounds import Floats
-from plimsoll_policy.quota.state import TINY, round_down
+from plimsoll_policy.quota.round.snapshot import Floats
+from plimsoll_policy.quota.round.standing import TINY, round_down
+
+Sharing = Callable[[Floats, Floats, Floats], Floats]
 
 
 def proportionally(have: Floats, want: Floats, room: Floats) -> Floats:

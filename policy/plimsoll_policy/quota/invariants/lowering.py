@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from plimsoll_policy.quota.memory import Memory
-from plimsoll_policy.quota.observing import LONGEST_GAP_SECONDS, elapsed_since
-from plimsoll_policy.quota.rounds import Floats, Limits, Pool
-from plimsoll_policy.quota.state import State, round_up
+from plimsoll_policy.quota.round.memory import Memory
+from plimsoll_policy.quota.round.observing import LONGEST_GAP_SECONDS, elapsed_since
+from plimsoll_policy.quota.round.snapshot import Floats, Limits, Snapshot
+from plimsoll_policy.quota.round.standing import Standing, round_up
 
 MARGIN = 0.1  # left above the peak
 SMALLEST_RECLAIM = 0.03  # of the quota: less is not worth a write
 
 
-def lower(pool: Pool, state: State, limits: Limits, memory: Memory, *, now: float) -> tuple[Floats, Memory]:
+def lower(
+    pool: Snapshot, state: Standing, limits: Limits, memory: Memory, *, now: float
+) -> tuple[Floats, Memory]:
     quota = np.where(state.managed, np.minimum(state.quota, state.asked), state.quota)
     period, elapsed = limits.reclaim_after_seconds, elapsed_since(memory, now)
     history = memory.of_tenants

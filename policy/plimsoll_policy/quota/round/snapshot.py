@@ -10,15 +10,15 @@ from enum import IntEnum, StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_policy.quota.memory import Memory
+from plimsoll_policy.quota.round.memory import Memory
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pool:
-    """A snapshot of every namespace that is charged to a pool, with or without a request."""
+class Snapshot:
+    """Every namespace that is charged to a pool, with or without a request."""
 
     tenants: tuple[str, ...]
     # Quota keys in their long spelling. requests.cpu and requests.memory are granted together,

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plimsoll_policy.quota import pairing
-from plimsoll_policy.quota.observing import fullness
-from plimsoll_policy.quota.proposing import Proposal, View
-from plimsoll_policy.quota.rounds import Floats
-from plimsoll_policy.quota.stances import LASTING, REVERSIBLE, Stance
-from plimsoll_policy.quota.state import HOUR, TINY, round_up
+from plimsoll_policy.quota.invariants import pairing
+from plimsoll_policy.quota.proposers.interface import Proposal, View
+from plimsoll_policy.quota.proposers.stances import LASTING, REVERSIBLE, Stance
+from plimsoll_policy.quota.round.observing import fullness
+from plimsoll_policy.quota.round.snapshot import Floats
+from plimsoll_policy.quota.round.standing import HOUR, TINY, round_up
 
 FACTOR_REACH = 0.03  # the most that the factor policy adds to the room, or takes from it
 PRICE_REACH = 0.02  # likewise for the allocation policy and a tenant's price

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_policy.quota.proposing import View
-from plimsoll_policy.quota.rounds import Flags, Floats
-from plimsoll_policy.quota.rule import Outlook, reclaims_soon
-from plimsoll_policy.quota.state import TINY
+from plimsoll_policy.quota.proposers.interface import View
+from plimsoll_policy.quota.proposers.rule import Outlook, reclaims_soon
+from plimsoll_policy.quota.round.snapshot import Flags, Floats
+from plimsoll_policy.quota.round.standing import TINY
 
 Features = NDArray[np.float32]
 

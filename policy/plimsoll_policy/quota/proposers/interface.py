@@ -2,13 +2,13 @@
 
 from typing import NamedTuple, Protocol
 
-from plimsoll_policy.quota.memory import Memory
-from plimsoll_policy.quota.rounds import Flags, Floats, Limits
-from plimsoll_policy.quota.state import State
+from plimsoll_policy.quota.round.memory import Memory
+from plimsoll_policy.quota.round.snapshot import Flags, Floats, Limits
+from plimsoll_policy.quota.round.standing import Standing
 
 
 class View(NamedTuple):
-    state: State
+    state: Standing
     limits: Limits
     memory: Memory  # up to date
     quota: Floats  # after this round's decreases

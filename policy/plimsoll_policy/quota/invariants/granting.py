@@ -7,21 +7,18 @@
 5. While the asks come to under 60% of capacity, each is granted in full.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_policy.quota import pairing
-from plimsoll_policy.quota.rounds import Flags, Floats, Limits, Pool, Reason
-from plimsoll_policy.quota.sharing import in_whole_units, max_min
-from plimsoll_policy.quota.state import State, round_down
-
-Sharing = Callable[[Floats, Floats, Floats], Floats]
+from plimsoll_policy.quota.invariants import pairing
+from plimsoll_policy.quota.invariants.sharing import Sharing, in_whole_units, max_min
+from plimsoll_policy.quota.round.snapshot import Flags, Floats, Limits, Reason, Snapshot
+from plimsoll_policy.quota.round.standing import Standing, round_down
 
 
-class Plan(NamedTuple):
+class Intent(NamedTuple):
     factor: Floats  # [R]
     ratio: Floats
     reserve: bool  # keep room, under the highest ceiling, for the basic shares not yet asked for
@@ -34,14 +31,16 @@ class Grants(NamedTuple):
     quota: Floats
     ceiling: Floats  # [R]
     excess: Floats  # [R]
-    short: Flags  # got less than the plan wanted, for lack of room
+    short: Flags  # got less than the intent wanted, for lack of room
     crowded: Flags  # of those, the ones whom the policy held back though room was left
     paired: Flags  # got less because another resource did
 
 
-def grant(pool: Pool, state: State, limits: Limits, quota: Floats, plan: Plan, *, settled: bool) -> Grants:
+def grant(
+    pool: Snapshot, state: Standing, limits: Limits, quota: Floats, intent: Intent, *, settled: bool
+) -> Grants:
     """A `settled` pool gets only what it is owed."""
-    ceiling = np.minimum(plan.factor * pool.capacity, limits.max_granted)
+    ceiling = np.minimum(intent.factor * pool.capacity, limits.max_granted)
 
     def room(quota: Floats) -> Floats:
         return np.asarray(ceiling - np.maximum(quota, state.held).sum(0))
@@ -54,10 +53,10 @@ def grant(pool: Pool, state: State, limits: Limits, quota: Floats, plan: Plan, *
     quota = np.maximum(quota, np.minimum(np.minimum(state.used, state.free), state.allowed))
     quota = raised(quota, state.owed, max_min, room(quota))
 
-    want = np.where(plan.ratio >= 1, state.allowed, round_down(plan.ratio * state.allowed, state.unit))
+    want = np.where(intent.ratio >= 1, state.allowed, round_down(intent.ratio * state.allowed, state.unit))
     want = np.maximum(quota, want * state.pooled)
     spare = room(quota)
-    if plan.reserve:
+    if intent.reserve:
         # Where real capacity would lie idle, none is kept for an ask of 0, or from a refused pod.
         kept = (limits.factor_max > 1) | ((state.asked > 0) & ~state.fitting & ~state.blocked.any(0))
         share = np.minimum(state.basic_share, limits.tenant_max) * (state.managed & kept)
@@ -65,14 +64,14 @@ def grant(pool: Pool, state: State, limits: Limits, quota: Floats, plan: Plan, *
         spare = np.minimum(spare, highest - np.maximum(np.maximum(quota, state.held), share).sum(0))
     spare = np.maximum(spare, 0)
     excess = np.maximum((want - quota).sum(0) - spare, 0)
-    shared = raised(quota, want, plan.share, spare)
+    shared = raised(quota, want, intent.share, spare)
     cut = (shared < want) | (quota < state.owed)
-    short = cut | plan.withheld
+    short = cut | intent.withheld
     crowded = short & ~cut & (spare - (shared - quota).sum(0) > np.maximum(state.unit, 0.01 * state.capacity))
     held = np.maximum(quota, pairing.share_lower_ratio(pool.resources, state, shared, short))
     paired = (held < shared) | (pairing.together(pool.resources, short) & ~short & (quota < want))
     if not settled:
-        enough = (held >= (1 + plan.smallest_step) * quota) | (held >= state.allowed) | (state.blocked > 0)
+        enough = (held >= (1 + intent.smallest_step) * quota) | (held >= state.allowed) | (state.blocked > 0)
         quota = np.where(enough, held, quota)
 
     if not state.pooled.all():
@@ -82,7 +81,9 @@ def grant(pool: Pool, state: State, limits: Limits, quota: Floats, plan: Plan, *
     return Grants(quota, ceiling, excess, short, crowded, paired)
 
 
-def reasons(pool: Pool, state: State, limits: Limits, grants: Grants, reclaimed: Flags) -> NDArray[np.int8]:
+def reasons(
+    pool: Snapshot, state: Standing, limits: Limits, grants: Grants, reclaimed: Flags
+) -> NDArray[np.int8]:
     full = np.where(grants.ceiling >= limits.max_granted, Reason.MAX_GRANTED, Reason.POOL_FULL)
     reason = np.where(reclaimed, np.int8(Reason.RECLAIMED), np.int8(Reason.UNUSED))
     # Later lines win.

@@ -1,0 +1,1 @@
+"""The plain code that has the last word on every quota, whatever is proposed."""

@@ -1,0 +1,1 @@
+"""The policies that propose a relax factor and a ratio for each tenant."""
