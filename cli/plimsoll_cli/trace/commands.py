@@ -1,7 +1,6 @@
 """`plimsoll trace`."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -13,6 +12,7 @@ import typer
 
 from plimsoll_cli.errors import fail, reported
 from plimsoll_cli.trace import compose as trace_compose
+from plimsoll_kube.objects.durations import duration_seconds
 
 if TYPE_CHECKING:
     from plimsoll_traces import PlacementTrace, QuotaTrace
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, help="Record, compose and check traces.")
 app.add_typer(trace_compose.app, name="compose")
 
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _INTERRUPTED = 130
 
 
@@ -153,13 +152,14 @@ def _print_summary(
             typer.echo(f"{label}: {line}")
 
 
-def _seconds(flag: str, text: str, *, most: str | None = None) -> int:
-    if not re.fullmatch(r"(\d{1,9}[smhdw]){1,5}", text):
-        fail(f"{flag} takes a time such as 30s, 5m, 1h30m or 7d, not {text!r}")
-    seconds = sum(int(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(r"(\d+)(\w)", text))
-    if most and not 0 < seconds <= _seconds(flag, most):
-        fail(f"{flag} must be from 1s to {most}")
-    return seconds
+def _seconds(flag: str, text: str, *, most: str) -> int:
+    try:
+        seconds = duration_seconds(text)
+    except ValueError as error:
+        fail(f"{flag}: {error}")
+    if seconds % 1 or not 0 < seconds <= duration_seconds(most):
+        fail(f"{flag} must be from 1s to {most}, in whole seconds")
+    return int(seconds)
 
 
 def _instant(text: str) -> float:

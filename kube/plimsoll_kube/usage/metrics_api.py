@@ -1,21 +1,18 @@
 """What nodes and pods really use, as metrics.k8s.io reports it."""
 
 import math
-import re
 from collections.abc import AsyncIterator
 from datetime import datetime
-from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import msgspec
 
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.objects.core import Quantities
+from plimsoll_kube.objects.durations import duration_seconds
 from plimsoll_kube.objects.quantities import amount
 
 _API = "/apis/metrics.k8s.io/v1beta1"
-_DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)(ms|us|µs|ns|h|m|s)")
-_UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 
 
 class Sample(NamedTuple):
@@ -75,7 +72,8 @@ class MetricsApi:
 def read_sample(item: bytes | msgspec.Raw) -> Sample | None:
     try:
         metrics = _decode(item)
-    except msgspec.ValidationError:  # without a name or a time, it says nothing
+        window = duration_seconds(metrics.window or "0")
+    except ValueError:  # without a name or a time, it says nothing
         return None
     cpu = memory = 0.0
     for part in metrics.containers or (metrics,):
@@ -84,9 +82,4 @@ def read_sample(item: bytes | msgspec.Raw) -> Sample | None:
         memory += amount(usage["memory"]) if "memory" in usage else math.nan
     name, namespace = metrics.metadata.name, metrics.metadata.namespace
     key = f"{namespace}/{name}" if namespace else name
-    return Sample(key, metrics.timestamp.timestamp(), _seconds(metrics.window), cpu, memory)
-
-
-@lru_cache(maxsize=8192)
-def _seconds(duration: str) -> float:
-    return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in _DURATION_PART.findall(duration))
+    return Sample(key, metrics.timestamp.timestamp(), window, cpu, memory)
