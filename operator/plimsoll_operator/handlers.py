@@ -16,7 +16,7 @@ import kopf
 
 from plimsoll_kube.api.client import Json
 from plimsoll_kube.api.credentials import load_credentials
-from plimsoll_operator.quota import names
+from plimsoll_operator.quota.api import names
 
 logger = logging.getLogger(__name__)
 

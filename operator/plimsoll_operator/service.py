@@ -18,8 +18,8 @@ from plimsoll_kube.api.client import Client, connect
 from plimsoll_kube.health import Problem, serving_health
 from plimsoll_operator.certificates.keeping import CertificateKeeper
 from plimsoll_operator.certificates.reloading import CertificateReloader
-from plimsoll_operator.quota.names import MANAGER
-from plimsoll_operator.quota.operating import Quotas
+from plimsoll_operator.quota.api.names import MANAGER
+from plimsoll_operator.quota.job import Quotas
 from plimsoll_operator.routing.hazards import Hazards
 from plimsoll_operator.routing.rules import NodePool
 from plimsoll_operator.routing.webhook import Routing

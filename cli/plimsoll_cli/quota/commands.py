@@ -36,9 +36,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def _run(kubeconfig: Path | None, work: Callable[["Client"], Awaitable[Result]]) -> Result:
     import asyncio
 
+    from plimsoll_cli.quota.asking import AskError
     from plimsoll_kube.api.client import connect
     from plimsoll_kube.api.errors import KubeError, NotFoundError
-    from plimsoll_operator.quota.asking import AskError
 
     async def connected() -> Result:
         async with connect(kubeconfig, manager="plimsoll-cli") as client:
@@ -79,9 +79,9 @@ def request(
     as_json: AsJson = False,
 ) -> None:
     """File or change a QuotaRequest, and show the answer. Keys that you leave out are kept."""
+    from plimsoll_cli.quota import asking, surveying
     from plimsoll_cli.quota.tables import print_request
-    from plimsoll_operator.quota import asking, surveying
-    from plimsoll_operator.quota.records import Request
+    from plimsoll_operator.quota.api.records import Request
 
     with reported(asking.AskError):
         hard = asking.parse_asks(asks)
@@ -109,8 +109,8 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show a namespace's requests, and the whole pool if you may see it."""
+    from plimsoll_cli.quota import surveying
     from plimsoll_cli.quota.tables import print_pool, print_request
-    from plimsoll_operator.quota import surveying
 
     async def read(client: "Client") -> dict[str, Any]:
         where = namespace or (None if pool else _own_namespace(kubeconfig))
@@ -139,7 +139,7 @@ def adopt(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Print QuotaRequests equal to today's quotas, with the steps for Argo CD and Flux. Changes nothing."""
-    from plimsoll_operator.quota import adopting
+    from plimsoll_cli.quota import adopting
 
     manifests, notes = _run(kubeconfig, lambda client: adopting.find_adoptable(client, namespace, pool))
     for note in notes:

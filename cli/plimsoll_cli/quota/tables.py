@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from plimsoll_operator.quota import keys
+from plimsoll_operator.quota.api import keys
 
 
 def print_request(report: dict[str, Any]) -> None:

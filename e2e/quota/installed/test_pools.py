@@ -5,7 +5,7 @@ import time
 import pytest
 
 from e2e.quota.helpers import CPU, FIXED, MAX_MIN, MEMORY, Team, condition, cores, eventually, kubectl
-from plimsoll_operator.quota.statuses import rfc3339
+from plimsoll_operator.quota.status.requests import rfc3339
 from plimsoll_sandbox import manifests
 
 LATER = "2999-01-01T00:00:00Z"

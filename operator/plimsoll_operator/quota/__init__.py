@@ -1,1 +1,1 @@
-"""Answers QuotaRequests: `cluster` follows, `planning` decides, `ledger` writes and `statuses` reports."""
+"""Answers QuotaRequests. A round reads the `cache`, makes a `plan`, then runs `apply` and `status`."""

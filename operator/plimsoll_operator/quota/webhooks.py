@@ -7,11 +7,11 @@ from fastapi import APIRouter
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import KubeError
 from plimsoll_operator.admission import endpoint, patching
-from plimsoll_operator.quota import checks, keys, names
-from plimsoll_operator.quota.cluster import State
-from plimsoll_operator.quota.keys import Problem
-from plimsoll_operator.quota.pools import Pool
-from plimsoll_operator.quota.records import Namespace, Quota, Request
+from plimsoll_operator.quota.api import keys, names, rejections
+from plimsoll_operator.quota.api.keys import Problem
+from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.api.records import Namespace, Quota, Request
+from plimsoll_operator.quota.cache.cluster import ClusterCache
 
 logger = logging.getLogger(__name__)
 
@@ -19,9 +19,9 @@ _MUST_BE_DECLARED = (keys.CPU, keys.MEMORY, "limits.cpu", "limits.memory")
 
 
 class Webhooks:
-    def __init__(self, client: Client, state: State) -> None:
+    def __init__(self, client: Client, cache: ClusterCache) -> None:
         self._client = client
-        self._state = state
+        self._cache = cache
         self.router = APIRouter()
         self.router.add_api_route("/quota/sign", endpoint(_sign), methods=["POST"])
         self.router.add_api_route("/quota/validate", endpoint(self._validate), methods=["POST"])
@@ -31,7 +31,7 @@ class Webhooks:
         if old and old.get("spec") == body.get("spec"):
             return {}  # labels and finalizers can always be changed
         if body["kind"] == "QuotaPool":
-            return _refused(" ".join(problems[:5])) if (problems := Pool(body).problems) else {}
+            return _refused(" ".join(problems[:5])) if (problems := QuotaPool(body).problems) else {}
         request = Request(body)
         if request.problem:
             return _refused(request.problem.message)
@@ -49,12 +49,12 @@ class Webhooks:
         if problem := await self._no_pool(namespace):
             return _refused(problem.message)
         siblings = map(Request, await self._client.list(names.requests_in(namespace)))
-        quotas = self._state.quotas.within(namespace)
+        quotas = self._cache.quotas.within(namespace)
         if request.quota_name in quotas and quotas[request.quota_name].scoped:
             quotas = {
                 quota.name: quota for quota in map(Quota, await self._client.list(names.quotas_in(namespace)))
             }
-        if problem := checks.refusal(request, checks.owners(siblings), quotas):
+        if problem := rejections.why_rejected(request, rejections.owners(siblings), quotas):
             return _refused(problem.message)
         limited = {key for quota in quotas.values() if not quota.scoped for key in quota.hard}
         new = [key for key in _MUST_BE_DECLARED if key in request.hard and key not in limited]
@@ -69,14 +69,14 @@ class Webhooks:
         }
 
     async def _no_pool(self, name: str) -> Problem | None:
-        def is_selected(namespace: Namespace | None, pools: list[Pool]) -> bool:
+        def is_selected(namespace: Namespace | None, pools: list[QuotaPool]) -> bool:
             return bool(namespace and any(pool.namespaces.matches(namespace.labels) for pool in pools))
 
-        if is_selected(self._state.namespaces.get(name), list(self._state.pools)):
+        if is_selected(self._cache.namespaces.get(name), list(self._cache.pools)):
             return None
-        pools = list(map(Pool, await self._client.list(names.POOLS)))
+        pools = list(map(QuotaPool, await self._client.list(names.POOLS)))
         namespace = Namespace(await self._client.get(f"{names.NAMESPACES}/{name}"))
-        return None if is_selected(namespace, pools) else checks.no_pool(name, pools)
+        return None if is_selected(namespace, pools) else rejections.no_pool(name, pools)
 
 
 def _has_default(key: str, ranges: list[Json]) -> bool:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plimsoll_operator.quota import keys
+from plimsoll_operator.quota.api import keys
 
 VALID = [
     *("cpu", "requests.cpu", "limits.cpu", "memory", "limits.memory", "ephemeral-storage"),

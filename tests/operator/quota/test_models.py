@@ -3,8 +3,8 @@ import shutil
 import pytest
 from prometheus_client import CollectorRegistry
 
-from plimsoll_operator.quota.metrics import Metrics
 from plimsoll_operator.quota.models import ReloadingModel
+from plimsoll_operator.quota.status.metrics import Metrics
 from plimsoll_policy.models.files import shipped_path
 
 

@@ -1,14 +1,14 @@
 import pytest
 
-from plimsoll_operator.quota.keys import CPU, MEMORY
-from plimsoll_operator.quota.pools import Pool
-from plimsoll_operator.quota.records import Selector
+from plimsoll_operator.quota.api.keys import CPU, MEMORY
+from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.api.records import Selector
 
 GPU = "requests.nvidia.com/gpu"
 
 
 def pool(**spec):
-    return Pool({"metadata": {"name": "general"}, "spec": {"namespaceSelector": {}, **spec}})
+    return QuotaPool({"metadata": {"name": "general"}, "spec": {"namespaceSelector": {}, **spec}})
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
-from plimsoll_operator.quota.records import Namespace
-from plimsoll_operator.quota.store import Store
+from plimsoll_operator.quota.api.records import Namespace
+from plimsoll_operator.quota.cache.store import Store
 
 
 def body(version, name="a", uid="first"):

@@ -7,7 +7,7 @@ from fastapi import Request
 
 from plimsoll_kube.api.errors import UnreachableError
 from plimsoll_operator.admission import MAX_REVIEW_BYTES
-from plimsoll_operator.quota.cluster import State
+from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.webhooks import Webhooks
 
 
@@ -20,7 +20,9 @@ async def post(path, body):
     async def receive():
         return {"type": "http.request", "body": body}
 
-    route = next(route for route in Webhooks(Unreachable(), State()).router.routes if route.path == path)
+    route = next(
+        route for route in Webhooks(Unreachable(), ClusterCache()).router.routes if route.path == path
+    )
     return await route.endpoint(Request({"type": "http"}, receive))
 
 

@@ -5,20 +5,20 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from plimsoll_kube.api.client import Json
-from plimsoll_operator.quota import keys
-from plimsoll_operator.quota.keys import ZERO, Amounts, Problem
-from plimsoll_operator.quota.layout import Share
-from plimsoll_operator.quota.planning import Plan
-from plimsoll_operator.quota.pools import Pool
-from plimsoll_operator.quota.records import condition
-from plimsoll_operator.quota.statuses import Notice, new_condition
+from plimsoll_operator.quota.api import keys
+from plimsoll_operator.quota.api.keys import ZERO, Amounts, Problem
+from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.api.records import condition
+from plimsoll_operator.quota.cache.membership import Share
+from plimsoll_operator.quota.plan.planner import Plan
+from plimsoll_operator.quota.status.requests import Notice, new_condition
 from plimsoll_policy.quota import Reason
 
 _FACTOR_STEP = 0.05  # a smaller drift is not worth a write
 _NAMED = 5
 
 
-def pool_status(pool: Pool, share: Share, plan: Plan, now: float) -> Json:
+def pool_status(pool: QuotaPool, share: Share, plan: Plan, now: float) -> Json:
     explicit = {keys.CPU, keys.MEMORY, *pool.capacity, *pool.max_granted}
     shown = [key for key in plan.capacity if key in explicit or plan.charge[key] or keys.is_extended(key)]
     capacity, ceiling, granted, used = (
@@ -54,7 +54,7 @@ def pool_status(pool: Pool, share: Share, plan: Plan, now: float) -> Json:
     }
 
 
-def invalid_pool_status(pool: Pool, now: float) -> Json:
+def invalid_pool_status(pool: QuotaPool, now: float) -> Json:
     why = Problem("InvalidSpec", " ".join([*pool.problems[:_NAMED], "Until then, no quota changes."]))
     ready = new_condition(pool, pool.status, "Ready", False, why, now)
     return pool.status | {"observedGeneration": pool.generation, "conditions": [ready]}
@@ -92,7 +92,7 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(ordered[:_NAMED]) + (f" and {len(ordered) - _NAMED} more" if ordered[_NAMED:] else "")
 
 
-def _idle_overrides(pool: Pool, plan: Plan, now: float) -> list[str]:
+def _idle_overrides(pool: QuotaPool, plan: Plan, now: float) -> list[str]:
     """In an incident, an override must not do nothing in silence."""
     quotas = {tenant.name: tenant.quota for tenant in plan.tenants} if pool.overrides else {}
     return [
@@ -146,7 +146,7 @@ def _over_ceiling(plan: Plan) -> tuple[bool, Problem]:
     return True, Problem("OverCeiling", " ".join([*sentences[:3], cure]))
 
 
-def _exhausted(pool: Pool, plan: Plan) -> tuple[bool, Problem]:
+def _exhausted(pool: QuotaPool, plan: Plan) -> tuple[bool, Problem]:
     if not plan.exhausted:
         return False, Problem("RoomLeft", "No request is waiting for room.")
     waiting = f"Requests are waiting for {_listed(plan.exhausted)}."

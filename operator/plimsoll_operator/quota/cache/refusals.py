@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from plimsoll_kube.api.client import Json
-from plimsoll_operator.quota import keys
-from plimsoll_operator.quota.keys import Amounts
-from plimsoll_operator.quota.records import Quota, timestamp
+from plimsoll_operator.quota.api import keys
+from plimsoll_operator.quota.api.keys import Amounts
+from plimsoll_operator.quota.api.records import Quota, timestamp
 
 _REFUSAL = re.compile(r"exceeded quota: ([^,]+), requested: (\S+), used: (\S+), limited: (\S+)")
 _LASTS_SECONDS = 1200  # a blocked controller tries again at least every 1,000 s
 
 
-class Blockage(NamedTuple):
+class Refusal(NamedTuple):
     kind: str
     name: str
     quota_name: str
@@ -28,22 +28,22 @@ class Blockage(NamedTuple):
         return all(quota.used.get(key, 0) >= needed for key, needed in self.needed.items())
 
 
-class Blockages:
+class Refusals:
     def __init__(self) -> None:
-        self._by_namespace: dict[str, dict[str, Blockage]] = {}
+        self._by_namespace: dict[str, dict[str, Refusal]] = {}
 
     def changed(self, key: str, event: Json) -> bool:
         """Whether the event is about quota."""
-        refusal = _REFUSAL.search(event.get("message", ""))
-        if not refusal:
+        found = _REFUSAL.search(event.get("message", ""))
+        if not found:
             return False
         namespace, _, name = key.partition("/")
-        requested, used = _amounts(refusal[2]), _amounts(refusal[3])
+        requested, used = _amounts(found[2]), _amounts(found[3])
         workload = event.get("involvedObject", {})
-        self._by_namespace.setdefault(namespace, {})[name] = Blockage(
+        self._by_namespace.setdefault(namespace, {})[name] = Refusal(
             kind=workload.get("kind", ""),
             name=workload.get("name", ""),
-            quota_name=refusal[1],
+            quota_name=found[1],
             needed={key: value + used.get(key, 0) for key, value in requested.items()},
             requested=requested,
             at=timestamp(event.get("lastTimestamp") or event["metadata"]["creationTimestamp"]),
@@ -56,21 +56,21 @@ class Blockages:
         if not self._by_namespace.get(namespace):
             self._by_namespace.pop(namespace, None)
 
-    def within(self, namespace: str, quotas: Mapping[str, Quota], now: float) -> list[Blockage]:
+    def within(self, namespace: str, quotas: Mapping[str, Quota], now: float) -> list[Refusal]:
         """Those that stand. One that a grant has lifted stands until the pod has come, so it is not idle."""
         return [
-            blockage
-            for blockage in self._by_namespace.get(namespace, {}).values()
-            if now - blockage.at < _LASTS_SECONDS
-            and (quota := quotas.get(blockage.quota_name))
+            refusal
+            for refusal in self._by_namespace.get(namespace, {}).values()
+            if now - refusal.at < _LASTS_SECONDS
+            and (quota := quotas.get(refusal.quota_name))
             and not quota.scoped
-            and not blockage.is_served(quota)
+            and not refusal.is_served(quota)
         ]
 
     def mark_served(self, namespace: str, quota: Quota) -> None:
         """Forgets those whose pod has come, so that they do not return when use falls again."""
-        for name, blockage in list(self._by_namespace.get(namespace, {}).items()):
-            if blockage.quota_name == quota.name and blockage.is_served(quota):
+        for name, refusal in list(self._by_namespace.get(namespace, {}).items()):
+            if refusal.quota_name == quota.name and refusal.is_served(quota):
                 self.gone(f"{namespace}/{name}")
 
 

@@ -2,8 +2,8 @@
 
 1. A write is first reserved in the pool's status, under the resourceVersion that the round decided from.
 2. It lands only if the quota's spec and annotations are still those that the round saw.
-3. Whoever finds a ledger that is not as they left it takes it over: they change the revision annotation of
-   each reserved quota, which defeats a write still to come, then list everything afresh.
+3. Whoever finds a journal (status.ledger) that is not as they left it takes it over: they change the
+   revision annotation of each reserved quota, which defeats a write still to come, then list all afresh.
 """
 
 import logging
@@ -12,11 +12,11 @@ from collections.abc import Callable, Sequence
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ApiError, ConflictError, ForbiddenError, KubeError, NotFoundError
-from plimsoll_operator.quota import names
-from plimsoll_operator.quota.cluster import State
+from plimsoll_operator.quota.api import names
+from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.pacing import for_each
-from plimsoll_operator.quota.pools import Pool
-from plimsoll_operator.quota.sheets import Write
+from plimsoll_operator.quota.plan.drafts import Write
 
 logger = logging.getLogger(__name__)
 
@@ -25,45 +25,47 @@ class NotLeadingError(KubeError):
     """The Lease ran out in the middle of a round."""
 
 
-class Ledger:
-    def __init__(self, client: Client, state: State, *, identity: str, leading: Callable[[], bool]) -> None:
+class QuotaWriter:
+    def __init__(
+        self, client: Client, cache: ClusterCache, *, identity: str, leading: Callable[[], bool]
+    ) -> None:
         self._client = client
-        self._state = state
+        self._cache = cache
         self._identity = identity
         self._leading = leading
         self._left: tuple[str, str, int] | None = None  # the pool's UID, holder and revision, as we left them
         self.unsettled: list[Json] = []  # reservations whose write may yet land
 
-    def is_ours(self, pool: Pool) -> bool:
-        return self._left == (pool.uid, pool.ledger.get("holder"), pool.ledger.get("revision"))
+    def is_ours(self, pool: QuotaPool) -> bool:
+        return self._left == (pool.uid, pool.journal.get("holder"), pool.journal.get("revision"))
 
-    async def take_over(self, pool: Pool) -> None:
+    async def take_over(self, pool: QuotaPool) -> None:
         self._left = None
-        self.unsettled = list(pool.ledger.get("reservations", ()))
+        self.unsettled = list(pool.journal.get("reservations", ()))
         try:
             await self.record(pool, pool.status)
             await self.settle()
-            for store in (self._state.quotas, self._state.requests, self._state.namespaces):
+            for store in (self._cache.quotas, self._cache.requests, self._cache.namespaces):
                 await store.refresh(self._client)
         except BaseException:
             self._left = None
             raise
 
-    async def record(self, pool: Pool, status: Json, reserving: Sequence[Write] = ()) -> None:
+    async def record(self, pool: QuotaPool, status: Json, reserving: Sequence[Write] = ()) -> None:
         """Writes the status, with what is unsettled and what is about to be written."""
         self._check_leading()
         reservations = self.unsettled + [_reservation(write) for write in reserving]
-        revision = pool.ledger.get("revision", 0) + 1
-        ledger = {"holder": self._identity, "revision": revision, "reservations": reservations}
+        revision = pool.journal.get("revision", 0) + 1
+        journal = {"holder": self._identity, "revision": revision, "reservations": reservations}
         body = {
             "apiVersion": names.API_VERSION,
             "kind": "QuotaPool",
             "metadata": {"name": pool.name, "resourceVersion": str(pool.version)},
-            "status": status | {"ledger": ledger},
+            "status": status | {"ledger": journal},
         }
         reply = await self._client.replace(f"{names.POOLS}/{pool.name}/status", body)
         self._left, self.unsettled = (pool.uid, self._identity, revision), reservations
-        self._state.pools.put_reply(reply)
+        self._cache.pools.put_reply(reply)
 
     async def write(self, write: Write) -> None:
         """Raises a KubeError unless it landed. The reservation stays while it is unknown whether it will."""
@@ -78,7 +80,7 @@ class Ledger:
             if error.status < 500:
                 self.unsettled.remove(_reservation(write))
             raise
-        self._state.quotas.put_reply(reply)
+        self._cache.quotas.put_reply(reply)
         self.unsettled.remove(_reservation(write))
 
     async def settle(self) -> None:
@@ -90,7 +92,7 @@ class Ledger:
         try:
             self._check_leading()
             if reply := await self._fence(namespace, name) or await self._finish_creating(reservation):
-                self._state.quotas.put_reply(reply)
+                self._cache.quotas.put_reply(reply)
         except KubeError as error:
             logger.warning("The write to ResourceQuota %s/%s stays reserved: %s", namespace, name, error)
         else:

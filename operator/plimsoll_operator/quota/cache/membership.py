@@ -7,11 +7,11 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from plimsoll_kube.objects.core import Node
-from plimsoll_operator.quota import keys
-from plimsoll_operator.quota.keys import Amounts
-from plimsoll_operator.quota.pods import PodBook
-from plimsoll_operator.quota.pools import Pool, by_seniority
-from plimsoll_operator.quota.records import Namespace
+from plimsoll_operator.quota.api import keys
+from plimsoll_operator.quota.api.keys import Amounts
+from plimsoll_operator.quota.api.pools import QuotaPool, by_seniority
+from plimsoll_operator.quota.api.records import Namespace
+from plimsoll_operator.quota.cache.pods import PodBook
 
 
 class Machine(NamedTuple):
@@ -43,7 +43,7 @@ class Share:
     shared_namespaces: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
     shared_nodes: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
 
-    def capacity(self, pool: Pool, pods: PodBook) -> Amounts:
+    def capacity(self, pool: QuotaPool, pods: PodBook) -> Amounts:
         """Of every resource that the pool shares out."""
         capacity = dict.fromkeys((keys.CPU, keys.MEMORY), keys.ZERO)
         capacity |= {key: most for key, most in pool.max_granted.items() if not keys.is_on_nodes(key)}
@@ -53,9 +53,9 @@ class Share:
         return capacity | pool.capacity
 
 
-class Layout:
+class Membership:
     def __init__(
-        self, pools: Iterable[Pool], namespaces: Iterable[Namespace], machines: Mapping[str, Machine]
+        self, pools: Iterable[QuotaPool], namespaces: Iterable[Namespace], machines: Mapping[str, Machine]
     ) -> None:
         self._pools = sorted(pools, key=by_seniority)
         self.shares = {pool.name: Share() for pool in self._pools}

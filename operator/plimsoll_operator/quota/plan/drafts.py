@@ -3,9 +3,9 @@
 import json
 from dataclasses import dataclass
 
-from plimsoll_operator.quota import keys, names
-from plimsoll_operator.quota.keys import Amounts, Problem
-from plimsoll_operator.quota.records import Quota, Request, condition
+from plimsoll_operator.quota.api import keys, names
+from plimsoll_operator.quota.api.keys import Amounts, Problem
+from plimsoll_operator.quota.api.records import Quota, Request, condition
 
 # While Enforced has one of these reasons, a value that we did not write is news.
 _WATCHING = ("Enforced", "Pending", "OtherWriter")
@@ -22,7 +22,7 @@ class Write:
     restores: bool
 
 
-class Sheet:
+class Draft:
     def __init__(
         self,
         namespace: str,

@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import KubeError, NotFoundError
-from plimsoll_operator.quota import names
-from plimsoll_operator.quota.cluster import State
+from plimsoll_operator.quota.api import names
+from plimsoll_operator.quota.cache.cluster import ClusterCache
 
 logger = logging.getLogger(__name__)
 
@@ -16,20 +16,20 @@ _MOST_IN_A_ROUND = 20
 
 
 class Nudger:
-    def __init__(self, client: Client, state: State) -> None:
+    def __init__(self, client: Client, cache: ClusterCache) -> None:
         self._client = client
-        self._state = state
+        self._cache = cache
         self._nudged: set[tuple[str, str, str, str]] = set()  # once for each revision of the quota
 
     async def nudge(self, namespaces: Iterable[str], now: float) -> None:
         due = set()
         for namespace in namespaces:
-            quotas = self._state.quotas.within(namespace)
-            for blockage in self._state.blockages.within(namespace, quotas, now):
-                quota = quotas[blockage.quota_name]
-                if quota.managed and blockage.kind in _GROUPS and blockage.is_lifted(quota):
+            quotas = self._cache.quotas.within(namespace)
+            for refusal in self._cache.refusals.within(namespace, quotas, now):
+                quota = quotas[refusal.quota_name]
+                if quota.managed and refusal.kind in _GROUPS and refusal.is_lifted(quota):
                     due.add(
-                        (namespace, blockage.kind, blockage.name, quota.annotations.get(names.REVISION, ""))
+                        (namespace, refusal.kind, refusal.name, quota.annotations.get(names.REVISION, ""))
                     )
         self._nudged &= due
         for workload in sorted(due - self._nudged)[:_MOST_IN_A_ROUND]:

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import KubeError, NotFoundError
-from plimsoll_operator.quota.records import Record
+from plimsoll_operator.quota.api.records import Record
 
 Kept = TypeVar("Kept", bound=Record)
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from plimsoll_kube.api.client import Json
-from plimsoll_operator.quota import keys
-from plimsoll_operator.quota.keys import Problem
-from plimsoll_operator.quota.records import Quota, Record, condition
-from plimsoll_operator.quota.wording import Answer
+from plimsoll_operator.quota.api import keys
+from plimsoll_operator.quota.api.keys import Problem
+from plimsoll_operator.quota.api.records import Quota, Record, condition
+from plimsoll_operator.quota.plan.answers import Answer
 
 HISTORY = 10
 _CREDIT_STEP = 0.1  # a smaller drift is not worth a write

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from plimsoll_operator.quota.keys import Problem
-from plimsoll_operator.quota.pools import Pool
-from plimsoll_operator.quota.records import Quota, Request
+from plimsoll_operator.quota.api.keys import Problem
+from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.api.records import Quota, Request
 
 MAX_QUOTAS = 16  # in a namespace
 
@@ -18,7 +18,9 @@ def owners(requests: Iterable[Request]) -> dict[str, Request]:
     return found
 
 
-def refusal(request: Request, owners: Mapping[str, Request], quotas: Mapping[str, Quota]) -> Problem | None:
+def why_rejected(
+    request: Request, owners: Mapping[str, Request], quotas: Mapping[str, Quota]
+) -> Problem | None:
     name = request.quota_name
     owner = owners.get(name, request)
     if request.problem:
@@ -43,7 +45,7 @@ def refusal(request: Request, owners: Mapping[str, Request], quotas: Mapping[str
     return None
 
 
-def no_pool(namespace: str, pools: Iterable[Pool]) -> Problem:
+def no_pool(namespace: str, pools: Iterable[QuotaPool]) -> Problem:
     cause = f"Namespace {namespace} is in no QuotaPool."
     for pool in sorted(pools, key=lambda pool: pool.name):
         if labels := pool.namespaces.spec.get("matchLabels"):

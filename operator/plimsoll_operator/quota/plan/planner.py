@@ -8,13 +8,13 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_operator.quota import keys, wording
-from plimsoll_operator.quota.cluster import State
-from plimsoll_operator.quota.keys import ZERO, Amounts, Problem
-from plimsoll_operator.quota.pools import Pool
-from plimsoll_operator.quota.sheets import Write
-from plimsoll_operator.quota.tenants import Tenant
-from plimsoll_operator.quota.wording import Answer
+from plimsoll_operator.quota.api import keys
+from plimsoll_operator.quota.api.keys import ZERO, Amounts, Problem
+from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.cache.cluster import ClusterCache
+from plimsoll_operator.quota.plan.answers import Answer, answer, rejection
+from plimsoll_operator.quota.plan.drafts import Write
+from plimsoll_operator.quota.plan.tenants import Tenant
 from plimsoll_policy import quota as policy
 from plimsoll_policy.quota import Reason
 
@@ -38,8 +38,8 @@ class Plan:
 
 
 def plan_round(
-    pool: Pool,
-    state: State,
+    pool: QuotaPool,
+    cache: ClusterCache,
     memory: policy.Memory,
     *,
     model: policy.Model,
@@ -48,8 +48,8 @@ def plan_round(
 ) -> Plan:
     """`paused` names, by namespace, the quotas that cannot be written for now."""
     # 1. Read each namespace, and what the pool has.
-    tenants = _tenants(pool, state, paused, now)
-    capacity = state.layout.shares[pool.name].capacity(pool, state.pods)
+    tenants = _tenants(pool, cache, paused, now)
+    capacity = cache.membership.shares[pool.name].capacity(pool, cache.pods)
     asked = {key for tenant in tenants for key in tenant.asked}
     bounded = (key for key in asked if key.startswith("limits.") or key in pool.most)
     resources = sorted({*capacity, *bounded}, key=keys.in_order)
@@ -70,12 +70,12 @@ def plan_round(
     for tenant, row, (quotas, codes, credits) in zip(tenants, rows, results, strict=True):
         decided, reasons = _decided(tenant, row, quotas, codes)
         credit = _credit(tenant, row, credits)
-        for sheet in tenant.sheets:
-            values, write = tenant.settle(sheet, decided)
+        for draft in tenant.drafts:
+            values, write = tenant.settle(draft, decided)
             writes += [write] if write and pool.enforces else []
-            if sheet.request and not sheet.refused:
-                answers.append(wording.answer(pool, tenant, sheet, values, write, reasons, credit))
-        answers += [wording.rejection(request, problem, pool.name) for request, problem in tenant.refused]
+            if draft.request and not draft.refused:
+                answers.append(answer(pool, tenant, draft, values, write, reasons, credit))
+        answers += [rejection(request, problem, pool.name) for request, problem in tenant.refused]
         for resource, column in columns.items():
             key = row[column]
             use = tenant.used.get(key, ZERO)
@@ -98,26 +98,26 @@ def plan_round(
 
 
 def _tenants(
-    pool: Pool, state: State, paused: Mapping[str, Mapping[str, Problem]], now: float
+    pool: QuotaPool, cache: ClusterCache, paused: Mapping[str, Mapping[str, Problem]], now: float
 ) -> list[Tenant]:
     overrides, reserved = defaultdict(list), defaultdict(list)
     for override in pool.overrides:
         if now < override.until:
             overrides[override.namespace].append(override)
-    for other in state.pools:  # a namespace can change pools while a write is under way
-        for reservation in other.ledger.get("reservations", ()):
+    for other in cache.pools:  # a namespace can change pools while a write is under way
+        for reservation in other.journal.get("reservations", ()):
             reserved[reservation["namespace"]].append(keys.amounts_of(reservation["hard"]))
     return [
         Tenant(
             name,
-            state,
+            cache,
             overrides=overrides.get(name, ()),
             reserved=reserved.get(name, ()),
             paused=paused.get(name, {}),
             enforcing=pool.enforces,
             now=now,
         )
-        for name in sorted(state.layout.shares[pool.name].namespaces)
+        for name in sorted(cache.membership.shares[pool.name].namespaces)
     ]
 
 
@@ -146,7 +146,7 @@ def _snapshot(
     )
 
 
-def _limits(pool: Pool, resources: list[str]) -> policy.Limits:
+def _limits(pool: QuotaPool, resources: list[str]) -> policy.Limits:
     def vector(amounts: Amounts, missing: float) -> NDArray[np.float64]:
         return np.array([float(amounts.get(key, missing)) for key in resources])
 

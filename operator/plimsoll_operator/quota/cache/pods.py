@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from plimsoll_kube.objects.core import Pod
 from plimsoll_kube.objects.requests import pod_limits, pod_requests
-from plimsoll_operator.quota import keys
-from plimsoll_operator.quota.keys import Amounts
+from plimsoll_operator.quota.api import keys
+from plimsoll_operator.quota.api.keys import Amounts
 
 _Size = tuple[tuple[str, float], ...]  # by quota key
 _SETTLE_SECONDS = 5.0

@@ -14,14 +14,16 @@ from prometheus_client import CollectorRegistry, Gauge
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import KubeError
 from plimsoll_kube.api.leases import Election
-from plimsoll_operator.quota import checks, wording
-from plimsoll_operator.quota.cluster import Follower, State
-from plimsoll_operator.quota.deciding import Decider, Tools
-from plimsoll_operator.quota.metrics import Metrics
+from plimsoll_operator.quota.api import rejections
+from plimsoll_operator.quota.api.records import Request
+from plimsoll_operator.quota.cache.cluster import ClusterCache
+from plimsoll_operator.quota.cache.follower import Follower
 from plimsoll_operator.quota.models import ReloadingModel
 from plimsoll_operator.quota.pacing import BATCH, Alarm
-from plimsoll_operator.quota.records import Request
-from plimsoll_operator.quota.reporting import Reporter
+from plimsoll_operator.quota.plan import answers
+from plimsoll_operator.quota.rounds import Decider, Tools
+from plimsoll_operator.quota.status.metrics import Metrics
+from plimsoll_operator.quota.status.reporter import Reporter
 from plimsoll_operator.quota.webhooks import Webhooks
 
 logger = logging.getLogger(__name__)
@@ -51,8 +53,8 @@ class Quotas:
     ) -> None:
         self._alarm = Alarm()
         self._running: dict[str, _Running] = {}
-        self._state = state = State(self._wake)
-        self._follower = Follower(client, kubeconfig, state)
+        self._cache = cache = ClusterCache(self._wake)
+        self._follower = Follower(client, kubeconfig, cache)
         self._election = election = Election(
             client,
             namespace=namespace,
@@ -66,15 +68,15 @@ class Quotas:
         leader.set_function(lambda: election.leading)
         self._tools = Tools(
             client=client,
-            state=state,
+            cache=cache,
             election=election,
             model=ReloadingModel(model, metrics.model_reloads),
             metrics=metrics,
-            reporter=Reporter(client, state, metrics, lambda: election.leading),
+            reporter=Reporter(client, cache, metrics, lambda: election.leading),
             namespace=namespace,
             nudge=nudge,
         )
-        self.router = Webhooks(client, state).router
+        self.router = Webhooks(client, cache).router
 
     def unready(self) -> str | None:
         return self._follower.problem() or self._election.problem
@@ -94,11 +96,11 @@ class Quotas:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_SAVE_SECONDS):
                     for running in self._running.values() if self._election.leading else ():
-                        await running.decider.remembered.save()
+                        await running.decider.history.save()
             await self._election.release()
 
     def _wake(self, namespace: str | None, urgent: bool) -> None:
-        pool = self._state.known_pool_of(namespace) if namespace else None
+        pool = self._cache.known_pool_of(namespace) if namespace else None
         if pool in self._running:
             self._running[pool].alarm.ring(urgent)
             return
@@ -128,7 +130,7 @@ class Quotas:
 
     async def _oversee(self, tasks: asyncio.TaskGroup) -> bool:
         """Keeps a decider running for each pool, and answers the requests that no pool will."""
-        pools = {pool.name: pool for pool in self._state.pools}
+        pools = {pool.name: pool for pool in self._cache.pools}
         for name, running in list(self._running.items()):
             if name not in pools or pools[name].uid != running.uid:
                 self._stop_decider(name)
@@ -139,27 +141,27 @@ class Quotas:
         return await self._answer_the_unpooled()
 
     async def _answer_the_unpooled(self) -> bool:
-        state, client = self._state, self._tools.client
+        cache, client = self._cache, self._tools.client
         news = [
             request
             for request in self._unpooled()
             if request.status.get("pool") != "" or not request.answered
         ]
         if news:  # the request may have outrun the news of its pool, or of its namespace's labels
-            await state.pools.refresh(client)
+            await cache.pools.refresh(client)
             for namespace in {request.namespace for request in news[:BATCH]}:
-                await state.namespaces.refresh_one(client, namespace)
+                await cache.namespaces.refresh_one(client, namespace)
         checked = set(news[:BATCH])
         more = await self._tools.reporter.answer(
-            wording.rejection(request, checks.no_pool(request.namespace, state.pools), None)
+            answers.rejection(request, rejections.no_pool(request.namespace, cache.pools), None)
             for request in self._unpooled()
             if request in checked or (request.answered and request.status.get("pool") == "")
         )
         return more or len(news) > BATCH
 
     def _unpooled(self) -> list[Request]:
-        pooled = self._state.layout.pools_of
-        return [request for request in self._state.requests if request.namespace not in pooled]
+        pooled = self._cache.membership.pools_of
+        return [request for request in self._cache.requests if request.namespace not in pooled]
 
     def _stop_deciders(self) -> None:
         for name in list(self._running):

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ConflictError, NotFoundError
-from plimsoll_operator.quota import keys, names
-from plimsoll_operator.quota.records import Request, condition
+from plimsoll_operator.quota.api import keys, names
+from plimsoll_operator.quota.api.records import Request, condition
 
 MAX_KEYS = 64
 _ATTEMPTS = 5

@@ -6,12 +6,12 @@ A message holds no figure that moves by itself, or an idle operator would keep r
 from collections import defaultdict
 from dataclasses import dataclass
 
-from plimsoll_operator.quota import keys
-from plimsoll_operator.quota.keys import Amounts, Problem
-from plimsoll_operator.quota.pools import Pool
-from plimsoll_operator.quota.records import Request
-from plimsoll_operator.quota.sheets import Sheet, Write
-from plimsoll_operator.quota.tenants import Tenant
+from plimsoll_operator.quota.api import keys
+from plimsoll_operator.quota.api.keys import Amounts, Problem
+from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.api.records import Request
+from plimsoll_operator.quota.plan.drafts import Draft, Write
+from plimsoll_operator.quota.plan.tenants import Tenant
 from plimsoll_policy.quota import Reason
 
 _EXPLANATIONS = {
@@ -82,26 +82,26 @@ def rejection(request: Request, problem: Problem, pool: str | None, *, phase: st
 
 
 def answer(
-    pool: Pool,
+    pool: QuotaPool,
     tenant: Tenant,
-    sheet: Sheet,
+    draft: Draft,
     values: Amounts,
     write: Write | None,
     reasons: dict[str, Reason],
     credit: float | None,
 ) -> Answer:
-    request = sheet.request
+    request = draft.request
     assert request
     granted = {key: values[key] for key in request.hard if key in values}
     short = sorted((k for k, ask in request.hard.items() if granted.get(k, -1) < ask), key=keys.in_order)
     causes = defaultdict(list)
     for key in short:
         got, ask = keys.readable(key, granted.get(key, keys.ZERO)), keys.readable(key, request.hard[key])
-        causes[_cause(pool, tenant, sheet, key, reasons)].append(f"{got} of {ask} {request.spelling[key]}")
+        causes[_cause(pool, tenant, draft, key, reasons)].append(f"{got} of {ask} {request.spelling[key]}")
     sentences = [f"Granted {', '.join(amounts)}. {cause.message}" for cause, amounts in causes.items()]
     if not short:
-        sentences = ["Granted in full.", *([sheet.hold.message] if sheet.hold else [])]
-    sentences += _remarks(tenant, sheet, granted)
+        sentences = ["Granted in full.", *([draft.hold.message] if draft.hold else [])]
+    sentences += _remarks(tenant, draft, granted)
     if not pool.enforces:
         sentences.insert(0, f"Recommendation only: pool {pool.name} changes no quota.")
     on_nodes = [key for key, ask in request.hard.items() if ask and keys.is_on_nodes(keys.request_of(key))]
@@ -113,19 +113,19 @@ def answer(
         message=" ".join(sentences),
         pool=pool.name,
         granted=granted,
-        applied=write.hard if write else sheet.written,
+        applied=write.hard if write else draft.written,
         credit=credit,
-        unenforced=sheet.hold if pool.enforces else _RECOMMENDING,
+        unenforced=draft.hold if pool.enforces else _RECOMMENDING,
     )
 
 
-def _cause(pool: Pool, tenant: Tenant, sheet: Sheet, key: str, reasons: dict[str, Reason]) -> Problem:
-    if sheet.hold:
-        return sheet.hold
+def _cause(pool: QuotaPool, tenant: Tenant, draft: Draft, key: str, reasons: dict[str, Reason]) -> Problem:
+    if draft.hold:
+        return draft.hold
     if key in tenant.overrides:
         return Problem("Override", "Only the platform team can change that.")
     reason = reasons[key]
-    if reason == Reason.GRANTED and (other := tenant.tighter_sheet(sheet, key)):
+    if reason == Reason.GRANTED and (other := tenant.tighter_draft(draft, key)):
         cure = (
             f"Raise QuotaRequest {other.request.name} too"
             if other.request
@@ -138,14 +138,14 @@ def _cause(pool: Pool, tenant: Tenant, sheet: Sheet, key: str, reasons: dict[str
     return Problem(name, template.format(pool=pool.name, idle_for=pool.idle_for))
 
 
-def _remarks(tenant: Tenant, sheet: Sheet, granted: Amounts) -> list[str]:
+def _remarks(tenant: Tenant, draft: Draft, granted: Amounts) -> list[str]:
     remarks = []
     for key, value in granted.items():
         amount = f"{key} to {keys.readable(key, value)}"
-        if key in tenant.overrides and not sheet.manual:
+        if key in tenant.overrides and not draft.manual:
             remarks.append(f"An override sets {amount} {tenant.overrides[key].description}.")
-        elif key in sheet.asks and value > sheet.asks[key]:
+        elif key in draft.asks and value > draft.asks[key]:
             remarks.append(f"An override has ended, and {key} follows the namespace's use back down.")
-        elif key in sheet.asks and value == sheet.asks[key] and (other := tenant.tighter_sheet(sheet, key)):
+        elif key in draft.asks and value == draft.asks[key] and (other := tenant.tighter_draft(draft, key)):
             remarks.append(f"ResourceQuota {other.name} sets a tighter limit on {key}.")
     return remarks

@@ -9,8 +9,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from plimsoll_kube.api.client import Json
-from plimsoll_operator.quota.planning import Plan
-from plimsoll_operator.quota.records import Request, condition, timestamp
+from plimsoll_operator.quota.api.records import Request, condition, timestamp
+from plimsoll_operator.quota.plan.planner import Plan
 
 _PHASES = ("Granted", "PartiallyGranted", "Waiting", "Rejected")
 _GAUGES = {

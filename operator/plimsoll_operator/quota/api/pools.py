@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from plimsoll_kube.api.client import Json
-from plimsoll_operator.quota import keys
-from plimsoll_operator.quota.keys import Amounts
-from plimsoll_operator.quota.records import Record, Selector, timestamp
+from plimsoll_operator.quota.api import keys
+from plimsoll_operator.quota.api.keys import Amounts
+from plimsoll_operator.quota.api.records import Record, Selector, timestamp
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DEFAULT_MAX_FACTOR = 3.0
@@ -19,12 +19,12 @@ class Override(NamedTuple):
     description: str
 
 
-class Pool(Record):
+class QuotaPool(Record):
     def __init__(self, body: Json) -> None:
         super().__init__(body)
         spec = body["spec"]
         self.status: Json = body.get("status") or {}
-        self.ledger: Json = self.status.get("ledger", {})
+        self.journal: Json = self.status.get("ledger", {})
         self.namespaces = Selector(spec["namespaceSelector"])
         self.nodes = Selector(spec.get("nodeSelector", {}))
         self.problems = self.namespaces.problems("namespaceSelector") + self.nodes.problems("nodeSelector")
@@ -89,6 +89,6 @@ def _seconds(duration: str) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+)([smhd])", duration))
 
 
-def by_seniority(pool: Pool) -> tuple[str, str]:
+def by_seniority(pool: QuotaPool) -> tuple[str, str]:
     """The oldest pool keeps a namespace or a node that several select."""
     return pool.created, pool.name

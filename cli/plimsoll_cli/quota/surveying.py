@@ -7,22 +7,22 @@ from typing import TypeVar
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ForbiddenError, KubeError
-from plimsoll_operator.quota import keys, names
-from plimsoll_operator.quota.layout import Layout
-from plimsoll_operator.quota.pools import Pool
-from plimsoll_operator.quota.records import Namespace, Quota, Record, Request, condition
+from plimsoll_operator.quota.api import keys, names
+from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.api.records import Namespace, Quota, Record, Request, condition
+from plimsoll_operator.quota.cache.membership import Membership
 
 Kept = TypeVar("Kept", bound=Record)
 
 
 @dataclass(frozen=True)
 class Survey:
-    pools: dict[str, Pool]
-    layout: Layout
+    pools: dict[str, QuotaPool]
+    membership: Membership
     requests: dict[str, list[Request]]  # by namespace
     quotas: dict[str, list[Quota]]
 
-    def pool(self, name: str) -> Pool:
+    def pool(self, name: str) -> QuotaPool:
         if name not in self.pools:
             raise KubeError(f"there is no QuotaPool {name}. The pools are: {', '.join(self.pools) or 'none'}")
         return self.pools[name]
@@ -30,11 +30,11 @@ class Survey:
 
 async def survey(client: Client) -> Survey:
     """Raises ForbiddenError for those who may not see the whole cluster."""
-    pools = {pool.name: pool for pool in map(Pool, await client.list(names.POOLS))}
+    pools = {pool.name: pool for pool in map(QuotaPool, await client.list(names.POOLS))}
     namespaces = map(Namespace, await client.list(names.NAMESPACES))
     return Survey(
         pools,
-        Layout(pools.values(), (namespace for namespace in namespaces if not namespace.ending), {}),
+        Membership(pools.values(), (namespace for namespace in namespaces if not namespace.ending), {}),
         _by_namespace(map(Request, await client.list(names.REQUESTS))),
         _by_namespace(map(Quota, await client.list(names.QUOTAS))),
     )
@@ -67,7 +67,7 @@ async def status_report(client: Client, namespace: str | None, pool: str | None)
         if pool:
             raise
         return {"namespace": namespace, "requests": requests, "pools": []}
-    own = found.layout.pools_of.get(namespace or "", [])[:1]
+    own = found.membership.pools_of.get(namespace or "", [])[:1]
     shown = [found.pool(pool).name] if pool else own or sorted(found.pools)
     return {
         "namespace": namespace,
@@ -104,7 +104,7 @@ def request_report(request: Request, quotas: Iterable[Quota]) -> Json:
 def pool_report(found: Survey, name: str) -> Json:
     """With a row for each request, and for each quota that is charged without one."""
     rows = []
-    for namespace in sorted(found.layout.shares[name].namespaces):
+    for namespace in sorted(found.membership.shares[name].namespaces):
         requests, quotas = found.requests[namespace], found.quotas[namespace]
         rows += [request_report(request, quotas) for request in requests]
         requested = {request.quota_name for request in requests}

@@ -1,4 +1,4 @@
-"""Rounds on a state that is built by hand, for the cases that are too many to run on a cluster."""
+"""Rounds on a cache that is built by hand, for the cases that are too many to run on a cluster."""
 
 import itertools
 import time
@@ -10,13 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plimsoll_kube.objects.core import as_node, as_pod
-from plimsoll_operator.quota import checks, keys, names
-from plimsoll_operator.quota.cluster import State
-from plimsoll_operator.quota.keys import CPU
-from plimsoll_operator.quota.planning import plan_round
-from plimsoll_operator.quota.pool_statuses import pool_status
-from plimsoll_operator.quota.records import condition, timestamp
-from plimsoll_operator.quota.statuses import request_status, rfc3339
+from plimsoll_operator.quota.api import keys, names, rejections
+from plimsoll_operator.quota.api.keys import CPU
+from plimsoll_operator.quota.api.records import condition, timestamp
+from plimsoll_operator.quota.cache.cluster import ClusterCache
+from plimsoll_operator.quota.plan.planner import plan_round
+from plimsoll_operator.quota.status.pools import pool_status
+from plimsoll_operator.quota.status.requests import request_status, rfc3339
 from plimsoll_policy.quota import Memory, load_model
 
 MODEL = load_model()
@@ -25,7 +25,7 @@ NOW = time.time() + 86400  # long after any pod of these tests has settled
 
 class Cluster:
     def __init__(self, cpu=10, **spec):
-        self.state, self.memory, self._versions = State(), Memory(), itertools.count(1)
+        self.cache, self.memory, self._versions = ClusterCache(), Memory(), itertools.count(1)
         self.spec = {"namespaceSelector": {}, "capacity": {CPU: cpu}, "policy": "MaxMin"}
         self.change(**spec)
 
@@ -34,18 +34,18 @@ class Cluster:
         known = {"name": name, "namespace": namespace, "resourceVersion": version, "generation": version}
         store.put({"metadata": known | (metadata or {}), **parts})
         if namespace:
-            self._put(self.state.namespaces, "", namespace)
+            self._put(self.cache.namespaces, "", namespace)
 
     def change(self, **spec):
         self.spec |= spec
-        self._put(self.state.pools, "", "general", spec=self.spec)
+        self._put(self.cache.pools, "", "general", spec=self.spec)
 
     def quota(self, namespace, hard, name="compute", *, enforced=None, used=None, metadata=None):
         status = {"hard": enforced or hard, "used": used}
-        self._put(self.state.quotas, namespace, name, metadata, spec={"hard": hard}, status=status)
+        self._put(self.cache.quotas, namespace, name, metadata, spec={"hard": hard}, status=status)
 
     def ask(self, namespace, hard, name="compute"):
-        self._put(self.state.requests, namespace, name, spec={"hard": hard})
+        self._put(self.cache.requests, namespace, name, spec={"hard": hard})
 
     def pod(self, namespace, cpu, why_pending=None):
         scheduled = {
@@ -57,18 +57,18 @@ class Cluster:
             "spec": {"containers": [{"resources": {"requests": {"cpu": cpu}}}]},
             "status": {"conditions": [scheduled]},
         }
-        self.state.pods.changed(f"{namespace}/{next(self._versions)}", as_pod(body))
+        self.cache.pods.changed(f"{namespace}/{next(self._versions)}", as_pod(body))
 
     def plan(self, now=NOW):
         plan = plan_round(
-            self.state.pools.get("general"), self.state, self.memory, model=MODEL, paused={}, now=now
+            self.cache.pools.get("general"), self.cache, self.memory, model=MODEL, paused={}, now=now
         )
         self.memory = plan.memory
         return plan
 
     def status(self):
         return pool_status(
-            self.state.pools.get("general"), self.state.layout.shares["general"], self.plan(), NOW
+            self.cache.pools.get("general"), self.cache.membership.shares["general"], self.plan(), NOW
         )
 
     def apply(self, writes):
@@ -86,7 +86,7 @@ class Cluster:
 
     def limit(self, namespace):
         return min(
-            (q.hard[CPU] for q in self.state.quotas.within(namespace).values() if CPU in q.hard), default=0
+            (q.hard[CPU] for q in self.cache.quotas.within(namespace).values() if CPU in q.hard), default=0
         )
 
 
@@ -134,7 +134,7 @@ def test_only_a_pod_that_room_would_start_counts_as_deployed(why_pending, deploy
 
 def test_a_pod_larger_than_every_node_is_neither_deployed_nor_charged():
     cluster = Cluster()
-    cluster.state.node_changed("node", as_node({"status": {"allocatable": {"cpu": "8"}}}))
+    cluster.cache.node_changed("node", as_node({"status": {"allocatable": {"cpu": "8"}}}))
     cluster.pod("a", "500", "0/1 nodes are available: 1 Insufficient cpu.")
     cluster.pod("a", "8", "0/1 nodes are available: 1 Insufficient cpu.")
     cluster.ask("a", {CPU: "500"})
@@ -169,7 +169,7 @@ def test_a_quota_that_is_emptied_in_the_middle_of_a_round_is_still_restored():
     (answer,) = cluster.plan().answers
     cluster.quota("a", {})
 
-    status = request_status(answer, cluster.state.quotas.get("compute", "a"), [], NOW)
+    status = request_status(answer, cluster.cache.quotas.get("compute", "a"), [], NOW)
 
     assert status["applied"]["hard"] == {CPU: "50", "pods": "7"}
 
@@ -182,7 +182,7 @@ def test_a_refusal_for_quota_keeps_it_from_being_reclaimed_until_it_is_old():
     message = (
         'pods "web-1" is forbidden: exceeded quota: compute, requested: cpu=8, used: cpu=0, limited: cpu=1'
     )
-    cluster.state.event_changed("a/web.1", {"message": message, "lastTimestamp": rfc3339(NOW)})
+    cluster.cache.event_changed("a/web.1", {"message": message, "lastTimestamp": rfc3339(NOW)})
 
     assert [cluster.plan(NOW + seconds).writes for seconds in (300, 600, 900)] == [[], [], []]
     later = [cluster.plan(NOW + seconds).writes for seconds in range(1500, 1800, 30)]
@@ -223,23 +223,23 @@ def test_made_up_resources_get_nothing_and_do_not_widen_the_policys_tables():
 
 def test_a_namespace_cannot_make_quotas_without_end():
     cluster = Cluster()
-    for number in range(checks.MAX_QUOTAS + 3):
+    for number in range(rejections.MAX_QUOTAS + 3):
         cluster.ask("a", {"pods": 1}, f"request-{number}")
 
     plan = cluster.plan()
 
-    assert len(plan.writes) == checks.MAX_QUOTAS
+    assert len(plan.writes) == rejections.MAX_QUOTAS
     assert [answer.reason for answer in plan.answers if answer.phase == "Rejected"] == ["TooManyRequests"] * 3
 
 
 def test_objects_stored_by_the_first_release_are_understood():
     pool, request, quota = yaml.safe_load_all(Path(__file__).with_name("stored-v1alpha1.yaml").read_text())
     cluster = Cluster()
-    cluster.state.pools.put(pool)
-    cluster.state.requests.put(request)
-    cluster.state.quotas.put(quota)
+    cluster.cache.pools.put(pool)
+    cluster.cache.requests.put(request)
+    cluster.cache.quotas.put(quota)
     labels = pool["spec"]["namespaceSelector"]["matchLabels"]
-    cluster.state.namespaces.put({"metadata": {"name": "team-a", "resourceVersion": 1, "labels": labels}})
+    cluster.cache.namespaces.put({"metadata": {"name": "team-a", "resourceVersion": 1, "labels": labels}})
     until = timestamp(pool["spec"]["overrides"][0]["until"])
 
     during, after = cluster.plan(until - 1), cluster.plan(until + 1)
@@ -250,26 +250,26 @@ def test_objects_stored_by_the_first_release_are_understood():
 
 
 AMOUNT = st.integers(0, 12)
-SHEET = st.tuples(
+DRAFT = st.tuples(
     st.none() | AMOUNT, st.none() | AMOUNT, st.sampled_from(["cpu", CPU])
 )  # quota, ask, spelling
 
 
 @settings(max_examples=150, deadline=None)
 @given(
-    st.lists(st.tuples(AMOUNT, st.lists(SHEET, max_size=3)), max_size=4),
+    st.lists(st.tuples(AMOUNT, st.lists(DRAFT, max_size=3)), max_size=4),
     st.sampled_from(["MASP", "MaxMin"]),
     st.data(),
 )
 def test_any_part_of_a_rounds_writes_keeps_the_invariants_and_the_writes_stop(namespaces, policy, data):
     cluster = Cluster(20, policy=policy, relaxFactor={"min": 1, "max": 1})
     used = {}
-    for number, (cpu, sheets) in enumerate(namespaces):
+    for number, (cpu, drafts) in enumerate(namespaces):
         namespace = f"team-{number}"
         cluster.quota(namespace, {"pods": "9"}, "other")
         cluster.pod(namespace, cpu)
         used[namespace] = cpu
-        for name, (quota, ask, spelling) in zip("xyz", sheets, strict=False):
+        for name, (quota, ask, spelling) in zip("xyz", drafts, strict=False):
             if quota is not None:
                 cluster.quota(namespace, {spelling: str(quota)}, name)
             if ask is not None:
@@ -280,7 +280,7 @@ def test_any_part_of_a_rounds_writes_keeps_the_invariants_and_the_writes_stop(na
 
     allowed, writes = max(charge(), 20), cluster.plan().writes
     for write in writes:
-        ask = cluster.state.requests.get(write.name, write.namespace).hard[CPU]
+        ask = cluster.cache.requests.get(write.name, write.namespace).hard[CPU]
         had = write.replaces.hard[CPU] if write.replaces else 0
         assert min(had, ask) <= keys.amounts_of(write.hard)[CPU] <= ask
     cluster.apply(write for write in writes if data.draw(st.booleans()))

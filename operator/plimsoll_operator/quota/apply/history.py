@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import ConflictError, KubeError, NotFoundError
-from plimsoll_operator.quota import names
-from plimsoll_operator.quota.pools import Pool
+from plimsoll_operator.quota.api import names
+from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_policy.quota import Memory, MemoryFormatError
 
 logger = logging.getLogger(__name__)
@@ -19,10 +19,10 @@ _AFTER_A_CHANGE_SECONDS = 10.0
 _WHEN_IDLE_SECONDS = 900.0
 
 
-class Remembered:
+class HistoryKeeper:
     """No invariant rests on this, so it is saved lazily, and a failure holds nothing up."""
 
-    def __init__(self, client: Client, namespace: str, pool: Pool) -> None:
+    def __init__(self, client: Client, namespace: str, pool: QuotaPool) -> None:
         self.memory = Memory()
         self._client = client
         self._owner = {

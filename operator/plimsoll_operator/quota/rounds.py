@@ -8,21 +8,22 @@ from dataclasses import dataclass, replace
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import ApiError, ConflictError, KubeError, NotFoundError
 from plimsoll_kube.api.leases import Election
-from plimsoll_operator.quota import pool_statuses, wording
-from plimsoll_operator.quota.brakes import Brakes
-from plimsoll_operator.quota.cluster import State
-from plimsoll_operator.quota.keys import Problem
-from plimsoll_operator.quota.ledger import Ledger
-from plimsoll_operator.quota.metrics import Metrics
+from plimsoll_operator.quota.api.keys import Problem
+from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.apply.brakes import Brakes
+from plimsoll_operator.quota.apply.history import HistoryKeeper
+from plimsoll_operator.quota.apply.nudges import Nudger
+from plimsoll_operator.quota.apply.reservations import QuotaWriter
+from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.models import ReloadingModel
-from plimsoll_operator.quota.nudging import Nudger
 from plimsoll_operator.quota.pacing import BATCH, for_each
-from plimsoll_operator.quota.planning import plan_round
-from plimsoll_operator.quota.pools import Pool
-from plimsoll_operator.quota.remembering import Remembered
-from plimsoll_operator.quota.reporting import Reporter
-from plimsoll_operator.quota.sheets import Write
-from plimsoll_operator.quota.statuses import Notice
+from plimsoll_operator.quota.plan import answers
+from plimsoll_operator.quota.plan.drafts import Write
+from plimsoll_operator.quota.plan.planner import plan_round
+from plimsoll_operator.quota.status import pools as pool_statuses
+from plimsoll_operator.quota.status.metrics import Metrics
+from plimsoll_operator.quota.status.reporter import Reporter
+from plimsoll_operator.quota.status.requests import Notice
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class Tools:
     """What all deciders share."""
 
     client: Client
-    state: State
+    cache: ClusterCache
     election: Election
     model: ReloadingModel
     metrics: Metrics
@@ -46,61 +47,63 @@ class Tools:
 
 
 class Decider:
-    def __init__(self, pool: Pool, tools: Tools) -> None:
+    def __init__(self, pool: QuotaPool, tools: Tools) -> None:
         self._name, self._uid = pool.name, pool.uid
         self._tools = tools
-        self._state = tools.state
+        self._cache = tools.cache
         election = tools.election
-        self._ledger = Ledger(
-            tools.client, tools.state, identity=election.identity, leading=lambda: election.leading
+        self._writer = QuotaWriter(
+            tools.client, tools.cache, identity=election.identity, leading=lambda: election.leading
         )
         self._brakes = Brakes()
-        self._nudger = Nudger(tools.client, tools.state)
-        self.remembered = Remembered(tools.client, tools.namespace, pool)
+        self._nudger = Nudger(tools.client, tools.cache)
+        self.history = HistoryKeeper(tools.client, tools.namespace, pool)
 
     async def run_round(self) -> bool:
         """Returns whether another should follow at once."""
         try:
             return await self._round()
         except (ConflictError, NotFoundError):  # the pool has changed since the round read it
-            await self._state.pools.refresh(self._tools.client)
+            await self._cache.pools.refresh(self._tools.client)
             return True
 
     async def _round(self) -> bool:
         # 1. Make sure that nothing can land behind our back.
-        await self._ledger.settle()
-        pool = self._state.pools.get(self._name)
+        await self._writer.settle()
+        pool = self._cache.pools.get(self._name)
         if pool is None or pool.uid != self._uid:
             return False
-        if not self._ledger.is_ours(pool):
-            await self.remembered.load()
-            await self._ledger.take_over(pool)
+        if not self._writer.is_ours(pool):
+            await self.history.load()
+            await self._writer.take_over(pool)
             return True
         now = time.time()
         if pool.problems:
             return await self._report_invalid(pool, now)
 
-        # 2. Decide, with no pause between reading the pool and the rest of the state.
+        # 2. Decide, with no pause between reading the pool and the rest of the cache.
         paused = self._brakes.paused(now)
-        for reservation in self._ledger.unsettled:
+        for reservation in self._writer.unsettled:
             paused[reservation["namespace"]].setdefault(reservation["quotaName"], _UNSETTLED)
         began = time.thread_time()
         plan = plan_round(
-            pool, self._state, self.remembered.memory, model=self._tools.model.current, paused=paused, now=now
+            pool, self._cache, self.history.memory, model=self._tools.model.current, paused=paused, now=now
         )
+        for tenant in plan.tenants:
+            self._cache.peaks.pop(tenant.name, None)
         planning_seconds = time.thread_time() - began
-        status = pool_statuses.pool_status(pool, self._state.layout.shares[pool.name], plan, now)
+        status = pool_statuses.pool_status(pool, self._cache.membership.shares[pool.name], plan, now)
         contested = {(w.namespace, w.name): why for w in plan.writes if (why := self._brakes.contest(w, now))}
         wanted = {(w.namespace, w.name): w for w in plan.writes if (w.namespace, w.name) not in contested}
         # Room is counted as free only once it is, so any of these can be written without the others.
         writes = sorted(wanted.values(), key=self._urgency)[:BATCH]
 
         # 3. Reserve, then write.
-        released = pool.ledger.get("reservations", []) != self._ledger.unsettled
+        released = pool.journal.get("reservations", []) != self._writer.unsettled
         changed = bool(writes) or released or pool_statuses.is_worth_writing(pool.status, status)
         if changed:
             await self._record(pool, status, writes)
-        self.remembered.memory = plan.memory
+        self.history.memory = plan.memory
 
         async def write(one: Write) -> None:
             if await self._write(one):
@@ -109,54 +112,54 @@ class Decider:
         await for_each(writes, write)
 
         # 4. Tell the teams whose quotas are now as decided.
-        answers = [
+        told = [
             replace(answer, unenforced=contested[key]) if key in contested and answer.granted else answer
             for answer in plan.answers
             if (key := (answer.request.namespace, answer.request.quota_name)) not in wanted
         ]
-        more = await self._tools.reporter.answer(answers)
+        more = await self._tools.reporter.answer(told)
         if self._tools.nudge and pool.enforces:
             await self._nudger.nudge((tenant.name for tenant in plan.tenants if tenant.blocked), now)
-        await self.remembered.save_if_due(changed=changed)
+        await self.history.save_if_due(changed=changed)
         self._tools.metrics.round_ended(pool.name, plan, now)
         await asyncio.sleep(2 * planning_seconds)  # a large pool must leave the loop to webhooks and watches
         return more or bool(writes) or released
 
     def _urgency(self, write: Write) -> tuple[bool, float]:
-        requests = self._state.requests.within(write.namespace).values()
+        requests = self._cache.requests.within(write.namespace).values()
         return not write.restores, min((request.seen_at for request in requests), default=0.0)
 
-    async def _record(self, pool: Pool, status: dict[str, object], writes: list[Write]) -> None:
-        await self._ledger.record(pool, status, writes)
+    async def _record(self, pool: QuotaPool, status: dict[str, object], writes: list[Write]) -> None:
+        await self._writer.record(pool, status, writes)
         for notice in pool_statuses.pool_notices(pool.status, status):
             self._tools.reporter.notify("QuotaPool", pool, notice)
 
     async def _write(self, write: Write) -> bool:
         try:
-            await self._ledger.write(write)
+            await self._writer.write(write)
         except KubeError as error:
             logger.warning("Cannot write ResourceQuota %s/%s: %s", write.namespace, write.name, error)
             self._tools.metrics.write_failures.labels(self._name).inc()
             if isinstance(error, ApiError):
                 self._brakes.failed(write, error, time.time())
-                await self._state.quotas.refresh_one(self._tools.client, write.name, write.namespace)
+                await self._cache.quotas.refresh_one(self._tools.client, write.name, write.namespace)
             return False
         self._brakes.landed(write, time.time())
-        for request in self._state.requests.within(write.namespace).values():
+        for request in self._cache.requests.within(write.namespace).values():
             if write.restores and request.quota_name == write.name:
                 restored = f"ResourceQuota {write.name} had been deleted or had lost keys, and was restored."
                 self._tools.reporter.notify("QuotaRequest", request, Notice("Warning", "Restored", restored))
         return True
 
-    async def _report_invalid(self, pool: Pool, now: float) -> bool:
-        namespaces = self._state.layout.shares[pool.name].namespaces
+    async def _report_invalid(self, pool: QuotaPool, now: float) -> bool:
+        namespaces = self._cache.membership.shares[pool.name].namespaces
         if (status := pool_statuses.invalid_pool_status(pool, now)) != pool.status:
             await self._record(pool, status, [])
         problem = Problem(
             "PoolInvalid", f"Pool {pool.name} has an error in its spec. Ask the platform team to mend it."
         )
         return await self._tools.reporter.answer(
-            wording.rejection(request, problem, pool.name, phase="Waiting")
-            for request in self._state.requests
+            answers.rejection(request, problem, pool.name, phase="Waiting")
+            for request in self._cache.requests
             if request.namespace in namespaces and not request.answered
         )

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import yaml
 
+from plimsoll_cli.quota.surveying import survey
 from plimsoll_kube.api.client import Client, Json
-from plimsoll_operator.quota import keys, names
-from plimsoll_operator.quota.records import Quota, Request
-from plimsoll_operator.quota.surveying import survey
+from plimsoll_operator.quota.api import keys, names
+from plimsoll_operator.quota.api.records import Quota, Request
 
 STEPS = """\
 # Each request below equals today's quota, so applying it changes no limit.
@@ -31,13 +31,15 @@ async def find_adoptable(
         quotas = map(Quota, await client.list(names.quotas_in(namespace)))
         return adoption(quotas, map(Request, await client.list(names.requests_in(namespace))))
     found = await survey(client)
-    pooled = found.layout.shares[found.pool(pool).name].namespaces if pool else found.layout.pools_of
+    pooled = found.membership.shares[found.pool(pool).name].namespaces if pool else found.membership.pools_of
     chosen = [name for name in pooled if namespace in (None, name)]
     manifests, notes = adoption(
         (quota for name in chosen for quota in found.quotas[name]),
         (request for name in chosen for request in found.requests[name]),
     )
-    if outside := sum(bool(own) and name not in found.layout.pools_of for name, own in found.quotas.items()):
+    if outside := sum(
+        bool(own) and name not in found.membership.pools_of for name, own in found.quotas.items()
+    ):
         notes.append(f"Skipped the quotas of {outside} namespace(s) that no QuotaPool selects.")
     return manifests, notes
 

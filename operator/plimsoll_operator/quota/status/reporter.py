@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ConflictError, KubeError, NotFoundError
-from plimsoll_operator.quota import names, statuses
-from plimsoll_operator.quota.cluster import State
-from plimsoll_operator.quota.metrics import Metrics
+from plimsoll_operator.quota.api import names
+from plimsoll_operator.quota.api.records import Record, Request
+from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.pacing import BATCH, for_each
-from plimsoll_operator.quota.records import Record, Request
-from plimsoll_operator.quota.statuses import Notice
-from plimsoll_operator.quota.wording import Answer
+from plimsoll_operator.quota.plan.answers import Answer
+from plimsoll_operator.quota.status import requests as statuses
+from plimsoll_operator.quota.status.metrics import Metrics
+from plimsoll_operator.quota.status.requests import Notice
 
 logger = logging.getLogger(__name__)
 
@@ -22,21 +23,23 @@ _MAX_EVENT_LENGTH = 1024
 
 
 class Reporter:
-    def __init__(self, client: Client, state: State, metrics: Metrics, leading: Callable[[], bool]) -> None:
+    def __init__(
+        self, client: Client, cache: ClusterCache, metrics: Metrics, leading: Callable[[], bool]
+    ) -> None:
         self._client = client
-        self._state = state
+        self._cache = cache
         self._metrics = metrics
         self._leading = leading
         self._events: asyncio.Queue[Json] = asyncio.Queue(_QUEUED_EVENTS)
 
     async def answer(self, answers: Iterable[Answer]) -> bool:
         """Returns whether some had to be left for the next round."""
-        now, state = time.time(), self._state
+        now, cache = time.time(), self._cache
         changes = []
         for answer in sorted(answers, key=lambda answer: (answer.request.answered, answer.request.seen_at)):
             request = answer.request
-            quota = state.quotas.get(request.quota_name, request.namespace)
-            pools = state.layout.pools_of.get(request.namespace, [])
+            quota = cache.quotas.get(request.quota_name, request.namespace)
+            pools = cache.membership.pools_of.get(request.namespace, [])
             if status := statuses.request_status(answer, quota, pools, now):
                 changes.append((request, status))
             if len(changes) > BATCH:
@@ -60,12 +63,12 @@ class Reporter:
         except ConflictError:
             return  # it has changed, and that brings another round
         except NotFoundError:
-            self._state.requests.remove(request.name, request.namespace, uid=request.uid)
+            self._cache.requests.remove(request.name, request.namespace, uid=request.uid)
             return
         except KubeError as error:
             logger.warning("Cannot answer %s/%s yet: %s", request.namespace, request.name, error)
             return
-        self._state.requests.put_reply(reply)
+        self._cache.requests.put_reply(reply)
         if statuses.is_decision(request.status, status):
             self._metrics.decided(request, status)
             logger.info("%s/%s: %s", request.namespace, request.name, status["message"])

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from plimsoll_kube.api.client import Json
-from plimsoll_operator.quota import keys, names
-from plimsoll_operator.quota.keys import Amounts
+from plimsoll_operator.quota.api import keys, names
+from plimsoll_operator.quota.api.keys import Amounts
 
 _SELECTOR_FIELDS = ("matchLabels", "matchExpressions")
 

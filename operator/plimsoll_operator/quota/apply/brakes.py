@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from plimsoll_operator.quota.keys import Problem
-from plimsoll_operator.quota.sheets import Write
+from plimsoll_operator.quota.api.keys import Problem
+from plimsoll_operator.quota.plan.drafts import Write
 
 _FREE_REPEATS = 2
 _FIRST_WAIT_SECONDS = 5.0

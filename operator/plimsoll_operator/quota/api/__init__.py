@@ -1,0 +1,1 @@
+"""The objects that users write, parsed and checked."""

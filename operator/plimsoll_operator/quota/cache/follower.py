@@ -1,0 +1,107 @@
+"""Feeds the cache, from kopf's handlers and from watches."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.errors import KubeError, NotFoundError
+from plimsoll_kube.api.watching import Watch
+from plimsoll_kube.objects.core import UNFINISHED_PODS, Node, Pod
+from plimsoll_operator.handlers import RENEW_SECONDS, STALE_SECONDS, Handlers
+from plimsoll_operator.quota.api import names
+from plimsoll_operator.quota.cache.cluster import ClusterCache
+from plimsoll_operator.quota.cache.store import Store
+
+logger = logging.getLogger(__name__)
+
+_REFRESH_SECONDS = 30.0
+
+
+class Follower:
+    def __init__(self, client: Client, kubeconfig: Path | None, cache: ClusterCache) -> None:
+        self._client = client
+        self._cache = cache
+        self._handlers = Handlers(kubeconfig, self._deliver)
+        self._relisted = asyncio.Event()
+        self._refresh_problem: str | None = "QuotaPools and QuotaRequests have not been listed yet"
+        self._watches = [
+            self._watch("/api/v1/nodes", Node, cache.node_changed, cache.node_gone),
+            self._watch("/api/v1/pods", Pod, cache.pod_changed, cache.pods.gone, UNFINISHED_PODS),
+            self._watch(
+                "/api/v1/events", Json, cache.event_changed, cache.refusals.gone, "reason=FailedCreate"
+            ),
+            self._watch_into(names.NAMESPACES, cache.namespaces),
+            self._watch_into(names.QUOTAS, cache.quotas),
+        ]
+
+    def _watch(
+        self,
+        path: str,
+        shape: type[Any],
+        changed: Callable[[str, Any], object],
+        gone: Callable[[str], object],
+        fields: str = "",
+    ) -> Watch[Any]:
+        params = {"fieldSelector": fields} if fields else {}
+        return Watch(
+            self._client, path, shape, changed=changed, gone=gone, params=params, renew_seconds=RENEW_SECONDS
+        )
+
+    def _watch_into(self, path: str, store: Store[Any]) -> Watch[Any]:
+        return self._watch(
+            path, Json, lambda _, body: store.put(body), lambda key: store.remove(*reversed(key.split("/")))
+        )
+
+    def problem(self) -> str | None:
+        """Why the cache cannot be trusted, if it cannot."""
+        for watch in self._watches:
+            if not watch.synced.is_set() or time.monotonic() - watch.heard_at > STALE_SECONDS:
+                return f"the watch on {watch.path} is not current"
+        if self._refresh_problem or self._handlers.watching:
+            return self._refresh_problem
+        return "the watches on QuotaPools and QuotaRequests are not current"
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for watch in self._watches:
+                tasks.create_task(watch.run())
+            await self._refresh_until_it_works()  # kopf looks for the CRDs only as it starts
+            tasks.create_task(self._handlers.run())
+            while True:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._relisted.wait(), _REFRESH_SECONDS)
+                await asyncio.sleep(1)
+                self._relisted.clear()
+                await self._refresh_until_it_works()
+
+    async def _refresh_until_it_works(self) -> None:
+        """kopf does not report what was deleted while its watch was cut. A list does."""
+        while True:
+            try:
+                for store in (self._cache.pools, self._cache.requests, self._cache.quotas):
+                    await store.refresh(self._client)
+            except KubeError as error:
+                cause = "the CRDs are not installed" if isinstance(error, NotFoundError) else error
+                problem = f"cannot list QuotaPools and QuotaRequests: {cause}"
+                if problem != self._refresh_problem:
+                    logger.warning("%s", problem)
+                self._refresh_problem = problem
+                await asyncio.sleep(1)
+            else:
+                self._refresh_problem = None
+                return
+
+    def _deliver(self, plural: str, kind: str | None, body: Json) -> None:
+        store = self._cache.pools if plural == "quotapools" else self._cache.requests
+        metadata = body["metadata"]
+        if kind == "DELETED":
+            store.remove(metadata["name"], metadata.get("namespace", ""), uid=metadata["uid"])
+        else:
+            store.put(body)
+        if kind is None:
+            self._relisted.set()

@@ -1,0 +1,1 @@
+"""From the cache to writes and answers, changing nothing."""

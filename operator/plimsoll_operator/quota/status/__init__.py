@@ -1,0 +1,1 @@
+"""Tells people the outcome: statuses, Events and metrics."""
