@@ -18,13 +18,14 @@ from plimsoll_operator.quota.api import rejections
 from plimsoll_operator.quota.api.records import Request
 from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.cache.follower import Follower
-from plimsoll_operator.quota.models import ReloadingModel
 from plimsoll_operator.quota.pacing import BATCH, Alarm
 from plimsoll_operator.quota.plan import answers
 from plimsoll_operator.quota.rounds import Decider, Tools
 from plimsoll_operator.quota.status.metrics import Metrics
 from plimsoll_operator.quota.status.reporter import Reporter
 from plimsoll_operator.quota.webhooks import Webhooks
+from plimsoll_policy.models.reloading import ReloadingModel
+from plimsoll_policy.quota import load_model
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ class Quotas:
             client=client,
             cache=cache,
             election=election,
-            model=ReloadingModel(model, metrics.model_reloads),
+            model=ReloadingModel(model, load_model),
             metrics=metrics,
             reporter=Reporter(client, cache, metrics, lambda: election.leading),
             namespace=namespace,
@@ -83,10 +84,11 @@ class Quotas:
 
     async def run(self) -> None:
         """Runs until it is cancelled, then saves each pool's history and releases the Lease."""
+        loaded, refused = map(self._tools.metrics.model_reloads.labels, ("loaded", "refused"))
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._follower.run())
-                tasks.create_task(self._tools.model.run())
+                tasks.create_task(self._tools.model.run(loaded=loaded.inc, refused=refused.inc))
                 tasks.create_task(self._tools.reporter.post_events())
                 while self._follower.problem():  # a replica that cannot decide should not lead
                     await asyncio.sleep(0.05)

@@ -15,7 +15,6 @@ from plimsoll_operator.quota.apply.history import HistoryKeeper
 from plimsoll_operator.quota.apply.nudges import Nudger
 from plimsoll_operator.quota.apply.reservations import QuotaWriter
 from plimsoll_operator.quota.cache.cluster import ClusterCache
-from plimsoll_operator.quota.models import ReloadingModel
 from plimsoll_operator.quota.pacing import BATCH, for_each
 from plimsoll_operator.quota.plan import answers
 from plimsoll_operator.quota.plan.drafts import Write
@@ -24,6 +23,8 @@ from plimsoll_operator.quota.status import pools as pool_statuses
 from plimsoll_operator.quota.status.metrics import Metrics
 from plimsoll_operator.quota.status.reporter import Reporter
 from plimsoll_operator.quota.status.requests import Notice
+from plimsoll_policy.models.reloading import ReloadingModel
+from plimsoll_policy.quota import Model
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class Tools:
     client: Client
     cache: ClusterCache
     election: Election
-    model: ReloadingModel
+    model: ReloadingModel[Model]
     metrics: Metrics
     reporter: Reporter
     namespace: str

@@ -1,14 +1,13 @@
 """A QuotaPool, parsed and checked."""
 
-import re
 from typing import NamedTuple
 
 from plimsoll_kube.api.client import Json
+from plimsoll_kube.objects.durations import duration_seconds
 from plimsoll_operator.quota.api import keys
 from plimsoll_operator.quota.api.keys import Amounts
 from plimsoll_operator.quota.api.records import Record, Selector, timestamp
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DEFAULT_MAX_FACTOR = 3.0
 
 
@@ -36,7 +35,9 @@ class QuotaPool(Record):
         self.enforces = spec.get("mode") != "Recommend"
         reclaim = spec.get("reclaim", {})
         self.idle_for: str = reclaim.get("idleFor", "6h")
-        self.idle_seconds = _seconds(self.idle_for) if reclaim.get("enabled") else None
+        self.idle_seconds = (
+            self._seconds("reclaim.idleFor", self.idle_for) if reclaim.get("enabled") else None
+        )
         self.overrides = [found for entry in spec.get("overrides", ()) if (found := self._override(entry))]
         self._bounds = self._all_bounds(spec.get("relaxFactor", {}))
         for key in sorted(self.least.keys() & self.most.keys()):
@@ -51,6 +52,13 @@ class QuotaPool(Record):
         if problem:
             self.problems.append(f"In {field}, {problem.message}")
         return amounts
+
+    def _seconds(self, field: str, duration: str) -> float | None:
+        try:
+            return duration_seconds(duration)
+        except ValueError as error:
+            self.problems.append(f"In {field}, {error}.")
+            return None
 
     def _override(self, entry: Json) -> Override | None:
         field = f"the override for {entry['namespace']}"
@@ -83,10 +91,6 @@ class QuotaPool(Record):
         if low > high:
             self.problems.append(f"In {field}, min ({low}) is above max ({high}). Lower it.")
         return float(low), float(high)
-
-
-def _seconds(duration: str) -> float:
-    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+)([smhd])", duration))
 
 
 def by_seniority(pool: QuotaPool) -> tuple[str, str]:
