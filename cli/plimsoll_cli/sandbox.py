@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from plimsoll_cli.errors import reported
+from plimsoll_kube.api.errors import KubeError
 
 app = typer.Typer(no_args_is_help=True, help="Run a real local control plane with simulated nodes.")
 
@@ -40,7 +41,7 @@ def demo(
         from plimsoll_sandbox.errors import SandboxError
         from plimsoll_traces import TraceError
 
-        with reported(SandboxError, TraceError):
+        with reported(SandboxError, KubeError, TraceError):
             run_demo(trace, hours=hours, seed=seed)
 
 
@@ -58,7 +59,10 @@ def up(
         from plimsoll_sandbox.sandbox import Sandbox
 
         typer.echo("Starting the sandbox ...", err=True)
-        with reported(SandboxError), Sandbox(folder, version=kubernetes or DEFAULT_VERSION) as sandbox:
+        with (
+            reported(SandboxError, KubeError),
+            Sandbox(folder, version=kubernetes or DEFAULT_VERSION) as sandbox,
+        ):
             for number in range(nodes):
                 sandbox.api.create(manifests.node(f"node-{number}", zone=f"zone-{'abc'[number % 3]}"))
             extender, operator = sandbox.start_plimsoll("--usage-interval=5")

@@ -1,34 +1,43 @@
-"""A small blocking client on raw JSON, for the scripts that drive a cluster: the demo and the tests."""
+"""`plimsoll_kube`'s client made blocking, for the scripts that drive a cluster: the demo and the tests."""
 
+import asyncio
 import json
-from collections.abc import Iterator
+import threading
+import weakref
+from collections.abc import AsyncGenerator, Coroutine, Iterator
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlencode
+from typing import Any, TypeVar
 
-import urllib3
-
-from plimsoll_kube.api.credentials import load_credentials
-from plimsoll_sandbox.errors import SandboxError
+from plimsoll_kube.api.client import Json as Json
+from plimsoll_kube.api.client import connect
+from plimsoll_kube.api.errors import ApiError as ApiError
+from plimsoll_kube.api.errors import UnreachableError
 from plimsoll_sandbox.processes import wait_for
 
-Json = dict[str, Any]
+T = TypeVar("T")
+_LOOP = asyncio.new_event_loop()  # runs every call and every watch, so nothing on it may block
+threading.Thread(target=_LOOP.run_forever, daemon=True).start()
 
 
-class ApiError(SandboxError):
-    """The API server refused a call. Status 0 means that it could not be reached."""
+def start(work: Coroutine[Any, Any, T]) -> Future[T]:
+    return asyncio.run_coroutine_threadsafe(work, _LOOP)
 
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    try:
+        return start(work).result()
+    except UnreachableError as error:
+        raise ApiError(0, "Unreachable", str(error)) from error
 
 
 class Api:
+    """Every failure is an ApiError, with status 0 if the server could not be reached."""
+
     def __init__(self, kubeconfig: Path) -> None:
-        credentials = load_credentials(kubeconfig)
-        self._server = credentials.server
-        self._headers = {"authorization": credentials.authorization} if credentials.authorization else {}
-        self._pool = urllib3.PoolManager(maxsize=32, ssl_context=credentials.tls, retries=False, timeout=60)
+        connection = connect(kubeconfig, manager="plimsoll-sandbox")
+        self.client = run(connection.__aenter__())
+        weakref.finalize(self, lambda: start(connection.__aexit__(None, None, None)))
         self._resources: dict[tuple[str, str], Json] = {}
         self.warnings: list[str] = []  # those of the latest call
 
@@ -37,27 +46,17 @@ class Api:
         method: str,
         path: str,
         body: object = None,
-        *,
         content_type: str = "application/json",
         **query: str,
     ) -> Any:
-        try:
-            reply = self._pool.request(
-                method,
-                self._url(path, query),
-                body=None if body is None else json.dumps(body),
-                headers=self._headers | {"Content-Type": content_type},
-            )
-        except urllib3.exceptions.HTTPError as error:
-            raise ApiError(0, f"cannot reach the API server: {error}") from error
-        self.warnings = reply.headers.getlist("Warning")
-        answer = reply.json() if "json" in reply.headers.get("Content-Type", "") else reply.data.decode()
-        if reply.status >= 400:
-            raise ApiError(reply.status, answer.get("message", "") if isinstance(answer, dict) else answer)
-        return answer
+        async def call() -> Any:
+            async with self.client.open(
+                method, path, params=query, body=body, content_type=content_type
+            ) as reply:
+                self.warnings = reply.headers.getall("Warning", [])
+                return await (reply.json() if "json" in reply.content_type else reply.text())
 
-    def _url(self, path: str, query: dict[str, str]) -> str:
-        return self._server + path + (f"?{urlencode(query)}" if query else "")
+        return run(call())
 
     def get(self, path: str, **query: str) -> Any:
         return self.request("GET", path, **query)
@@ -76,12 +75,19 @@ class Api:
 
     def watch(self, path: str, **query: str) -> Iterator[Json]:
         """The events of one watch, until the server ends it."""
-        url = self._url(path, {"watch": "true", **query})
-        reply = self._pool.request("GET", url, headers=self._headers, preload_content=False, timeout=None)
+
+        async def lines() -> AsyncGenerator[bytes, None]:
+            params = {"watch": "true", **query}
+            async with self.client.open("GET", path, params=params, silence_seconds=3600) as reply:
+                while True:
+                    yield await reply.content.readline()
+
+        stream = lines()
         try:
-            yield from map(json.loads, reply)
+            while line := run(anext(stream)):
+                yield json.loads(line)
         finally:
-            reply.close()
+            run(stream.aclose())
 
     def patch(self, path: str, changes: Json, **query: str) -> Any:
         return self.request("PATCH", path, changes, content_type="application/merge-patch+json", **query)
@@ -94,14 +100,8 @@ class Api:
 
     def apply(self, manifest: Json, *, manager: str = "plimsoll-sandbox") -> Any:
         """Creates or updates, by server-side apply."""
-        return self.request(
-            "PATCH",
-            self.path_of(manifest),
-            manifest,
-            content_type="application/apply-patch+yaml",
-            fieldManager=manager,
-            force="true",
-        )
+        how = {"fieldManager": manager, "force": "true"}
+        return run(self.client.patch(self.path_of(manifest), manifest, how, kind="apply"))
 
     def path_of(self, manifest: Json) -> str:
         return f"{self.collection_of(manifest)}/{manifest['metadata']['name']}"

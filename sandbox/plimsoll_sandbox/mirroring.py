@@ -1,14 +1,16 @@
-"""A local copy of one kind of object, kept current by a thread."""
+"""A local copy of one kind of object."""
 
+import asyncio
 import threading
 from collections.abc import Callable
 
-import urllib3
-
-from plimsoll_sandbox.api import Api, ApiError, Json
+from plimsoll_kube.api.watching import Watch
+from plimsoll_sandbox.api import Api, Json, start
 
 
 class Mirror:
+    """Current until `stopping` is set. `on_change` must not block, so it cannot call an Api."""
+
     def __init__(
         self,
         api: Api,
@@ -16,31 +18,20 @@ class Mirror:
         stopping: threading.Event,
         on_change: Callable[[Json], None] = lambda _: None,
     ) -> None:
-        self._api, self._path, self._stopping, self._on_change = api, path, stopping, on_change
+        self._api, self._on_change = api, on_change
         self._objects: dict[str, Json] = {}
-        threading.Thread(target=self._follow, daemon=True).start()
+        watch = Watch(api.client, path, Json, changed=self._changed, gone=self._objects.pop)
+        start(self._follow(watch, stopping))
 
     def objects(self) -> list[Json]:
         return list(self._objects.values())
 
-    def _follow(self) -> None:
-        while not self._stopping.is_set():
-            try:
-                self._list_and_watch()
-            except (ApiError, urllib3.exceptions.HTTPError, ValueError):
-                self._stopping.wait(0.3)  # the API server is restarting, or cut a reply short
+    def _changed(self, key: str, item: Json) -> None:
+        self._objects[key] = item
+        self._on_change(item)
 
-    def _list_and_watch(self) -> None:
-        listed = self._api.get(self._path)
-        self._objects = {item["metadata"]["uid"]: item for item in listed["items"]}
-        for item in listed["items"]:
-            self._on_change(item)
-        for event in self._api.watch(self._path, resourceVersion=listed["metadata"]["resourceVersion"]):
-            if event.get("type") not in ("ADDED", "MODIFIED", "DELETED") or self._stopping.is_set():
-                return
-            item = event["object"]
-            if event["type"] == "DELETED":
-                self._objects.pop(item["metadata"]["uid"], None)
-            else:
-                self._objects[item["metadata"]["uid"]] = item
-                self._on_change(item)
+    async def _follow(self, watch: Watch[Json], stopping: threading.Event) -> None:
+        following = asyncio.create_task(watch.run())
+        while not stopping.is_set():
+            await asyncio.sleep(0.05)
+        following.cancel()

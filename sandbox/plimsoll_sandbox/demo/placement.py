@@ -6,6 +6,7 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
+from plimsoll_policy.placement import HOT
 from plimsoll_sandbox.demo.replaying import Observed, Replay
 from plimsoll_sandbox.demo.stretch import HOUR, Stretch
 from plimsoll_sandbox.sandbox import Sandbox, Service
@@ -36,7 +37,7 @@ def show_placement(
         observed = replay.run(sandbox, advance)
     stock, plimsoll = observed["stock"], observed["plimsoll"]
     console.print(_loads(stock, plimsoll))
-    console.print("A node is hot above 85% of its CPU or 90% of its memory.\n")
+    console.print(f"A node is hot above {HOT[0]:.0%} of its CPU or {HOT[1]:.0%} of its memory.\n")
     for measure, theirs, ours in (
         ("on hot nodes", stock.hot_pods, plimsoll.hot_pods),
         ("without a node", stock.pending_pods, plimsoll.pending_pods),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plimsoll_kube.objects.quantities import amount
+from plimsoll_policy.placement import HOT
 from plimsoll_sandbox import manifests, metrics_api
 from plimsoll_sandbox.api import Json
 from plimsoll_sandbox.demo.stretch import Stretch
@@ -22,7 +23,6 @@ SIDES = {"stock": "default-scheduler", "plimsoll": "plimsoll"}  # a side names i
 USAGE_INTERVAL_S = 0.5
 TICK_S = 2
 _HOLD_S = 2.5 * USAGE_INTERVAL_S  # however long a tick's changes take, the extender gets to sample it
-_HOT = np.array([0.85, 0.90])
 _SIDE, _COLUMN, _REVISION = (manifests.PREFIX + key for key in ("side", "column", "revision"))
 
 
@@ -36,7 +36,7 @@ class Observed:
 
     @property
     def hot(self) -> Flags:
-        return np.asarray((self.load > _HOT).any(axis=2))
+        return np.asarray((self.load > HOT).any(axis=2))
 
     @property
     def hot_pods(self) -> float:
