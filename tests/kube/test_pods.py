@@ -43,7 +43,7 @@ def test_a_pod_requests_the_most_that_it_holds_at_once(spec, cores):
         ("Job", "backup-29871360", {}, ("CronJob", "backup", "backup-29871360")),
         ("Job", "migrate-2", {}, ("Job", "migrate-2", "")),
         ("StatefulSet", "db", {"controller-revision-hash": "db-1"}, ("StatefulSet", "db", "")),
-        ("Node", "node-1", {}, ("Pod", "alone", "")),
+        ("Node", "node-1", {}, ("Node", "alone", "")),
     ],
 )
 def test_a_workload_keeps_its_name_across_rollouts_and_runs(kind, name, labels, workload):

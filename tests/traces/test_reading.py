@@ -194,8 +194,8 @@ def test_a_pod_with_no_end_runs_until_the_usage_ends(tmp_path):
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
-    (write_tables(tmp_path, QUOTA) / "trace.json").write_text('{"format_version": 2, "origin": "new"}')
-    with pytest.raises(TraceError, match=r"format version 2.*upgrade"):
+    (write_tables(tmp_path, QUOTA) / "trace.json").write_text('{"format_version": 99, "origin": "new"}')
+    with pytest.raises(TraceError, match=r"format version 99.*upgrade"):
         read_quota(tmp_path)
 
 
@@ -241,3 +241,12 @@ def test_spaces_after_a_closing_quote_are_ignored(tmp_path):
     assert content(read_placement(write_tables(tmp_path / "padded", PLACEMENT, nodes=padded))) == content(
         clean
     )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["é", "Zürich–Süd", "ñ§¤€", "équipe"])
+@pytest.mark.parametrize("rows", [2, 45_000])
+def test_a_name_is_spelled_alike_in_every_encoding(tmp_path, encoding, name, rows):
+    lines = (f"{900 * row},{name},cpu,20.000000,10.500000\n" for row in range(rows))
+    tenants = '"time",tenant,resource,asked,demand\n' + "".join(lines)
+    assert read_quota(write_tables(tmp_path, QUOTA, tenants=tenants.encode(encoding))).tenants == (name,)

@@ -6,12 +6,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_traces.base import Flags, Floats, Ints, Provenance, Texts, TraceError, codes
+from plimsoll_kube.objects.reading import BOUND_TO_A_NODE, runs_as
+from plimsoll_traces.base import Flags, Floats, Ints, Provenance, Texts, TraceError, codes, texts
 
 FOREVER = 2**53  # the end of a node that never leaves
 STANDARD_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "DaemonSet", "Job", "CronJob", "Pod", "Node")
-BOUND_TO_A_NODE = ("DaemonSet", "Node")  # a static pod's owner is its Node
-_NOT_REPLICATED = ("Job", "CronJob", "Pod", *BOUND_TO_A_NODE)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,6 +42,13 @@ class Pods:
     max_wait: Floats  # seconds that it waits for a node before it is dropped; inf if not given
     node: Ints  # the row of the node where it really ran, or -1
     allowed: Ints  # its row of PlacementTrace.allowed_nodes; row 0 allows every node
+    runs_as: Texts = field(default_factory=lambda: texts(""))  # "" if the kind is to tell
+    replica_group: Texts = field(default_factory=lambda: texts(""))  # its revision; "" if not known
+
+    def __post_init__(self) -> None:
+        for column in fields(self):  # a default is one value for all pods
+            if not (value := getattr(self, column.name)).ndim:
+                object.__setattr__(self, column.name, np.broadcast_to(value, len(self)))
 
     def __len__(self) -> int:
         return len(self.name)
@@ -109,21 +115,32 @@ class PlacementTrace:
 
     @cached_property
     def workload_id(self) -> Ints:
-        return codes(zip(self.pods.namespace, self.pods.workload, strict=True))
+        return codes(zip(self.pods.namespace, self.pods.kind, self.pods.workload, strict=True))
 
     @cached_property
     def revision_id(self) -> Ints:
-        """Pods of one workload that were created in the same step share a revision."""
-        return codes((self.workload_id * (self.steps + 1) + self.first_step).tolist())
+        """Where the trace names no revision, a workload's pods of one step share one."""
+        groups = np.where(self.pods.replica_group == "", self.first_step, self.pods.replica_group)
+        return codes(zip(self.workload_id.tolist(), groups, strict=True))
 
     @cached_property
     def zone_id(self) -> Ints:
         return codes(self.nodes.zone)
 
     @cached_property
+    def runs_as(self) -> Texts:
+        pods = zip(self.pods.runs_as, self.pods.kind, strict=True)
+        return texts([stored or runs_as(kind) for stored, kind in pods])
+
+    @cached_property
+    def finite(self) -> Flags:
+        """The pods that run to completion."""
+        return np.isin(self.runs_as, "job")
+
+    @cached_property
     def replicated(self) -> Flags:
         """The pods whose replicas should be spread."""
-        return ~np.isin(self.pods.kind, _NOT_REPLICATED)
+        return np.isin(self.runs_as, "replica")
 
     @cached_property
     def pinned(self) -> Flags:

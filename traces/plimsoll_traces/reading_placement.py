@@ -3,10 +3,12 @@
 import unicodedata
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plimsoll_kube.objects.reading import RunsAs
 from plimsoll_traces.base import DAY, MAX_NODES, MAX_PODS, MAX_STEPS, Flags, Ints, TraceError
 from plimsoll_traces.manifest import read_manifest
 from plimsoll_traces.placement import FOREVER, STANDARD_KINDS, Nodes, PlacementTrace, Pods, Usage
@@ -97,6 +99,8 @@ def _pod_columns() -> dict[str, Column]:
         "max_wait": Seconds(required=False, instant=False),
         "node": Text(required=False),
         "allowed": Text(required=False),
+        "runs_as": Text(required=False, canonical=str.casefold),
+        "replica_group": Text(required=False),
     }
 
 
@@ -152,6 +156,8 @@ def _pods(table: Table, start: int, *, step: int, end: int) -> Pods:
     created, ended = _lives(table, start, end)
     problem = f"this is past the limit of {MAX_STEPS:,} steps. Leave it empty for a pod that still runs"
     table.refuse(ended > MAX_STEPS * step, "ended", problem)
+    runs_as = table.texts("runs_as")
+    table.refuse(~np.isin(runs_as, ["", *get_args(RunsAs)]), "runs_as", "write replica, job or single")
     return Pods(
         name=table.texts("name"),
         namespace=table.texts("namespace"),
@@ -165,6 +171,8 @@ def _pods(table: Table, start: int, *, step: int, end: int) -> Pods:
         max_wait=table.numbers("max_wait", np.inf),
         node=np.full(table.length, -1),
         allowed=np.zeros(table.length, int),
+        runs_as=runs_as,
+        replica_group=table.texts("replica_group"),
     )
 
 

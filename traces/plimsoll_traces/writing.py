@@ -82,8 +82,8 @@ def _pods(trace: PlacementTrace) -> Columns:
         "cpu_limit": pods.limit[:, 0],
         "memory_limit": pods.limit[:, 1].round().astype(np.int64),
     }
-    if pods.priority.any():
-        columns["priority"] = pods.priority
+    optional = {name: getattr(pods, name) for name in ("priority", "runs_as", "replica_group")}
+    columns |= {name: values for name, values in optional.items() if values.any()}
     if np.isfinite(pods.max_wait).any():
         columns["max_wait"] = pa.array(pods.max_wait, mask=np.isinf(pods.max_wait))
     if (pods.node >= 0).any():

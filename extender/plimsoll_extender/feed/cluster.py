@@ -13,8 +13,7 @@ from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.objects import core as objects
-from plimsoll_kube.objects.requests import pod_ceiling, pod_requests
-from plimsoll_kube.objects.workloads import workload_of
+from plimsoll_kube.objects.reading import read_pod
 from plimsoll_kube.usage.metrics_api import Sample
 from plimsoll_policy.placement import HOT, Ledger, Node, Pod, node_loads
 
@@ -38,19 +37,17 @@ def _shared(text: str) -> str:
 
 
 def pod_record(pod: objects.Pod) -> Pod:
-    metadata, requests = pod.metadata, pod_requests(pod)
-    kind, name, revision = workload_of(metadata)
+    metadata, reading = pod.metadata, read_pod(pod)
+    kind, name, revision = reading.workload
     workload = f"{metadata.namespace}/{kind}/{name}"[:_MAX_WORKLOAD_LENGTH]
-    finite = kind in ("Job", "CronJob") or pod.spec.restart_policy in ("Never", "OnFailure")
-    replica = not finite and kind not in ("Pod", "DaemonSet")
     return Pod(
         uid=metadata.uid or f"{metadata.namespace}/{metadata.name}",
         workload=_shared(workload),
-        revision=_shared(f"{workload}/{revision}") if replica else "",
-        finite=finite,
-        cpu_request=requests.get("cpu", 0.0),
-        memory_request=requests.get("memory", 0.0),
-        cpu_limit=pod_ceiling(pod, "cpu"),
+        revision=_shared(f"{workload}/{revision}") if reading.runs_as == "replica" else "",
+        finite=reading.runs_as == "job",
+        cpu_request=reading.requests.get("cpu", 0.0),
+        memory_request=reading.requests.get("memory", 0.0),
+        cpu_limit=reading.ceilings["cpu"],
     )
 
 

@@ -10,7 +10,6 @@ from plimsoll_simulation.placement.cluster import Cluster, Scheduler
 from plimsoll_traces.base import Floats, Ints
 
 CANDIDATES = 100  # what the chart's scheduler offers the extender
-_FINITE = ("Job", "CronJob")
 
 
 class Informed(Scheduler):
@@ -35,7 +34,7 @@ class Informed(Scheduler):
                 uid=self._pod_names[pod],
                 workload=str(trace.workload_id[pod]),
                 revision=str(trace.revision_id[pod]) if trace.replicated[pod] else "",
-                finite=trace.pods.kind[pod] in _FINITE,
+                finite=trace.finite.item(pod),
                 cpu_request=cpu,
                 memory_request=memory,
                 cpu_limit=trace.pods.limit.item(pod, 0),

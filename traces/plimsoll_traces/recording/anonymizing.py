@@ -23,6 +23,7 @@ def anonymized(
             namespace=texts([teams[name] for name in pods.namespace]),
             kind=texts([kind if kind in STANDARD_KINDS else "Custom" for kind in pods.kind]),
             workload=_renamed("workload", pods.workload),
+            replica_group=_renamed("revision", pods.replica_group),
         ),
     )
     return placement, quota and replace(quota, tenants=tuple(teams[name] for name in quota.tenants))
@@ -35,4 +36,4 @@ def _aliases(prefix: str, names: Iterable[str]) -> dict[str, str]:
 
 def _renamed(prefix: str, names: Texts) -> Texts:
     aliases = _aliases(prefix, names)
-    return texts([aliases[name] for name in names])
+    return texts([name and aliases[name] for name in names])

@@ -7,9 +7,9 @@ from functools import cache
 
 import numpy as np
 
+from plimsoll_kube.objects.reading import BOUND_TO_A_NODE
 from plimsoll_traces import FOREVER, Nodes, PlacementTrace, Pods, Provenance, TraceError, Usage
 from plimsoll_traces.base import DOUBT, MAX_ROWS, Flags, Floats, Ints, texts
-from plimsoll_traces.placement import BOUND_TO_A_NODE
 from plimsoll_traces.recording.rules import Rules, judged_node
 from plimsoll_traces.recording.stretches import SeenPod, Stretch, is_extended
 from plimsoll_traces.recording.survey import Survey, held, unique
@@ -57,6 +57,8 @@ def placement_trace(found: Survey, stretches: Iterable[Stretch]) -> PlacementTra
             max_wait=np.full(len(pods), np.inf),
             node=np.array(found.pod_nodes),
             allowed=allowed[order],
+            runs_as=texts([pod.runs_as for pod in pods]),
+            replica_group=texts([pod.replica_group for pod in pods]),
         ),
         usage=usage,
         allowed_nodes=allowed_nodes,

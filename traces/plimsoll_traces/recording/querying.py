@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from plimsoll_kube.objects.core import Container, Metadata, Owner, Pod, PodSpec, Resources, Taint
+from plimsoll_kube.objects.workloads import TEMPLATE_HASHES
 from plimsoll_kube.usage.prometheus import Prometheus
 from plimsoll_traces import TraceError
 from plimsoll_traces.recording.rules import Rules, Toleration, label_key
@@ -75,19 +76,19 @@ class History:
                 seen.taints += (Taint(*(labels.get(name, "") for name in Taint.__struct_fields__)),)
 
     async def _pods(self, stretch: Stretch) -> None:
-        specs, owners, rules = (
+        specs, metadata, rules = (
             await self._specs(stretch),
-            await self._owners(stretch),
+            await self._metadata(stretch),
             await self._rules(stretch),
         )
         bound = self._series("kube_pod_info", 'node!=""')
         finished = self._series("kube_pod_status_phase", 'phase=~"Succeeded|Failed"')
         query = f"max by ({_POD}, node) ({bound}) unless on ({_POD}) ({finished} == 1)"
         async for labels, points in self._range(stretch, query):
-            namespace, name, uid = key = _pod_key(labels)
-            specs[key].node_name = labels["node"]
-            metadata = Metadata(name=name, namespace=namespace, uid=uid, owner_references=owners.get(key))
-            pod = Pod(metadata=metadata, spec=specs[key])
+            key = _pod_key(labels)
+            pod = Pod(metadata=metadata[key], spec=specs[key])
+            pod.metadata.namespace, pod.metadata.name, pod.metadata.uid = key
+            pod.spec.node_name = labels["node"]
             stretch.pods[pod_identity(pod)] = seen_pod(
                 pod, rules[key], first=points[0][0], last=points[-1][0]
             )
@@ -114,27 +115,26 @@ class History:
                     getattr(resources, side)[_resource(labels)] = value
             for (key, _), container in found.items():
                 getattr(specs[key], part).append(container)
+        async for labels, _ in self._latest(stretch, "kube_pod_restart_policy", f"{_POD}, type"):
+            specs[_pod_key(labels)].restart_policy = labels.get("type", "")
         return specs
 
-    async def _owners(self, stretch: Stretch) -> dict[_PodKey, list[Owner]]:
-        """A ReplicaSet gives way to its own owner, so that a workload keeps its name through rollouts."""
+    async def _metadata(self, stretch: Stretch) -> defaultdict[_PodKey, Metadata]:
+        """Pods' labels are seldom exported, so the owner of a ReplicaSet tells which label has its hash."""
         controller, by = 'owner_is_controller="true"', "owner_kind, owner_name"
         parents = {
-            (labels.get("namespace"), labels.get("replicaset")): labels
+            (labels.get("namespace"), labels.get("replicaset")): labels.get("owner_kind")
             async for labels, _ in self._latest(
                 stretch, "kube_replicaset_owner", f"namespace, replicaset, {by}", controller
             )
         }
-        owners = {}
+        found: defaultdict[_PodKey, Metadata] = defaultdict(Metadata)
         async for labels, _ in self._latest(stretch, "kube_pod_owner", f"{_POD}, {by}", controller):
-            top = labels
-            if labels.get("owner_kind") == "ReplicaSet":
-                top = parents.get((labels.get("namespace"), labels.get("owner_name")), labels)
-            owner = Owner(
-                kind=top.get("owner_kind", "Pod"), name=top.get("owner_name", "unknown"), controller=True
-            )
-            owners[_pod_key(labels)] = [owner]
-        return owners
+            owner = Owner(labels.get("owner_kind", "Pod"), labels.get("owner_name", "unknown"), True)
+            parent, suffix = parents.get((labels.get("namespace"), owner.name)), owner.name.split("-")[-1]
+            hashes = {label: suffix for label, kind in TEMPLATE_HASHES.items() if kind == parent}
+            found[_pod_key(labels)] = Metadata(owner_references=[owner], labels=hashes)
+        return found
 
     async def _rules(self, stretch: Stretch) -> defaultdict[_PodKey, Rules]:
         selectors = {

@@ -13,7 +13,7 @@ from plimsoll_traces import TraceError
 from plimsoll_traces.recording.stretches import Stretch
 from plimsoll_traces.tables.files import table_files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Spool:
@@ -23,7 +23,8 @@ class Spool:
         self._settings = json.dumps({"format_version": FORMAT_VERSION, **settings})
         trace_folder.mkdir(parents=True, exist_ok=True)
         if self.spans():
-            if (self._folder / "settings.json").read_text() != self._settings:
+            known = [json.dumps({"format_version": n + 1, **settings}) for n in range(FORMAT_VERSION)]
+            if (self._folder / "settings.json").read_text() not in known:
                 raise TraceError(
                     f"{trace_folder} holds an unfinished recording with another source or step: "
                     "repeat its command to finish it, or choose another folder"
@@ -40,10 +41,10 @@ class Spool:
 
     def keep(self, stretch: Stretch) -> None:
         """Replaces a stretch with the same steps."""
-        if not self.spans():
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-            (self._folder / "settings.json").write_text(self._settings)
+        self._folder.mkdir(mode=0o700, exist_ok=True)
         partial = self._folder / "partial"
+        partial.write_text(self._settings)
+        partial.replace(self._folder / "settings.json")
         partial.write_bytes(zlib.compress(msgspec.msgpack.encode(stretch), 1))
         partial.replace(self._path(range(stretch.first, stretch.stop)))
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import msgspec
 
 from plimsoll_kube.objects.core import Pod, Taint
-from plimsoll_kube.objects.requests import pod_limits, pod_requests
-from plimsoll_kube.objects.workloads import workload_of
+from plimsoll_kube.objects.reading import read_pod
 from plimsoll_traces.recording.rules import Rules, label_key
 
 ZONE_KEY = label_key("topology.kubernetes.io/zone")
@@ -34,6 +33,8 @@ class SeenPod(msgspec.Struct, kw_only=True, gc=False):
     node: str
     kind: str
     workload: str
+    runs_as: str = ""  # format 1 lacks the fields that have a default
+    replica_group: str = ""
     requests: dict[str, float]
     limits: dict[str, float]
     priority: int
@@ -87,17 +88,17 @@ def pod_identity(pod: Pod) -> str:
 
 
 def seen_pod(pod: Pod, rules: Rules, *, first: int, last: int) -> SeenPod:
-    kind, workload, _ = workload_of(pod.metadata)
-    if any(owner.kind == "Node" for owner in pod.metadata.owner_references or ()):
-        kind, workload = "Node", pod.metadata.name.removesuffix(f"-{pod.spec.node_name}")
+    reading = read_pod(pod)
     return SeenPod(
         namespace=pod.metadata.namespace,
         name=pod.metadata.name,
         node=pod.spec.node_name,
-        kind=kind,
-        workload=workload,
-        requests=pod_requests(pod),
-        limits=pod_limits(pod),
+        kind=reading.workload.kind,
+        workload=reading.workload.name,
+        runs_as=reading.runs_as,
+        replica_group=reading.workload.revision or "all",
+        requests=reading.requests,
+        limits=reading.ceilings,
         priority=pod.spec.priority or 0,
         rules=rules,
         first=first,

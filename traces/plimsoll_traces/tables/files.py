@@ -1,9 +1,9 @@
 """Finds a table's file and its header, and yields its cells in batches."""
 
-import codecs
 import csv
 import gzip
 import io
+import math
 import re
 import unicodedata
 import zlib
@@ -17,6 +17,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from charset_normalizer import from_bytes
 
 from plimsoll_traces.base import GIB, MIB, TraceError
 
@@ -24,6 +25,8 @@ SUFFIXES = (".parquet", ".csv", ".csv.gz", ".tsv")
 MAX_BYTES = 32 * GIB
 _MAX_LINE = MIB
 _SHORT_ROW = "If it is not cut off, add delimiters for its empty cells, or remove it"
+_NOT_CSV = "If it is a workbook, Parquet or a compressed file, save it as CSV"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEADER_WITHIN = 50  # rows
 _CSV_BATCH, _PARQUET_BATCH = 50_000, 1_000_000
 
@@ -98,19 +101,16 @@ def _csv_cells(path: Path, binary: Any, expected: set[str]) -> Cells:
 
 
 def _lines(text: IO[str]) -> Iterator[str]:
-    return iter(partial(text.readline, _MAX_LINE), "")
+    return (line.removeprefix("\ufeff") for line in iter(partial(text.readline, _MAX_LINE), ""))
 
 
 def _encoding(path: Path, start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if start.startswith((b"PK\x03\x04", b"PAR1", b"\x1f\x8b")):
-        raise TraceError(f"{path} is a workbook, Parquet or a compressed file, and not CSV as its name says")
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(start)
-    except UnicodeDecodeError:
-        return "cp1252"  # what Excel writes; it can only affect how a name is spelled
-    return "utf-8-sig"
+    if len(start) == MIB:  # end at a line's end, and so between characters
+        start = start[: (max(start.rfind(b"\n"), start.rfind(b"\r")) + 1) // 2 * 2]
+    found = from_bytes(start, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False).best()
+    if found is None:
+        raise TraceError(f"{path} is not text. {_NOT_CSV}")
+    return found.encoding
 
 
 def _find_header(path: Path, text: IO[str], expected: set[str]) -> tuple[int, str]:
@@ -123,9 +123,8 @@ def _find_header(path: Path, text: IO[str], expected: set[str]) -> tuple[int, st
             if (found := len(expected & set(map(column_key, names)))) > most:
                 most, best = found, (number, delimiter)
     if not most:
-        raise TraceError(
-            f"{path} is empty" if blank else f"{path} has no header in its first {_HEADER_WITHIN} rows"
-        )
+        problem = "is empty" if blank else f"has no header in its first {_HEADER_WITHIN} rows. {_NOT_CSV}"
+        raise TraceError(f"{path} {problem}")
     return best
 
 
