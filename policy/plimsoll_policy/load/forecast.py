@@ -4,19 +4,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll_policy.load.profiles import HOUR, Profiles, hour_of_day
-from plimsoll_policy.load.records import Floats, Indices
+from plimsoll_policy.load.records import PAIR, Floats, Indices
+from plimsoll_policy.load.rows import Columns
 
 HORIZONS = HOUR * np.array([0.04, 0.25, 0.7, 1.5, 3, 5, 7, 10, 13, 16, 19, 22])
 STEPS = len(HORIZONS)
 
-# Columns of a footprint. Pairs are (CPU, memory), and the first two blocks are (resource, horizon).
-MEAN = slice(0, 2 * STEPS)
-VARIANCE = slice(2 * STEPS, 4 * STEPS)
-ALIVE = slice(4 * STEPS, 5 * STEPS)
-PODS = 5 * STEPS
-PRESENT, REQUEST = slice(PODS + 1, PODS + 3), slice(PODS + 3, PODS + 5)
-BURST = slice(PODS + 5, PODS + 7)  # the square of the way from the present to the peak
-WIDTH = BURST.stop
+# The columns of a footprint. The first three blocks are series: they have a column for each horizon.
+_columns = Columns()
+MEAN, VARIANCE = _columns.block(PAIR * STEPS), _columns.block(PAIR * STEPS)  # each (resource, horizon)
+ALIVE = _columns.block(STEPS)
+SERIES = slice(_columns.width)
+PODS, PRESENT, REQUEST = _columns.one(), _columns.block(PAIR), _columns.block(PAIR)
+BURST = _columns.block(PAIR)  # the square of the way from the present to the peak
+WIDTH, FOOTPRINT = _columns.width, slice(_columns.width)
+VARIANCE_SOON = slice(VARIANCE.start, VARIANCE.stop, STEPS)
 
 NO_REQUEST = np.array([0.25, 0.5])  # cores and GiB, for a pod that declares nothing and has no profile
 REQUEST_DOUBT = np.array([0.7, 0.35]) ** 2  # the relative variance of usage around a request
@@ -75,9 +77,7 @@ def footprints(
     always = (youth + BURST_CHANCE * burst).astype(np.float32)[:, :, None] + 0.25 * quick**2
     variance = soon + (later - soon) * _UNFORESEEN + always
 
-    out = np.ones((len(rows), WIDTH), np.float32)
-    out[:, MEAN], out[:, VARIANCE] = mean.reshape(len(rows), -1), variance.reshape(len(rows), -1)
-    out[:, PRESENT], out[:, REQUEST], out[:, BURST] = present, request, burst
+    out = _laid_out(mean, variance, present, request, burst)
     if not observed.all():
         unknown = observed[:, 0] == 0
         out[unknown] = from_requests(request[unknown], declared_peak[unknown])
@@ -90,8 +90,14 @@ def from_requests(request: Floats, declared_peak: Floats) -> Floats:
     doubt = guess * guess * REQUEST_DOUBT
     burst = np.maximum(2 * np.sqrt(doubt), declared_peak - guess) ** 2
     variance = doubt + BURST_CHANCE * burst
-    parts = guess.repeat(STEPS, 1), variance.repeat(STEPS, 1), np.ones((len(guess), STEPS + 1))
-    return np.concatenate((*parts, guess, request, burst), axis=1, dtype=np.float32)
+    return _laid_out(guess.repeat(STEPS, 1), variance.repeat(STEPS, 1), guess, request, burst)
+
+
+def _laid_out(mean: Floats, variance: Floats, present: Floats, request: Floats, burst: Floats) -> Floats:
+    out = np.ones((len(mean), WIDTH), np.float32)
+    out[:, MEAN], out[:, VARIANCE] = mean.reshape(len(out), -1), variance.reshape(len(out), -1)
+    out[:, PRESENT], out[:, REQUEST], out[:, BURST] = present, request, burst
+    return out
 
 
 def allow_for_growth(footprint: Floats, profiled_request: Floats) -> None:
@@ -107,4 +113,4 @@ def allow_for_growth(footprint: Floats, profiled_request: Floats) -> None:
 
 def fade(footprint: Floats, alive: Floats) -> None:
     """Weighs footprints, in place, by the chance that each pod is still there."""
-    footprint[:, : ALIVE.stop] *= np.concatenate((alive,) * 5, axis=1)
+    footprint[:, SERIES] *= np.concatenate((alive,) * (SERIES.stop // STEPS), axis=1)

@@ -9,13 +9,13 @@ from collections import OrderedDict, deque
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from plimsoll_policy.load.forecast import PRESENT, REQUEST, STEPS, VARIANCE, WIDTH
+from plimsoll_policy.load.forecast import FOOTPRINT, PRESENT, REQUEST, VARIANCE_SOON, WIDTH
 from plimsoll_policy.load.nodes import BACKGROUND_DOUBT, CAPACITY, SLI_EXCESS, Nodes, Summary
 from plimsoll_policy.load.pods import Pods, placement
 from plimsoll_policy.load.profiles import HOUR
-from plimsoll_policy.load.records import GIB, MAX_POD_LOAD, UNITS, Floats, Indices, Node, Pod
+from plimsoll_policy.load.records import GIB, MAX_POD_LOAD, PAIR, UNITS, Floats, Indices, Node, Pod
 from plimsoll_policy.load.rows import sum_by
 
 BATCH = 2000  # a call with this many samples takes a few milliseconds
@@ -45,7 +45,7 @@ class Ledger:
         zone, capacity = nodes.zones.setdefault(node.zone, len(nodes.zones)), [node.cpu, node.memory / GIB]
         if not nodes.known[row] or nodes.zone[row] != zone or nodes.table[row, CAPACITY].tolist() != capacity:
             nodes.known[row], nodes.zone[row], nodes.known_row[node.name] = True, zone, row
-            nodes.set_size(row, *capacity)
+            nodes.set_size(row, capacity)
             self._summary = None
 
     def node_gone(self, name: str) -> None:
@@ -86,7 +86,8 @@ class Ledger:
         if row is None or self.pods.started_at[row] < math.inf:
             return
         self.pods.started_at[row] = time
-        self._absorb_if_measured(row)
+        if self._sample_shows(row):  # we heard of it late
+            self.nodes.shift_background(self.pods.node[[row]], -self.pods.footprint[[row], PRESENT])
         if time >= self._arrived_at - HOUR:  # pods that are found already running are not arrivals
             latest = max(time, self._arrived_at)
             self._arrived_cores *= math.exp((self._arrived_at - latest) / HOUR)
@@ -148,7 +149,7 @@ class Ledger:
 
     def workload_recalled(self, workload: str, usage: ArrayLike, time: ArrayLike) -> None:
         """Warms a profile from the history of an average replica: `usage` is (samples, 2), oldest first."""
-        used = np.asarray(usage, float).reshape(-1, 2) / UNITS
+        used = np.asarray(usage, float).reshape(-1, PAIR) / UNITS
         sound = ((used >= 0) & (used < MAX_POD_LOAD)).all(1)
         times, first = np.unique(np.asarray(time, float)[sound], return_index=True)
         if len(times) > 1:
@@ -193,10 +194,17 @@ class Ledger:
         if uid in self.reserved:
             self._remove(uid)
 
+    def unload(self, row: int) -> None:
+        """Takes a pod's load off its node."""
+        node = int(self.pods.node[row])
+        if self._sample_shows(row):
+            self.nodes.discount(node, self.pods.footprint[row, PRESENT])
+        self.nodes.table[node, FOOTPRINT] -= self.pods.footprint[row]
+
     def _add(self, pod: Pod, name: str, now: float) -> int:
         node = self.nodes.claim(name)
         row = self.pods.place(pod, name, node, now)
-        self.nodes.table[node, :WIDTH] += self.pods.footprint[row]
+        self.nodes.table[node, FOOTPRINT] += self.pods.footprint[row]
         self._moves += 1
         return row
 
@@ -204,33 +212,30 @@ class Ledger:
         row = self.pods.row.get(uid)
         if row is None:
             return
-        name, node = self.pods.placed[uid][0], int(self.pods.node[row])
-        if self.nodes.measured[node] and self.pods.started_at[row] <= self.nodes.window_start[node]:
-            self.nodes.discount(node, self.pods.footprint[row, PRESENT])
+        self.unload(row)
         self.reserved.pop(uid, None)
-        self.nodes.table[node, :WIDTH] -= self.pods.footprint[row]
         self.pods.take_away(uid)
-        self.nodes.release_if_unused(name)
+        self.nodes.release_if_unused(self.nodes.key[self.pods.node[row]])
         self._moves += 1
 
-    def _absorb_if_measured(self, row: int) -> None:
-        """A pod that we hear of late may be in its node's sample already."""
-        node = self.pods.node[row]
-        if self.nodes.measured[node] and self.pods.started_at[row] <= self.nodes.window_start[node]:
-            self.nodes.shift_background(np.array([node]), -self.pods.footprint[row : row + 1, PRESENT])
+    def _sample_shows(self, rows: int | Indices) -> NDArray[np.bool_]:
+        """Whether each pod ran throughout its node's latest sample."""
+        host = self.pods.node[rows]
+        shown: NDArray[np.bool_] = self.pods.started_at[rows] <= self.nodes.window_start[host]
+        return shown & self.nodes.measured[host]
 
     def _renew(self, rows: Indices, now: float, *, measured: bool) -> None:
         nodes, host = self.nodes, self.pods.node[rows]
         change = self.pods.estimate(rows, now, measured=measured)
         # Learning more about a pod that the node's sample covers does not change the node's present load.
-        shown = nodes.measured[host] & (self.pods.started_at[rows] <= nodes.window_start[host])
+        shown = self._sample_shows(rows)
         touched, total = sum_by(host, np.hstack((change, change[:, PRESENT] * shown[:, None])))
-        nodes.table[touched, :WIDTH] += total[:, :WIDTH]
+        nodes.table[touched, FOOTPRINT] += total[:, FOOTPRINT]
         nodes.shift_background(touched, -total[:, WIDTH:])
 
     def _forget_samples(self, rows: Indices) -> None:
         self.nodes.shift_background(rows, -self.nodes.background[rows])
-        self.nodes.settle_doubt(rows, np.zeros((len(rows), 2)))
+        self.nodes.settle_doubt(rows, np.zeros((len(rows), PAIR)))
         self.nodes.measured[rows] = False
 
     def _shown(self, rows: Indices) -> list[Floats]:
@@ -242,35 +247,31 @@ class Ledger:
         shown = np.flatnonzero(running & pods.live[: pods.end])
         guesses = shown[pods.observed.take(shown) == 0]
         sums = []
-        for group, columns in (shown, PRESENT), (guesses, slice(VARIANCE.start, VARIANCE.stop, STEPS)):
+        for group, columns in (shown, PRESENT), (guesses, VARIANCE_SOON):
             host, values = pods.node.take(group), pods.footprint[group, columns]
             sums.append(np.array([np.bincount(host, part, nodes.end) for part in values.T], float).T[rows])
         return sums
 
     def _departed_load(self) -> Floats:
         """For each node, how much of its latest sample belongs to pods that have since ended."""
-        nodes, load = self.nodes, np.zeros((self.nodes.end, 2))
+        nodes, load = self.nodes, np.zeros((self.nodes.end, PAIR))
         if self._departures:
             gone = np.array(self._departures)
             time, host = gone[:, 0], gone[:, 1].astype(np.intp)
             start, end = nodes.window_start[host], nodes.sampled_at[host]
             # CPU is a mean over the window, and memory a reading at its end.
             part = np.clip((time - start) / np.maximum(end - start, 1e-9), 0, 1)
-            np.add.at(
-                load,
-                host,
-                gone[:, 3:] * np.column_stack((part, time >= end)) * (gone[:, 2] <= start)[:, None],
-            )
+            shown = np.column_stack((part, time >= end)) * (gone[:, 2] <= start)[:, None]
+            np.add.at(load, host, gone[:, 3:] * shown)
         return load
 
     def _screen(
         self, rows: Indices, usage: ArrayLike, time: ArrayLike, window: ArrayLike, now: float
     ) -> tuple[Indices, Floats, Floats, Floats]:
         """Keeps one sound, fresh sample for each known row."""
-        used = np.asarray(usage, float).reshape(len(rows), 2) / UNITS
+        used = np.asarray(usage, float).reshape(len(rows), PAIR) / UNITS
         end, length = (np.full(len(rows), seconds, float) for seconds in (time, window))
-        plausible = (used >= 0) & (used < MAX_POD_LOAD)
-        sound = plausible[:, 0] & plausible[:, 1] & np.isfinite(end + length) & (length >= 0)
+        sound = ((used >= 0) & (used < MAX_POD_LOAD)).all(1) & np.isfinite(end + length) & (length >= 0)
         self.bad_samples += int((~sound).sum())
         keep = np.flatnonzero(sound & (rows >= 0) & (end >= now - self.max_sample_age))
         keep = keep[np.unique(rows[keep], return_index=True)[1]]

@@ -5,19 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plimsoll_policy.load.forecast import MEAN, PODS, PRESENT, STEPS, VARIANCE, WIDTH
-from plimsoll_policy.load.records import Floats, Indices
-from plimsoll_policy.load.rows import Rows
+from plimsoll_policy.load.forecast import MEAN, PODS, PRESENT, SERIES, STEPS, VARIANCE, WIDTH
+from plimsoll_policy.load.records import CPU, PAIR, Floats, Indices
+from plimsoll_policy.load.rows import Columns, Rows
 
 # A node's row is a footprint followed by these columns.
-ZONE, CLUSTER, SIZE = slice(WIDTH, WIDTH + 2), slice(WIDTH + 2, WIDTH + 4), WIDTH + 4  # as in features.NAMES
-SCALES = slice(WIDTH + 5, WIDTH + 10)  # what turns each block of a footprint into shares of the node
-CAPACITY = slice(WIDTH + 10, WIDTH + 12)
-ZONE_LOAD = slice(WIDTH + 12, WIDTH + 14)
-ZONE_CAPACITY = slice(WIDTH + 14, WIDTH + 16)
-SLI_EXCESS = WIDTH + 16  # how far the node's worst optional SLI is over its objective, as a share of it
-ZONE_SLI_EXCESS = WIDTH + 17
-NODE_WIDTH = WIDTH + 18
+_columns = Columns(WIDTH)
+CAPACITY, ZONE_CAPACITY, ZONE_LOAD = (_columns.block(PAIR) for _ in range(3))
+CLUSTER, ZONE = _columns.block(PAIR), _columns.block(PAIR)  # its load, and the zone's less that
+SIZE = _columns.one()  # log of the node's CPU over the average node's
+SCALES = _columns.block(SERIES.stop // STEPS)  # what turns each series of a footprint into shares of the node
+SLI_EXCESS = _columns.one()  # how far the node's worst optional SLI is over its objective, as a share of it
+ZONE_SLI_EXCESS = _columns.one()
 
 BACKGROUND_DOUBT = 0.1**2  # the relative variance of load that belongs to no pod
 _ZONE_RANGE, _SIZE_RANGE = 0.15, 0.8  # past these, the actor learns nothing more from the two features
@@ -37,13 +36,13 @@ class Nodes(Rows):
     def __init__(self) -> None:
         super().__init__(reserved=2**13)
         size = self.reserved
-        self.table = np.zeros((size, NODE_WIDTH))
+        self.table = np.zeros((size, _columns.width))
         self.known = np.zeros(size, bool)  # False while only its pods have been seen, or are left
         self.zone = np.zeros(size, np.intp)  # 0 is no zone
-        self.background = np.zeros((size, 2))  # measured load that its pods do not account for
-        self.doubt = np.zeros((size, 2))  # and the same for the variance
-        self.sample = np.zeros((size, 2))
-        self.remaining = np.zeros((size, 2))  # of its sample, without the pods that have ended since
+        self.background = np.zeros((size, PAIR))  # measured load that its pods do not account for
+        self.doubt = np.zeros((size, PAIR))  # and the same for the variance
+        self.sample = np.zeros((size, PAIR))
+        self.remaining = np.zeros((size, PAIR))  # of its sample, without the pods that have ended since
         self.measured = np.zeros(size, bool)
         self.sampled_at = np.zeros(size)
         self.window_start = np.zeros(size)
@@ -51,9 +50,9 @@ class Nodes(Rows):
         self.zones = {"": 0}
         self.known_row: dict[str, int] = {}
 
-    def set_size(self, row: int, cpu: float, memory: float) -> None:
-        self.table[row, CAPACITY] = cpu, memory
-        self.table[row, SCALES] = 1 / cpu, 1 / memory, 1 / cpu**2, 1 / memory**2, 0.5
+    def set_size(self, row: int, capacity: list[float]) -> None:
+        self.table[row, CAPACITY] = capacity
+        self.table[row, SCALES] = *(1 / size**power for power in (1, 2) for size in capacity), 0.5
 
     def claim(self, name: str) -> int:
         row = self.row.get(name)
@@ -95,18 +94,20 @@ class Nodes(Rows):
         """Brings the columns about zones and the cluster up to date."""
         rows = np.flatnonzero(self.known[: self.end])
         if not len(rows):
-            return Summary(np.zeros(2), 0.0)
+            return Summary(np.zeros(PAIR), 0.0)
         capacity, zone = self.table[rows, CAPACITY], self.zone[rows]
         load = np.minimum(np.maximum(self.table[rows, PRESENT], 0), capacity)
-        columns = (*load.T, *capacity.T, self.table[rows, SLI_EXCESS] * capacity[:, 0])
-        totals = np.array([np.bincount(zone, column) for column in columns]).T
-        own = totals[zone]
-        self.table[rows, ZONE_LOAD] = own[:, :2] / own[:, 2:4]
-        self.table[rows, ZONE_CAPACITY] = own[:, 2:4]
-        self.table[rows, ZONE_SLI_EXCESS] = own[:, 4] / own[:, 2]
-        whole = totals.sum(0)
-        self.table[rows, CLUSTER] = mean = whole[:2] / whole[2:4]
-        self.table[rows, ZONE] = np.clip(own[:, :2] / own[:, 2:4] - mean, -_ZONE_RANGE, _ZONE_RANGE)
-        size = np.log(capacity[:, 0] * len(rows) / whole[2])
+        excess = self.table[rows, SLI_EXCESS] * capacity[:, CPU]
+        used, offered, broken = (
+            np.array([np.bincount(zone, column) for column in part]).T
+            for part in (load.T, capacity.T, [excess])
+        )
+        self.table[rows, ZONE_CAPACITY] = zone_capacity = offered[zone]
+        self.table[rows, ZONE_LOAD] = zone_load = used[zone] / zone_capacity
+        self.table[rows, ZONE_SLI_EXCESS] = broken[zone, 0] / zone_capacity[:, CPU]
+        whole = offered.sum(0)
+        self.table[rows, CLUSTER] = mean = used.sum(0) / whole
+        self.table[rows, ZONE] = np.clip(zone_load - mean, -_ZONE_RANGE, _ZONE_RANGE)
+        size = np.log(capacity[:, CPU] * len(rows) / whole[CPU])
         self.table[rows, SIZE] = np.clip(size, -_SIZE_RANGE, _SIZE_RANGE)
-        return Summary(mean, arriving_cores / whole[2], bool(whole[4]))
+        return Summary(mean, arriving_cores / whole[CPU], bool(broken.any()))

@@ -1,18 +1,23 @@
 """The ledger's pods: where each one is, what it last used, and the footprint that its node carries for it."""
 
+from operator import attrgetter
+from typing import Any
+
 import numpy as np
 
 from plimsoll_policy.load import forecast
 from plimsoll_policy.load.newcomers import Newcomers, declared_peak, requests
 from plimsoll_policy.load.profiles import OFFSET_MEMORY, RECENT_MEMORY, Profiles, hour_of_day, share
-from plimsoll_policy.load.records import Floats, Indices, Pod
+from plimsoll_policy.load.records import PAIR, Floats, Indices, Pod
 from plimsoll_policy.load.rows import Rows
 
 LONGEST_SAMPLE = 900.0  # seconds that one sample may stand for, after a gap
 SURPRISE_MEMORY = 900.0
 
-# A plain tuple, which the garbage collector stops visiting: node, workload, revision and resources.
-Placement = tuple[str, str, str, float, float, float]
+# A plain tuple, which the garbage collector stops visiting: the node, and then these fields of the pod.
+Placement = tuple[Any, ...]
+_PLACED = ("workload", "revision", "cpu_request", "memory_request", "cpu_limit")
+_placed = attrgetter(*_PLACED)
 Tally = dict[str, dict[int, int]]  # group -> node row -> pods
 
 
@@ -25,16 +30,16 @@ class Pods(Rows):
         self.profile = np.zeros(size, np.intp)
         self.finite = np.zeros(size, bool)
         self.twins = np.zeros(size, np.float32)  # pods of its workload that were on the node before it
-        self.request = np.zeros((size, 2))
-        self.declared_peak = np.zeros((size, 2))
+        self.request = np.zeros((size, PAIR))
+        self.declared_peak = np.zeros((size, PAIR))
         self.started_at = np.zeros(size)  # infinite until it runs
         self.sampled_at = np.zeros(size)
         self.estimated_at = np.zeros(size)
         self.observed = np.zeros(size)
-        self.latest = np.zeros((size, 2))
-        self.recent = np.zeros((size, 2))
-        self.smooth = np.zeros((size, 2))
-        self.offset = np.zeros((size, 2))
+        self.latest = np.zeros((size, PAIR))
+        self.recent = np.zeros((size, PAIR))
+        self.smooth = np.zeros((size, PAIR))
+        self.offset = np.zeros((size, PAIR))
         self.footprint = np.zeros((size, forecast.WIDTH), np.float32)
         self.placed: dict[str, Placement] = {}
         self.profiles = Profiles()
@@ -51,13 +56,19 @@ class Pods(Rows):
         self.request[row], self.declared_peak[row] = requests(pod), declared_peak(pod)
         self.started_at[row], self.sampled_at[row], self.estimated_at[row] = np.inf, -np.inf, now
         self.footprint[row] = footprint
-        twins = _count(self.by_workload, pod.workload, node, +1) - 1
-        if pod.revision:
-            twins = _count(self.by_revision, pod.revision, node, +1) - 1
-        if twins:
+        if twins := self.count(pod.workload, pod.revision, node, +1) - 1:
             self.twins[row] = twins
             self.footprint[row, forecast.VARIANCE] *= 1 + 2 * twins
         return row
+
+    def count(self, workload: str, revision: str, node: int, change: int) -> int:
+        """Tallies a pod that comes to a node or leaves it. Returns how many like it are then there."""
+        alike = _count(self.by_workload, workload, node, change)
+        return _count(self.by_revision, revision, node, change) if revision else alike
+
+    def record(self, row: int) -> Pod:
+        known = dict(zip(_PLACED, self.placed[self.key[row]][1:], strict=True))
+        return Pod(uid=self.key[row], finite=bool(self.finite[row]), **known)
 
     def resize(self, pod: Pod, name: str) -> Floats:
         """Returns the change in its requests."""
@@ -70,10 +81,7 @@ class Pods(Rows):
 
     def take_away(self, uid: str) -> None:
         row, (_, workload, revision, *_) = self.row[uid], self.placed.pop(uid)
-        node = int(self.node[row])
-        _count(self.by_workload, workload, node, -1)
-        if revision:
-            _count(self.by_revision, revision, node, -1)
+        self.count(workload, revision, int(self.node[row]), -1)
         self.profiles.leave(workload)
         self.live[row] = False
         self.remove(uid)
@@ -137,7 +145,7 @@ class Pods(Rows):
 
 
 def placement(pod: Pod, node: str) -> Placement:
-    return node, pod.workload, pod.revision, pod.cpu_request, pod.memory_request, pod.cpu_limit
+    return node, *_placed(pod)
 
 
 def _count(tally: Tally, group: str, node: int, change: int) -> int:

@@ -9,7 +9,7 @@ from collections import OrderedDict
 
 import numpy as np
 
-from plimsoll_policy.load.records import Floats, Indices
+from plimsoll_policy.load.records import PAIR, Floats, Indices
 from plimsoll_policy.load.rows import Rows, sum_by
 
 HOUR, DAY = 3600.0, 86400.0
@@ -36,14 +36,14 @@ class Profiles(Rows):
         self.pods = np.zeros(size, np.int32)
         self.observed = np.zeros(size)  # seconds
         self.sampled_at = np.zeros(size)
-        # The last axis of these is (CPU, memory).
-        self.moments = np.zeros((size, 2, 2))  # the mean of usage, and of its square
-        self.surprise = np.zeros((size, 2))  # the mean square of a sample less the recent level
-        self.request = np.zeros((size, 2))  # of the pod that was last sampled
-        self.peak = np.zeros((size, 2))
-        self.recent = np.zeros((size, 2))
-        self.offset = np.zeros((size, 2))  # how far usage has lately been above the usual for the hour
-        self.hourly = np.zeros((size, 24, 2, 2), np.float32)
+        # The last axis of these is the resource.
+        self.moments = np.zeros((size, 2, PAIR))  # the mean of usage, and of its square
+        self.surprise = np.zeros((size, PAIR))  # the mean square of a sample less the recent level
+        self.request = np.zeros((size, PAIR))  # of the pod that was last sampled
+        self.peak = np.zeros((size, PAIR))
+        self.recent = np.zeros((size, PAIR))
+        self.offset = np.zeros((size, PAIR))  # how far usage has lately been above the usual for the hour
+        self.hourly = np.zeros((size, 24, 2, PAIR), np.float32)
         self.hourly_observed = np.zeros((size, 24), np.float32)
         self.lives = np.zeros((size, 3))  # pods that ended, and the mean of log(life) and of its square
         self._idle: OrderedDict[str, None] = OrderedDict()
@@ -89,9 +89,9 @@ class Profiles(Rows):
         cells = rows[:, None] * 24 + hours
         seen = self.hourly_observed.take(cells)
         trust = (seen / (seen + np.float32(HOURLY_DOUBT)))[:, :, None]
-        overall = self.moments.take(rows, 0).astype(np.float32).reshape(-1, 1, 4)
-        blend: Floats = overall + trust * (self.hourly.reshape(-1, 4).take(cells, 0) - overall)
-        return blend.reshape(len(rows), -1, 2, 2)
+        overall = self.moments.take(rows, 0).astype(np.float32).reshape(-1, 1, 2 * PAIR)
+        blend: Floats = overall + trust * (self.hourly.reshape(-1, 2 * PAIR).take(cells, 0) - overall)
+        return blend.reshape(len(rows), -1, 2, PAIR)
 
     def observe(
         self, rows: Indices, usage: Floats, offset: Floats, surprise: Floats, seconds: Floats, time: Floats
@@ -103,20 +103,21 @@ class Profiles(Rows):
         seen, sums = sum_by(rows, np.hstack((values * weight, weight)))
         added = sums[:, -1:]
         means = sums[:, :-1] / added
-        moments, hours = means[:, :4].reshape(-1, 2, 2), hour_of_day(means[:, 8])
+        level, square, surprise, offset = means[:, :-1].reshape(len(seen), -1, PAIR).swapaxes(0, 1)
+        moments, hours = np.stack((level, square), axis=1), hour_of_day(means[:, -1])
 
         self.observed[seen] += added[:, 0]
         observed = self.observed[seen][:, None]
         gain = share(added, observed, LEVEL_MEMORY)
         self.moments[seen] += gain[:, None] * (moments - self.moments[seen])
-        self.surprise[seen] += gain * (means[:, 4:6] - self.surprise[seen])
+        self.surprise[seen] += gain * (surprise - self.surprise[seen])
         self.peak[seen] -= added / PEAK_MEMORY * (self.peak[seen] - self.moments[seen, 0])
-        for resource in range(2):
+        for resource in range(PAIR):
             np.maximum.at(self.peak[:, resource], rows, usage[:, resource])
 
         gain = share(added, observed, RECENT_MEMORY)
-        self.recent[seen] += gain * (means[:, :2] - self.recent[seen])
-        self.offset[seen] += gain * (means[:, 6:8] - self.offset[seen])
+        self.recent[seen] += gain * (level - self.recent[seen])
+        self.offset[seen] += gain * (offset - self.offset[seen])
         np.maximum.at(self.sampled_at, rows, time)
 
         self.hourly_observed[seen, hours] += added[:, 0]

@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating]
 Indices = NDArray[np.intp]
 
+RESOURCES = ("cpu", "memory")  # the order of every axis that has an entry for each resource
+CPU, MEMORY = map(RESOURCES.index, ("cpu", "memory"))
+PAIR = len(RESOURCES)
+
 # Inside the policy memory is in GiB, so that squares of both resources fit float32 comfortably.
 GIB = 2.0**30
 UNITS = np.array([1.0, GIB])

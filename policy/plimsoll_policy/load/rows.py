@@ -8,25 +8,42 @@ import numpy as np
 from plimsoll_policy.load.records import Indices
 
 
+class Columns:
+    """Lays out a row of numbers, one named part after another."""
+
+    def __init__(self, width: int = 0) -> None:
+        self.width = width
+
+    def block(self, count: int) -> slice:
+        self.width += count
+        return slice(self.width - count, self.width)
+
+    def one(self) -> int:
+        return int(self.block(1).start)
+
+
 class Rows:
-    """A table whose columns are the array attributes of a subclass. A new row is all zeros."""
+    """A table whose columns are a subclass's arrays. A new row is all zeros, and so is row -1: "none"."""
 
     def __init__(self, reserved: int) -> None:
         # Zeroed pages cost no memory until they are written, and reserving them avoids a pause to grow.
         self.reserved = reserved
         self.row: dict[str, int] = {}
+        self.key: list[str] = []  # of each row
         self.end = 0  # no row from here on has been used
         self._free: list[int] = []
 
     def add(self, key: str) -> int:
         if self._free:
             row = self._free.pop()
+            self.key[row] = key
             for column in vars(self).values():
                 if isinstance(column, np.ndarray):
                     column[row] = 0
         else:
             row, self.end = self.end, self.end + 1
-            if row == self.reserved:
+            self.key.append(key)
+            if self.end == self.reserved:
                 self._grow()
         self.row[key] = row
         return row

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plimsoll_policy.load.forecast import PODS, PRESENT, REQUEST, STEPS, VARIANCE
+from plimsoll_policy.load.forecast import MEAN, PODS, PRESENT, REQUEST, STEPS, VARIANCE_SOON
 from plimsoll_policy.load.ledger import Ledger
 from plimsoll_policy.load.nodes import CAPACITY
-from plimsoll_policy.load.records import UNITS, Floats, Indices, Pod
-
-_SOON = slice(VARIANCE.start, VARIANCE.stop, STEPS)
+from plimsoll_policy.load.records import PAIR, UNITS, Floats, Indices, Pod
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +19,7 @@ class NodeLoads:
     measured: Floats  # NaN without a fresh sample
     expected: Floats  # with the pods that no sample shows yet
     spread: Floats  # one standard deviation
+    forecast: Floats  # (nodes, 2, horizons): the mean at each of forecast.HORIZONS
     pods: Indices  # (nodes,)
     sampled_at: Floats  # 0 if it never was
 
@@ -30,6 +29,15 @@ class PodEstimate:
     expected: Floats  # (2,)
     spread: Floats
     observed_seconds: float  # of its workload; at 0 the estimate comes from its requests
+
+
+@dataclass(frozen=True, kw_only=True)
+class PodLoad:
+    pod: Pod
+    started_at: float  # infinite until it runs
+    measured: bool  # it has had a sample of its own
+    present: Floats  # (2,)
+    forecast: Floats  # (2, horizons)
 
 
 def node_loads(ledger: Ledger, names: Sequence[str] | None = None) -> NodeLoads:
@@ -45,18 +53,34 @@ def node_loads(ledger: Ledger, names: Sequence[str] | None = None) -> NodeLoads:
         requested=np.maximum(nodes.table[rows, REQUEST], 0) * UNITS,
         measured=np.where(nodes.measured[rows, None], nodes.sample[rows] * UNITS, np.nan),
         expected=np.maximum(nodes.table[rows, PRESENT], 0) * UNITS,
-        spread=np.sqrt(np.maximum(nodes.table[rows, _SOON], 0)) * UNITS,
+        spread=np.sqrt(np.maximum(nodes.table[rows, VARIANCE_SOON], 0)) * UNITS,
+        forecast=np.maximum(nodes.table[rows, MEAN], 0).reshape(-1, PAIR, STEPS) * UNITS[:, None],
         pods=nodes.table[rows, PODS].round().astype(np.intp),
         sampled_at=nodes.sampled_at[rows],
     )
+
+
+def node_pods(ledger: Ledger, name: str) -> list[PodLoad]:
+    """The pods that are bound to a node, or have room reserved on it."""
+    pods, node = ledger.pods, ledger.nodes.row.get(name, -1)
+    return [
+        PodLoad(
+            pod=pods.record(row),
+            started_at=float(pods.started_at[row]),
+            measured=bool(pods.observed[row]),
+            present=pods.footprint[row, PRESENT] * UNITS,
+            forecast=pods.footprint[row, MEAN].reshape(PAIR, -1) * UNITS[:, None],
+        )
+        for row in np.flatnonzero((pods.node[: pods.end] == node) & pods.live[: pods.end]).tolist()
+    ]
 
 
 def pod_estimate(ledger: Ledger, pod: Pod, now: float) -> PodEstimate:
     footprint, profiles = ledger.pods.newcomers.expect(pod, now).staying, ledger.pods.profiles
     return PodEstimate(
         expected=footprint[PRESENT] * UNITS,
-        spread=np.sqrt(footprint[_SOON]) * UNITS,
-        observed_seconds=float(profiles.observed[profiles.claim(pod.workload)]),
+        spread=np.sqrt(footprint[VARIANCE_SOON]) * UNITS,
+        observed_seconds=float(profiles.observed[profiles.row.get(pod.workload, -1)]),
     )
 
 

@@ -6,16 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from plimsoll_policy.load import Ledger
 from plimsoll_policy.load.records import Floats
-from plimsoll_policy.placement.features import INDEX
+from plimsoll_policy.placement.features import INDEX, both
 
 # φ: what the inferred reward may depend on. The expert's own score is not among them.
 REWARD_FEATURES = (
-    *(
-        f"{resource}_{stem}"
-        for stem in ("now", "life", "spread_life", "headroom", "zone", "pod")
-        for resource in ("cpu", "memory")
-    ),
+    *both("now", "life", "spread_life", "headroom", "zone", "pod"),
     *("harm_soon", "stacked", "siblings", "single_zone", "zone_siblings"),
 )
 REWARD_ROWS = [INDEX[name] for name in REWARD_FEATURES]
@@ -52,6 +49,9 @@ class Actor:
     @cached_property
     def _range(self) -> tuple[list[float], list[float]]:
         return self.low.tolist(), self.high.tolist()
+
+    def scores(self, ledger: Ledger, rows: list[int], described: Floats, now: float) -> Floats:
+        return self.logits(described)
 
     def logits(self, described: Floats) -> Floats:
         """(features, candidates) -> (candidates,). Higher is better."""

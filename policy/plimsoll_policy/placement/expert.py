@@ -1,4 +1,4 @@
-"""The LPV expert: the fallback, and the actor's teacher. Lower costs are better."""
+"""The LPV expert: the fallback, and the actor's teacher."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from plimsoll_policy.load import nodes
 from plimsoll_policy.load.ledger import Ledger
-from plimsoll_policy.load.records import HOT, Floats
+from plimsoll_policy.load.records import CPU, HOT, Floats
 from plimsoll_policy.placement import features
 from plimsoll_policy.placement.controller import Controller
 from plimsoll_policy.placement.features import INDEX
@@ -67,26 +67,26 @@ class Expert:
         self._summary: nodes.Summary | None = None
         self._system = controller.at(controller.bounds[0])
 
-    def costs(self, ledger: Ledger, rows: list[int], described: Floats, now: float) -> Floats:
-        """The node's score (Eq. 16), plus its zone's (Eq. 2) and the penalty for siblings."""
+    def scores(self, ledger: Ledger, rows: list[int], described: Floats, now: float) -> Floats:
+        """Minus the sum of the node's cost (Eq. 16), its zone's (Eq. 2) and the penalty for siblings."""
         summary, weights, P = ledger.summary(now), self.weights, self.controller.P
         if summary is not self._summary:
             self._summary = summary
-            self._system = self.controller.at(np.array([summary.load[0], summary.arrival_rate]))
+            self._system = self.controller.at(np.array([summary.load[CPU], summary.arrival_rate]))
         A, B, _ = self._system
-        table = ledger.nodes.table[:, nodes.CAPACITY.start :][rows].T
-        capacity, zone_load, zone_capacity, (node_sli, zone_sli) = table.reshape(4, 2, -1)
+        table = ledger.nodes.table.take(rows, 0).T
+        zone_load, zone_sli = table[nodes.ZONE_LOAD], table[nodes.ZONE_SLI_EXCESS]
 
         pod = described[features.POD]
         state = described[features.NOW] - pod - described[features.CLUSTER]
         cautious = pseudo_cost(described[features.LIFE] + 2 * described[features.SPREAD], weights)
         node = weights.control * rise_in_cost_to_go(A, B, P, state, pod)
-        node += (1 - weights.control) * np.maximum(cautious[0], cautious[1])
+        node += (1 - weights.control) * cautious.max(0)
 
-        share = pod * capacity / zone_capacity
+        share = pod * table[nodes.CAPACITY] / table[nodes.ZONE_CAPACITY]
         zone = rise_in_cost_to_go(A, B, P, zone_load - described[features.CLUSTER], share)
         zone += slo_cost(zone_load + share - HOT[:, None], HOT_PENALTY).sum(0)
         if zone_sli.any():
-            zone += SOFT_PENALTY * zone_sli * zone_sli + slo_cost(node_sli, WAIT_PENALTY)
+            zone += SOFT_PENALTY * zone_sli * zone_sli + slo_cost(table[nodes.SLI_EXCESS], WAIT_PENALTY)
         total: Floats = node + weights.zone * zone + self._spreading @ described
-        return total
+        return -total

@@ -3,33 +3,47 @@
 This is most of the time that a decision takes, and that time goes by the number of NumPy calls.
 """
 
+import math
+from functools import lru_cache
 from itertools import repeat
 
 import numpy as np
 
 from plimsoll_policy.load import nodes
-from plimsoll_policy.load.forecast import ALIVE, PRESENT, STEPS
+from plimsoll_policy.load.forecast import (
+    ALIVE,
+    BURST,
+    HORIZONS,
+    MEAN,
+    PRESENT,
+    REQUEST,
+    SERIES,
+    STEPS,
+    VARIANCE,
+)
 from plimsoll_policy.load.ledger import Ledger
-from plimsoll_policy.load.records import HOT, Floats, Indices, Pod
+from plimsoll_policy.load.newcomers import MAX_KEPT, Newcomer
+from plimsoll_policy.load.profiles import DAY, HOUR
+from plimsoll_policy.load.records import CPU, HOT, MEMORY, PAIR, RESOURCES, Floats, Indices, Pod
+
+CREDIT_HORIZON = 4 * HOUR  # later load counts for less, because later placements can make up for it
+VIEWS = ("soon", "life", "later")  # the next minutes, the pod's expected life, and the coming day
+MAX_ZONED_NODES = 64  # a revision on more nodes than this is in no danger of sitting in one zone
+
+# Features that are a column of the node's row, plus the same column of the pod's footprint.
+_SUMMED = {"now": PRESENT, "requested": REQUEST, "burst": BURST}
+_COPIED = _SUMMED | {"zone": nodes.ZONE, "cluster": nodes.CLUSTER}
 
 
-def _both(*stems: str) -> list[str]:
-    return [f"{resource}_{stem}" for stem in stems for resource in ("cpu", "memory")]
-
-
-def _views(*stems: str) -> list[str]:
-    """Over the next minutes, over the pod's expected life, and over the coming day."""
-    return [f"{stem}_{view}" for stem in stems for view in ("soon", "life", "later")]
+def both(*stems: str) -> list[str]:
+    return [f"{resource}_{stem}" for stem in stems for resource in RESOURCES]
 
 
 NAMES = (
-    *_views("cpu", "memory", "cpu_spread", "memory_spread"),
-    *_views("harm"),  # log of the rise in the expected number of pods on a hot node
-    *_both("headroom"),  # log(1 − load): minus the barrier of Eq. 17
-    # From here on, in the order of Newcomer.own.
-    *_both("pod", "pod_request", "pod_spread"),
-    *_both("now", "requested", "burst"),
-    *_both("zone", "cluster"),  # the zone's load less the cluster's, and the cluster's
+    # Harm is the log of the rise in the expected number of pods on a hot node.
+    *(f"{series}_{view}" for series in (*RESOURCES, *both("spread"), "harm") for view in VIEWS),
+    *both("headroom"),  # log(1 − load): minus the barrier of Eq. 17
+    *both("pod", "pod_request", "pod_spread", *_COPIED),
     "size",  # log of the node's CPU over the average node's
     "life",  # log of the pod's expected, discounted life
     "finite",
@@ -44,9 +58,9 @@ INDEX = {name: index for index, name in enumerate(NAMES)}
 
 
 def pair(stem: str) -> slice:
-    """The rows of a feature's CPU and memory."""
-    first, second = INDEX[f"cpu_{stem}"], INDEX[f"memory_{stem}"]
-    return slice(first, second + 1, second - first)
+    """The rows of a feature, one for each resource."""
+    first, second, *_ = rows = [INDEX[name] for name in both(stem)]
+    return slice(first, rows[-1] + 1, second - first)
 
 
 def _run(first: str, last: str) -> slice:
@@ -54,55 +68,80 @@ def _run(first: str, last: str) -> slice:
 
 
 NOW, POD, LIFE, SPREAD, CLUSTER = map(pair, ("now", "pod", "life", "spread_life", "cluster"))
-_VIEWS, _LOGGED = _run("cpu_soon", "harm_later"), _run("harm_soon", "memory_headroom")
-_OWN, _SHARES = _run("cpu_pod", "replaces"), _run("cpu_pod", "memory_burst")
-_FROM_NODE, _HEADROOM, _BURST = _run("cpu_now", "size"), pair("headroom"), pair("burst")
-_STACKED, _SIBLINGS, _SINGLE_ZONE, _ZONE_SIBLINGS, _REPLACES = range(INDEX["stacked"], len(NAMES))
+_HEADROOM, _BURST, _POD_REQUEST, _POD_SPREAD = map(pair, ("headroom", "burst", "pod_request", "pod_spread"))
+_VIEWED, _LOGGED = _run("cpu_soon", "harm_later"), _run("harm_soon", "memory_headroom")
+_SHARES, _FROM_NODE = _run("cpu_pod", "memory_burst"), _run("cpu_now", "size")
+_NODE_COLUMNS, _POD_COLUMNS = np.r_[*_COPIED.values(), nodes.SIZE], np.r_[*_SUMMED.values()]
+_POD_ROWS = np.r_[*map(pair, _SUMMED)]
+_MEANS, _VARIANCES = (slice(block.start // STEPS, block.stop // STEPS) for block in (MEAN, VARIANCE))
+_ALIVE = ALIVE.start // STEPS
 
-MAX_ZONED_NODES = 64  # a revision on more nodes than this is in no danger of sitting in one zone
+_EDGES = np.concatenate(([0], (HORIZONS[1:] + HORIZONS[:-1]) / 2, [DAY]))
+_CREDIT = -np.diff(np.exp(-_EDGES / CREDIT_HORIZON))
+_SOON, _LATER = np.eye(STEPS)[0], np.diff(_EDGES) / DAY
+_AFTER_THE_FIRST = np.arange(SERIES.stop) % STEPS > 0
 _HOT = HOT.astype(np.float32)[:, None, None]
-_FLOORS = np.array([1e-4, 1e-4, 1e-4, 0.05, 0.05], np.float32)[:, None]
+_FLOORS = np.array([[1e-4 if "harm" in name else 0.05] for name in NAMES[_LOGGED]], np.float32)
 _ZERO, _ONE = np.array(0, np.float32), np.array(1, np.float32)
 _NOISE = np.array(0.014**2, np.float32)  # no node is known better than this
-_SLOPE = np.array(
-    0.78, np.float32
-)  # fits tanh to the normal distribution, with the longer tail that load has
+_SLOPE = np.array(0.78, np.float32)  # fits tanh to the normal distribution, with load's longer tail
 
 
 def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float) -> Floats:
     """The features of `pod` on the ledger's nodes `rows`: (features, candidates)."""
     ledger.summary(now)
-    newcomer, count = ledger.pods.newcomers.expect(pod, now), len(rows)
+    (views, effects, own), count = _prepared(ledger.pods.newcomers.expect(pod, now)), len(rows)
     table = ledger.nodes.table.take(rows, 0).T.astype(np.float32, order="C")
-    scales = table[nodes.SCALES]
-    out = np.empty((len(NAMES), count), np.float32)
-    out[_OWN] = newcomer.own
+    scales, out = table[nodes.SCALES], own.repeat(count, 1)
 
-    # (without the pod and with it, block, horizon, candidate); the blocks are means, variances and pods.
+    # The state is (without the pod and with it, series, horizon, candidate).
     relatives = _relatives(ledger, pod, rows, out)
-    effects = newcomer.effects[:, :1] if relatives is None else newcomer.effects @ relatives
-    state = np.add(table[: ALIVE.stop], effects.reshape(2, ALIVE.stop, -1)).reshape(2, 5, STEPS, count)
+    effects = effects[:, :1] if relatives is None else effects @ relatives
+    state = np.add(table[SERIES], effects.reshape(2, SERIES.stop, -1)).reshape(2, -1, STEPS, count)
     np.maximum(state, _ZERO, out=state)
     state *= scales[:, None]
-    spread = state[:, 2:4]
+    spread = state[:, _VARIANCES]
     spread += _NOISE
     np.sqrt(spread, out=spread)
-    danger = state[:, :2] - _HOT
+    danger = state[:, _MEANS] - _HOT
     danger /= spread
-    exposed = np.tanh(np.maximum(danger[:, 0], danger[:, 1]) * _SLOPE)
+    exposed = np.tanh(np.maximum(danger[:, CPU], danger[:, MEMORY]) * _SLOPE)
     exposed += _ONE
-    exposed *= state[:, 4]  # which is half the pods, so this is their number times the chance of being hot
-    np.subtract(exposed[1], exposed[0], out=state[1, 4])
-    np.matmul(newcomer.views, state[1], out=out[_VIEWS].reshape(5, 3, count))
+    exposed *= state[:, _ALIVE]  # half the pods, so this is their number times the chance of being hot
+    np.subtract(exposed[1], exposed[0], out=state[1, _ALIVE])
+    np.matmul(views, state[1], out=out[_VIEWED].reshape(-1, len(VIEWS), count))
 
-    from_node, burst, shares = out[_FROM_NODE], out[_BURST], out[_SHARES].reshape(-1, 2, count)
-    from_node += table[PRESENT.start : nodes.SIZE + 1]
+    from_node, burst, shares = out[_FROM_NODE], out[_BURST], out[_SHARES].reshape(-1, PAIR, count)
+    from_node += table.take(_NODE_COLUMNS, 0)
     np.sqrt(np.maximum(burst, _ZERO), out=burst)
-    shares *= scales[:2]
+    shares *= scales[_MEANS]
     np.subtract(_ONE, out[NOW], out=out[_HEADROOM])
     logged = out[_LOGGED]
     np.log(np.maximum(logged, _FLOORS), out=logged)
     return out
+
+
+@lru_cache(maxsize=MAX_KEPT)
+def _prepared(newcomer: Newcomer) -> tuple[Floats, Floats, Floats]:
+    """What does not depend on the node: each view's weights, the pod's effects, and its own features."""
+    staying, life = newcomer.staying, _CREDIT * newcomer.faded[ALIVE] + 1e-9
+    credited = float(life.sum())
+    views = np.array([_SOON, life / credited, _LATER], np.float32)
+
+    effects = np.zeros((2, SERIES.stop, 3), np.float32)  # the last axis matches `_relatives`
+    effects[1, :, 0] = staying[SERIES]
+    effects[1, VARIANCE, 1] = 2 * staying[VARIANCE]  # a twin on the node rises and falls with it
+    effects[:, :, 2] = -staying[SERIES] * _AFTER_THE_FIRST  # the pod it replaces is about to end
+
+    own = np.zeros(len(NAMES), np.float32)
+    own[POD], own[_POD_REQUEST], own[_POD_ROWS] = staying[PRESENT], staying[REQUEST], staying[_POD_COLUMNS]
+    own[_POD_SPREAD] = np.sqrt(staying[VARIANCE].reshape(PAIR, STEPS) @ views[VIEWS.index("life")])
+    own[INDEX["life"]], own[INDEX["finite"]], own[INDEX["one"]] = (
+        math.log(credited + 0.005),
+        newcomer.finite,
+        1,
+    )
+    return views, effects.reshape(-1, 3), own[:, None]
 
 
 def _relatives(ledger: Ledger, pod: Pod, rows: list[int], out: Floats) -> Floats | None:
@@ -131,12 +170,12 @@ def _relatives(ledger: Ledger, pod: Pod, rows: list[int], out: Floats) -> Floats
         if fewest:
             crowding /= fewest + 1
         else:
-            np.minimum(relatives[1], _ONE, out=out[_STACKED])
-        np.log(crowding, out=out[_SIBLINGS])
+            np.minimum(relatives[1], _ONE, out=out[INDEX["stacked"]])
+        np.log(crowding, out=out[INDEX["siblings"]])
     if workload != revision:
         relatives[2] = _counts(workload, rows)
         relatives[2] -= relatives[1]
-        np.minimum(relatives[2], _ONE, out=out[_REPLACES])
+        np.minimum(relatives[2], _ONE, out=out[INDEX["replaces"]])
     return relatives
 
 
@@ -155,6 +194,6 @@ def _zones(zone_of: Indices, revision: dict[int, int], rows: list[int], out: Flo
     share = np.zeros(max(offered) + 1, np.float32)
     for zone in offered & in_zone.keys():
         share[zone] = (in_zone[zone] - fewest) / replicas
-    out[_ZONE_SIBLINGS] = share.take(zones)
+    out[INDEX["zone_siblings"]] = share.take(zones)
     if len(in_zone) == 1:
-        out[_SINGLE_ZONE] = out[_ZONE_SIBLINGS]
+        out[INDEX["single_zone"]] = out[INDEX["zone_siblings"]]

@@ -4,11 +4,11 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 
-from plimsoll_policy.load.ledger import Ledger
+from plimsoll_policy.load import Ledger, WhatIf
 from plimsoll_policy.load.nodes import SLI_EXCESS, ZONE_SLI_EXCESS
 from plimsoll_policy.load.records import HOT, Floats, Pod
 from plimsoll_policy.placement import features
@@ -19,10 +19,17 @@ logger = logging.getLogger(__name__)
 
 Policy = Literal["irl", "lpv"]
 GuardReason = Literal["slo", "out_of_range", "non_finite", "error"]
-GUARD_REASONS: tuple[GuardReason, ...] = ("slo", "out_of_range", "non_finite", "error")
+GUARD_REASONS: tuple[GuardReason, ...] = get_args(GuardReason)
 _CPU, _MEMORY = features.INDEX["cpu_now"], features.INDEX["memory_now"]
 _ZONE_SLI_LOGITS = 100.0
 _HOT_CPU, _HOT_MEMORY = HOT.tolist()
+
+
+class Scorer(Protocol):
+    """The IRL actor, or the LPV expert."""
+
+    def scores(self, ledger: Ledger, rows: list[int], described: Floats, now: float) -> Floats:
+        """One for each of the ledger's nodes `rows`, from their features. Higher is better."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +60,15 @@ class Placer:
     def rank(self, pod: Pod, candidates: Sequence[str], now: float) -> Ranking:
         """Reserves nothing: follow it with `ledger.pod_scored`. The pod's earlier reservation is dropped."""
         self.ledger.withdraw(pod.uid)
+        return self._rank_named(pod, candidates, now)
+
+    def preview(self, pod: Pod, candidates: Sequence[str], now: float) -> Ranking:
+        """The ranking as if this pod had no node yet. Changes nothing, and may be called in a WhatIf."""
+        with WhatIf(self.ledger, now) as trial:
+            trial.take_away(pod.uid)
+            return self._rank_named(pod, candidates, now)
+
+    def _rank_named(self, pod: Pod, candidates: Sequence[str], now: float) -> Ranking:
         rows: list[Any] = list(map(self.ledger.nodes.known_row.get, candidates))
         if rows and None not in rows:
             return self._rank(pod, rows, now)
@@ -71,7 +87,7 @@ class Placer:
         if self.policy == "lpv":
             return self._expert_ranking(rows, described, now, None)
         try:
-            logits = self.model.actor.logits(described)
+            logits = self.model.actor.scores(self.ledger, rows, described, now)
         except Exception:  # whatever is wrong with the actor, the pod still needs a node
             if not self._failure_logged:
                 logger.exception("The actor failed, so the LPV expert decides")
@@ -97,10 +113,10 @@ class Placer:
     def _expert_ranking(
         self, rows: list[int], described: Floats, now: float, reason: GuardReason | None
     ) -> Ranking:
-        costs = self._expert.costs(self.ledger, rows, described, now)
-        if not math.isfinite(costs.sum()):
-            costs = np.nan_to_num(costs, nan=1e30, posinf=1e30, neginf=1e30)
-        return Ranking(-costs, "lpv", reason, described)
+        scores = self._expert.scores(self.ledger, rows, described, now)
+        if not math.isfinite(scores.sum()):
+            scores = np.nan_to_num(scores, nan=-1e30, posinf=-1e30, neginf=-1e30)
+        return Ranking(scores, "lpv", reason, described)
 
     def _strain(self, row: int, candidate: list[float]) -> float:
         """The node's worst indicator with the pod on it, over its objective: above 1 breaks an SLO."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from plimsoll_policy.load.newcomers import CREDIT_HORIZON
-from plimsoll_policy.placement import HOT
+from plimsoll_policy.load import HOT
+from plimsoll_policy.placement.features import CREDIT_HORIZON
 from plimsoll_simulation.placement import Result
 from plimsoll_traces import PlacementTrace
 from plimsoll_traces.base import Floats, Ints

@@ -11,6 +11,7 @@ from plimsoll_policy.placement import Model
 from plimsoll_policy.placement.actor import REWARD_FEATURES, REWARD_ROWS, Actor
 from plimsoll_policy.placement.controller import Controller
 from plimsoll_policy.placement.expert import Expert, Weights
+from plimsoll_policy.placement.placer import Scorer
 from plimsoll_traces import PlacementTrace
 from plimsoll_traces.base import DAY
 from plimsoll_training.placement.actor_critic import Learner, Objective, untrained_actor
@@ -144,7 +145,7 @@ def _episode(trace: PlacementTrace, rng: np.random.Generator) -> PlacementTrace:
 
 
 def _replays(
-    traces: Iterator[PlacementTrace], policy: Expert | Actor, rng: np.random.Generator, report: Report
+    traces: Iterator[PlacementTrace], policy: Scorer, rng: np.random.Generator, report: Report
 ) -> Decisions:
     parts: list[Decisions] = []
     for trace in traces:
@@ -162,9 +163,7 @@ def _replays(
     return joined
 
 
-def _drills(
-    trace: PlacementTrace, policy: Expert | Actor, rng: np.random.Generator, *, weight: float
-) -> Decisions:
+def _drills(trace: PlacementTrace, policy: Scorer, rng: np.random.Generator, *, weight: float) -> Decisions:
     parts, count = [], 2 + len(trace.pods) // _PODS_FOR_A_DRILL
     for _ in range(count):
         cut, handicaps = drill(trace, rng)

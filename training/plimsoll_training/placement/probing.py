@@ -33,7 +33,7 @@ class _Probe(Informed):
         if self.rng.random() < RANDOM_SHARE:
             return int(self.rng.choice(candidates))
         rows, described = self.describe(pod, candidates)
-        return int(candidates[self._expert.costs(self.ledger, rows, described, self.cluster.now).argmin()])
+        return int(candidates[self._expert.scores(self.ledger, rows, described, self.cluster.now).argmax()])
 
     def bound(self, pod: int, node: int) -> None:
         super().bound(pod, node)

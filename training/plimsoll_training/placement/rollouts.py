@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from plimsoll_policy.load.records import Floats
 from plimsoll_policy.placement import features
-from plimsoll_policy.placement.actor import Actor
-from plimsoll_policy.placement.expert import Expert
+from plimsoll_policy.placement.placer import Scorer
 from plimsoll_simulation.placement import Result, replay
 from plimsoll_simulation.placement.cluster import Cluster
 from plimsoll_simulation.placement.plimsoll import Informed
@@ -41,7 +40,7 @@ class Decisions:
 
 
 class _Recorder(Informed):
-    def __init__(self, policy: Expert | Actor, chance: Floats, handicaps: Handicaps) -> None:
+    def __init__(self, policy: Scorer, chance: Floats, handicaps: Handicaps) -> None:
         self._policy, self._chance, self._handicaps = policy, chance, handicaps
         self.kept: dict[int, tuple[Ints, np.ndarray]] = {}  # by pod: the nodes, and their features
 
@@ -54,17 +53,12 @@ class _Recorder(Informed):
         if self._hidden[pod] or self.rng.random() < self._handicaps.random_share:
             return int(candidates[int(self.rng.random() ** 2 * len(candidates))])  # unevenly, on purpose
         rows, described = self.describe(pod, candidates)
-        costs = self._costs(rows, described)
+        costs = -self._policy.scores(self.ledger, rows, described, self.cluster.now)
         if len(candidates) > 1 and self.rng.random() < self._chance[pod]:
             order = costs.argsort(kind="stable")
             self.rng.shuffle(order[FAVOURITES:])
             self.kept.setdefault(pod, (candidates[order[:KEPT]], described.T[order[:KEPT]]))
         return int(candidates[costs.argmin()])
-
-    def _costs(self, rows: list[int], described: Floats) -> Floats:
-        if isinstance(self._policy, Expert):
-            return self._policy.costs(self.ledger, rows, described, self.cluster.now)
-        return -self._policy.logits(described)
 
     def bound(self, pod: int, node: int) -> None:
         if not self._hidden[pod]:
@@ -77,7 +71,7 @@ class _Recorder(Informed):
 
 def roll_out(
     trace: PlacementTrace,
-    policy: Expert | Actor,
+    policy: Scorer,
     rng: np.random.Generator,
     handicaps: Handicaps | None = None,
 ) -> tuple[Decisions, Result]:
