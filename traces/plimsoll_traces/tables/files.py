@@ -26,7 +26,7 @@ MAX_BYTES = 32 * GIB
 _MAX_LINE = MIB
 _SHORT_ROW = "If it is not cut off, add delimiters for its empty cells, or remove it"
 _NOT_CSV = "If it is a workbook, Parquet or a compressed file, save it as CSV"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
 _HEADER_WITHIN = 50  # rows
 _CSV_BATCH, _PARQUET_BATCH = 50_000, 1_000_000
 
@@ -107,10 +107,10 @@ def _lines(text: IO[str]) -> Iterator[str]:
 def _encoding(path: Path, start: bytes) -> str:
     if len(start) == MIB:  # end at a line's end, and so between characters
         start = start[: (max(start.rfind(b"\n"), start.rfind(b"\r")) + 1) // 2 * 2]
-    found = from_bytes(start, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False).best()
-    if found is None:
+    found = from_bytes(start, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    if not found:
         raise TraceError(f"{path} is not text. {_NOT_CSV}")
-    return found.encoding
+    return min((match.encoding for match in found), key=_ENCODINGS.index)
 
 
 def _find_header(path: Path, text: IO[str], expected: set[str]) -> tuple[int, str]:
