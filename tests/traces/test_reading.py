@@ -244,7 +244,7 @@ def test_spaces_after_a_closing_quote_are_ignored(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("name", ["é", "Zürich–Süd", "ñ§¤€", "€baa"])
+@pytest.mark.parametrize("name", ["é", "Zürich–Süd", "ñ ¤€", "€baa"])
 @pytest.mark.parametrize("rows", [2, 45_000])
 def test_a_name_is_spelled_alike_in_every_encoding(tmp_path, encoding, name, rows):
     lines = (f"{900 * row},{name},cpu,20.000000,10.500000\n" for row in range(rows))
