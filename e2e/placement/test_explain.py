@@ -36,9 +36,8 @@ def test_a_live_pod_is_explained_from_the_cluster_and_by_the_running_extender(ca
 
     asked = json.loads(explain(name, "--json", f"--extender=http://127.0.0.1:{case.extender.port}"))
     own = next(node for node in asked["nodes"] if node["name"] == cool)
-    assert [own[column]["cpu"] for column in ("requested", "measured", "expected")] == pytest.approx(
-        [0.25, 0.05, 0.05]
-    )
+    columns = ("requested", "measured", "expected", "expected_with_pod")
+    assert [own[column]["cpu"] for column in columns] == pytest.approx([0, 0.05, 0, 0.05], abs=0.002)
     assert asked["when_scheduled"]["first_choice"] == asked["bound_to"] == cool
     assert asked["policy"] in ("irl", "lpv")
 

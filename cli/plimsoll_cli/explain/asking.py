@@ -58,8 +58,6 @@ async def _from_cluster(
         sampler = Sampler(cluster, source, metrics)
         await sampler.recall_history()
         await sampler.read_once()
-    if pod.spec.node_name:
-        cluster.pod_gone(f"{pod.metadata.namespace}/{pod.metadata.name}")  # or it would count against itself
     cluster.ledger.expire(cluster.clock())
     return explain(scorer, pod, names)
 

@@ -7,8 +7,8 @@ import msgspec
 from plimsoll_extender.feed.cluster import pod_record
 from plimsoll_extender.scoring import Scorer
 from plimsoll_kube.objects.constraints import ConstrainedPod
+from plimsoll_policy.load import Pod, WhatIf, node_loads, pod_estimate
 from plimsoll_policy.load.records import Floats
-from plimsoll_policy.placement import Pod, node_loads, pod_estimate
 
 
 class Pair(msgspec.Struct):
@@ -54,14 +54,14 @@ class Explanation(msgspec.Struct):
 
 
 def explain(scorer: Scorer, pod: ConstrainedPod, names: list[str]) -> Explanation:
-    """Ranks the nodes for one more pod like this one, and reserves nothing."""
-    ledger, now = scorer.cluster.ledger, scorer.cluster.clock()
-    like = msgspec.structs.replace(pod, metadata=msgspec.structs.replace(pod.metadata, uid="(explained)"))
-    record = pod_record(like)
-    loads = node_loads(ledger, names)
-    wanted = (record.cpu_request, record.memory_request)
-    fits = map(all, (loads.requested + wanted <= loads.capacity * (1 + 1e-6)).tolist())
-    roomy = node_loads(ledger, [name for name, fit in zip(loads.names, fits, strict=True) if fit])
+    """Ranks the nodes as if the pod had none yet, and reserves nothing."""
+    ledger, now, record = scorer.cluster.ledger, scorer.cluster.clock(), pod_record(pod)
+    with WhatIf(ledger, now) as trial:
+        trial.take_away(record.uid)
+        loads = node_loads(ledger, names)
+        wanted = (record.cpu_request, record.memory_request)
+        fits = map(all, (loads.requested + wanted <= loads.capacity * (1 + 1e-6)).tolist())
+        roomy = node_loads(ledger, [name for name, fit in zip(loads.names, fits, strict=True) if fit])
     choice = scorer.cluster.choices.get(pod.metadata.uid)
     explanation = Explanation(
         profile=_profile(scorer, record, now),
@@ -74,7 +74,7 @@ def explain(scorer: Scorer, pod: ConstrainedPod, names: list[str]) -> Explanatio
     )
     if not roomy.names:
         return explanation
-    ranking = scorer.placer.rank(record, roomy.names, now)
+    ranking = scorer.placer.preview(record, roomy.names, now)
     explanation.policy, explanation.guard = ranking.policy, ranking.guard
     requested, measured, expected = (
         (load / roomy.capacity).tolist() for load in (roomy.requested, roomy.measured, roomy.expected)
