@@ -18,6 +18,7 @@ from plimsoll_kube.api.client import Client, connect
 from plimsoll_kube.health import Problem, serving_health
 from plimsoll_operator.certificates.keeping import CertificateKeeper
 from plimsoll_operator.certificates.reloading import CertificateReloader
+from plimsoll_operator.embedding import run_kopf
 from plimsoll_operator.quota.api.names import MANAGER
 from plimsoll_operator.quota.job import Quotas
 from plimsoll_operator.routing.hazards import Hazards
@@ -58,7 +59,7 @@ async def serve(settings: Settings) -> None:
             task.cancel()
 
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop)
+        signal.signal(number, lambda *_: task.get_loop().call_soon_threadsafe(stop))
     try:
         async with connect(settings.kubeconfig, manager=MANAGER) as client:
             await _Operator(client, settings).run()
@@ -80,17 +81,16 @@ class _Operator:
         self._checks: list[Problem] = []
         parts: list[Quotas | Routing] = []
         if settings.quota:
-            parts.append(
-                Quotas(
-                    client,
-                    kubeconfig=settings.kubeconfig,
-                    namespace=settings.namespace,
-                    model=settings.model,
-                    nudge=settings.nudge,
-                    lease_seconds=settings.lease_seconds,
-                    registry=registry,
-                )
+            quotas = Quotas(
+                client,
+                namespace=settings.namespace,
+                model=settings.model,
+                nudge=settings.nudge,
+                lease_seconds=settings.lease_seconds,
+                registry=registry,
             )
+            parts.append(quotas)
+            self._jobs.append(lambda: run_kopf(quotas.follower, settings.kubeconfig))
         if settings.routing is not None:
             parts.append(
                 Routing(client, namespace=settings.namespace, pool=settings.routing, registry=registry)

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from plimsoll_kube.objects.constraints import ConstrainedSpec, why_barred
+from plimsoll_kube.objects.constraints import ConstrainedSpec, selects, why_barred
 from plimsoll_kube.objects.core import as_node
 
 TAINTED = {"taints": [{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]}
@@ -35,3 +35,16 @@ def need(operator, *values, key="size"):
 def test_a_node_is_barred_as_the_scheduler_would_bar_it(pod, node, why):
     found = as_node({"metadata": {"labels": {"size": "8"}}, "spec": node})
     assert why_barred(msgspec.convert(pod, ConstrainedSpec), found) == why
+
+
+@pytest.mark.parametrize(
+    ("selector", "selected"),
+    [
+        ({}, True),
+        ({"matchLabels": {"size": "8"}, "matchExpressions": [need("DoesNotExist", key="absent")]}, True),
+        ({"matchLabels": {"size": "9"}}, False),
+        ({"matchExpressions": [need("In", "8"), need("NotIn", "8")]}, False),
+    ],
+)
+def test_a_label_selector_needs_all_its_parts(selector, selected):
+    assert selects(selector, {"size": "8"}) == selected

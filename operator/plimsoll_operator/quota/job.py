@@ -45,7 +45,6 @@ class Quotas:
         self,
         client: Client,
         *,
-        kubeconfig: Path | None,
         namespace: str,
         model: Path | None,
         nudge: bool,
@@ -55,7 +54,7 @@ class Quotas:
         self._alarm = Alarm()
         self._running: dict[str, _Running] = {}
         self._cache = cache = ClusterCache(self._wake)
-        self._follower = Follower(client, kubeconfig, cache)
+        self.follower = Follower(client, cache)
         self._election = election = Election(
             client,
             namespace=namespace,
@@ -80,17 +79,17 @@ class Quotas:
         self.router = Webhooks(client, cache).router
 
     def unready(self) -> str | None:
-        return self._follower.problem() or self._election.problem
+        return self.follower.problem() or self._election.problem
 
     async def run(self) -> None:
         """Runs until it is cancelled, then saves each pool's history and releases the Lease."""
         loaded, refused = map(self._tools.metrics.model_reloads.labels, ("loaded", "refused"))
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._follower.run())
+                tasks.create_task(self.follower.run())
                 tasks.create_task(self._tools.model.run(loaded=loaded.inc, refused=refused.inc))
                 tasks.create_task(self._tools.reporter.post_events())
-                while self._follower.problem():  # a replica that cannot decide should not lead
+                while self.follower.problem():  # a replica that cannot decide should not lead
                     await asyncio.sleep(0.05)
                 tasks.create_task(self._election.run())
                 await self._repeat(self._alarm, lambda: self._oversee(tasks), idle=self._stop_deciders)
@@ -117,7 +116,7 @@ class Quotas:
             try:
                 if not self._election.leading:
                     idle()
-                elif self._follower.problem():
+                elif self.follower.problem():
                     alarm.ring(urgent=False)
                 elif await run_round():
                     alarm.ring(urgent=True)

@@ -5,6 +5,7 @@ from enum import StrEnum
 import msgspec
 
 from plimsoll_kube.api.client import Json
+from plimsoll_kube.objects.constraints import ConstrainedSpec, Term
 
 SCHEDULER = "plimsoll"
 LABEL = "plimsoll.dev/placement"
@@ -97,19 +98,18 @@ def _tied_to_nodes(spec: Json) -> bool:
 def _chooses_other_nodes(spec: Json, pool: NodePool) -> bool:
     """Whether adding the pool's selector might leave the pod with no node at all."""
 
-    def harmless(key: str, values: list[str]) -> bool:
+    def harmless(key: str, values: tuple[str, ...]) -> bool:
         return pool.node_selector[key] in values if key in pool.node_selector else key in _GENERIC_NODE_LABELS
 
-    def term_is_harmless(term: Json) -> bool:
-        return not term.get("matchFields") and all(
-            harmless(rule["key"], rule.get("values", []) if rule["operator"] == "In" else [])
-            for rule in term.get("matchExpressions") or ()
+    def term_is_harmless(term: Term) -> bool:
+        return not term.match_fields and all(
+            harmless(need.key, need.values if need.operator == "In" else ())
+            for need in term.match_expressions
         )
 
-    affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
-    terms = (affinity.get("requiredDuringSchedulingIgnoredDuringExecution") or {}).get("nodeSelectorTerms")
+    terms = msgspec.convert({"affinity": spec.get("affinity")}, ConstrainedSpec).required_terms
     selector_is_harmless = all(
-        harmless(key, [value]) for key, value in (spec.get("nodeSelector") or {}).items()
+        harmless(key, (value,)) for key, value in (spec.get("nodeSelector") or {}).items()
     )
     return not (selector_is_harmless and (not terms or any(map(term_is_harmless, terms))))
 

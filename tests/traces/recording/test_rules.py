@@ -1,7 +1,8 @@
 import pytest
 
+from plimsoll_kube.objects.constraints import Requirement, Term, Toleration
 from plimsoll_kube.objects.core import Taint
-from plimsoll_traces.recording.rules import Requirement, Rules, Term, Toleration, judged_node, label_key
+from plimsoll_traces.recording.rules import Rules, judged_node, label_key
 
 LABELS = {label_key("acme.io/pool"): "batch", "cores": "16"}
 OWN = Taint("team", "red", "NoSchedule")

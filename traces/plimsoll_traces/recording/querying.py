@@ -9,11 +9,12 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
+from plimsoll_kube.objects.constraints import Toleration
 from plimsoll_kube.objects.core import Container, Metadata, Owner, Pod, PodSpec, Resources, Taint
 from plimsoll_kube.objects.workloads import TEMPLATE_HASHES
 from plimsoll_kube.usage.prometheus import Prometheus
 from plimsoll_traces import TraceError
-from plimsoll_traces.recording.rules import Rules, Toleration, label_key
+from plimsoll_traces.recording.rules import Rules, label_key
 from plimsoll_traces.recording.stretches import ZONE_KEY, SeenNode, Stretch, pod_identity, seen_pod
 
 Labels = dict[str, str]

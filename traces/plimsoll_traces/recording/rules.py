@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from plimsoll_kube.objects.constraints import ConstrainedSpec, why_barred
+from plimsoll_kube.objects.constraints import Requirement, Term, Toleration, why_unfit
 from plimsoll_kube.objects.core import Metadata, Node, NodeSpec, Taint
 
 # Taints that mark a moment in a node's life, and not what the node is for.
@@ -23,24 +23,6 @@ def label_key(key: str) -> str:
     return re.sub(r"[^a-z0-9]", "", key.lower())
 
 
-class Toleration(msgspec.Struct, frozen=True):
-    key: str = ""
-    operator: str = ""
-    value: str = ""
-    effect: str = ""
-
-
-class Requirement(msgspec.Struct, frozen=True):
-    key: str = ""
-    operator: str = ""
-    values: tuple[str, ...] = ()
-
-
-class Term(msgspec.Struct, frozen=True, rename="camel"):
-    match_expressions: tuple[Requirement, ...] = ()
-    match_fields: tuple[Requirement, ...] = ()
-
-
 class Rules(msgspec.Struct, frozen=True, omit_defaults=True):
     """Frozen, so that the many pods with equal rules are stored and judged once."""
 
@@ -51,17 +33,13 @@ class Rules(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def allow(self, nodes: Iterable[Node]) -> list[bool]:
         """The nodes come from `judged_node`."""
-        terms = msgspec.to_builtins(self.terms)
-        for need in (need for term in terms for need in term["matchExpressions"]):
-            need["key"] = label_key(need["key"])
-        required = {"nodeSelectorTerms": terms} if terms else None
-        fields = {
-            "nodeSelector": {label_key(key): value for key, value in self.selector},
-            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}},
-            "tolerations": msgspec.to_builtins(self.tolerations),
-        }
-        spec = msgspec.convert(fields, ConstrainedSpec)
-        return [why_barred(spec, node) is None for node in nodes]
+        selector = {label_key(key): value for key, value in self.selector}
+        terms = [Term(tuple(map(_respelled, t.match_expressions)), t.match_fields) for t in self.terms]
+        return [why_unfit(node, selector, terms, self.tolerations) is None for node in nodes]
+
+
+def _respelled(need: Requirement) -> Requirement:
+    return msgspec.structs.replace(need, key=label_key(need.key))
 
 
 def judged_node(name: str, labels: dict[str, str], taints: Iterable[Taint]) -> Node:

@@ -4,43 +4,27 @@ import msgspec
 
 from plimsoll_kube.api.client import Client, Json, decode
 from plimsoll_kube.api.errors import ForbiddenError, NotFoundError
-from plimsoll_kube.objects.core import UNFINISHED_PODS, Node, Pod, PodSpec
+from plimsoll_kube.objects.constraints import ConstrainedSpec
+from plimsoll_kube.objects.core import UNFINISHED_PODS, Node, Pod
 from plimsoll_kube.objects.quantities import amount
 from plimsoll_kube.usage.metrics_api import MetricsApi
-from plimsoll_traces.recording.rules import Rules, Term, Toleration, label_key
+from plimsoll_traces.recording.rules import Rules, label_key
 from plimsoll_traces.recording.stretches import SeenNode, Stretch, pod_identity, seen_pod
-
-
-class _Terms(msgspec.Struct, rename="camel"):
-    node_selector_terms: tuple[Term, ...] = ()
-
-
-class _NodeAffinity(msgspec.Struct):
-    required: _Terms = msgspec.field(
-        name="requiredDuringSchedulingIgnoredDuringExecution", default_factory=_Terms
-    )
-
-
-class _Affinity(msgspec.Struct, rename="camel"):
-    node_affinity: _NodeAffinity = msgspec.field(default_factory=_NodeAffinity)
 
 
 class _Volume(msgspec.Struct, rename="camel"):
     persistent_volume_claim: Json | None = None
 
 
-class _PodSpec(PodSpec):
-    node_selector: dict[str, str] = msgspec.field(default_factory=dict)
-    affinity: _Affinity = msgspec.field(default_factory=_Affinity)
-    tolerations: tuple[Toleration, ...] = ()
+class _PodSpec(ConstrainedSpec):
     volumes: tuple[_Volume, ...] = ()
 
     @property
     def rules(self) -> Rules:
         return Rules(
-            selector=tuple(sorted(self.node_selector.items())),
-            terms=self.affinity.node_affinity.required.node_selector_terms,
-            tolerations=self.tolerations,
+            selector=tuple(sorted((self.node_selector or {}).items())),
+            terms=self.required_terms,
+            tolerations=tuple(self.tolerations or ()),
             has_volume=any(volume.persistent_volume_claim for volume in self.volumes),
         )
 

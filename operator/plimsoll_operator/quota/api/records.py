@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from plimsoll_kube.api.client import Json
+from plimsoll_kube.objects.constraints import selects
 from plimsoll_operator.quota.api import keys, names
 from plimsoll_operator.quota.api.keys import Amounts
 
@@ -113,13 +114,4 @@ class Selector:
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         plain = {key: value for key, value in self.spec.items() if key not in _SELECTOR_FIELDS}  # as in a pod
-        if any(labels.get(key) != value for key, value in (plain | self.spec.get("matchLabels", {})).items()):
-            return False
-        return all(_holds(expression, labels) for expression in self.spec.get("matchExpressions", ()))
-
-
-def _holds(expression: Json, labels: Mapping[str, str]) -> bool:
-    key, operator = str(expression["key"]), str(expression["operator"])
-    if operator in ("In", "NotIn"):
-        return (labels.get(key) in expression.get("values", ())) == (operator == "In")
-    return (key in labels) == (operator == "Exists")
+        return plain.items() <= labels.items() and selects(self.spec, labels)

@@ -5,28 +5,29 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import KubeError, NotFoundError
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.objects.core import UNFINISHED_PODS, Node, Pod
-from plimsoll_operator.handlers import RENEW_SECONDS, STALE_SECONDS, Handlers
 from plimsoll_operator.quota.api import names
 from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.cache.store import Store
 
 logger = logging.getLogger(__name__)
 
+RENEW_SECONDS = 10  # of every watch
+STALE_SECONDS = 25.0
 _REFRESH_SECONDS = 30.0
 
 
 class Follower:
-    def __init__(self, client: Client, kubeconfig: Path | None, cache: ClusterCache) -> None:
+    def __init__(self, client: Client, cache: ClusterCache) -> None:
+        self.listed = asyncio.Event()  # pools and requests, for the first time
+        self.streamed_at = float("-inf")  # when kopf's watches were last known to run
         self._client = client
         self._cache = cache
-        self._handlers = Handlers(kubeconfig, self._deliver)
         self._relisted = asyncio.Event()
         self._refresh_problem: str | None = "QuotaPools and QuotaRequests have not been listed yet"
         self._watches = [
@@ -62,7 +63,7 @@ class Follower:
         for watch in self._watches:
             if not watch.synced.is_set() or time.monotonic() - watch.heard_at > STALE_SECONDS:
                 return f"the watch on {watch.path} is not current"
-        if self._refresh_problem or self._handlers.watching:
+        if self._refresh_problem or time.monotonic() - self.streamed_at < STALE_SECONDS:
             return self._refresh_problem
         return "the watches on QuotaPools and QuotaRequests are not current"
 
@@ -70,8 +71,8 @@ class Follower:
         async with asyncio.TaskGroup() as tasks:
             for watch in self._watches:
                 tasks.create_task(watch.run())
-            await self._refresh_until_it_works()  # kopf looks for the CRDs only as it starts
-            tasks.create_task(self._handlers.run())
+            await self._refresh_until_it_works()
+            self.listed.set()
             while True:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._relisted.wait(), _REFRESH_SECONDS)
@@ -96,8 +97,14 @@ class Follower:
                 self._refresh_problem = None
                 return
 
-    def _deliver(self, plural: str, kind: str | None, body: Json) -> None:
-        store = self._cache.pools if plural == "quotapools" else self._cache.requests
+    def pool_changed(self, kind: str | None, body: Json) -> None:
+        self._apply(self._cache.pools, kind, body)
+
+    def request_changed(self, kind: str | None, body: Json) -> None:
+        self._apply(self._cache.requests, kind, body)
+
+    def _apply(self, store: Store[Any], kind: str | None, body: Json) -> None:
+        """`kind` is the type of the watch's event, or None in a list."""
         metadata = body["metadata"]
         if kind == "DELETED":
             store.remove(metadata["name"], metadata.get("namespace", ""), uid=metadata["uid"])
