@@ -68,7 +68,8 @@ class Scorer:
             return (-ranking.scores).argsort(kind="stable")
         # The scheduler will shun these nodes, so our few scores and the reservation must go elsewhere.
         shunned = [
-            sum(not tolerates(pod.spec, t) for t in taints[name]) if name in taints else 0 for name in names
+            sum(not tolerates(pod.spec.tolerations, t) for t in taints[name]) if name in taints else 0
+            for name in names
         ]
         return np.lexsort((-ranking.scores, np.array(shunned)))
 

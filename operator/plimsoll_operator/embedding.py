@@ -14,6 +14,7 @@ from plimsoll_operator.quota.cache.follower import RENEW_SECONDS, Follower
 logger = logging.getLogger(__name__)
 
 _RESTART_SECONDS = 0.5
+_WATCHER = "watcher for"  # how kopf names the task of a watch
 
 
 async def run_kopf(follower: Follower, kubeconfig: Path | None) -> None:
@@ -44,9 +45,7 @@ async def _run_once(memo: kopf.Memo) -> None:
             memo.follower.streamed_at = time.monotonic()
     finally:
         # When one watcher fails, kopf leaves the other running. A watcher can also swallow a cancellation.
-        while tasks := [
-            t for t in asyncio.all_tasks() if t in roots or t.get_name().startswith("watcher for")
-        ]:
+        while tasks := [t for t in asyncio.all_tasks() if t in roots or t.get_name().startswith(_WATCHER)]:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks, timeout=0.05)

@@ -65,12 +65,12 @@ class ConstrainedPod(Pod):
     spec: ConstrainedSpec = msgspec.field(default_factory=ConstrainedSpec)
 
 
-def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
+def tolerates(tolerations: Iterable[Toleration] | None, taint: Taint) -> bool:
     return any(
         toleration.effect in ("", taint.effect)
         and toleration.key in ("", taint.key)
         and (toleration.operator == "Exists" or toleration.value == taint.value)
-        for toleration in tolerations
+        for toleration in tolerations or ()
     )
 
 
