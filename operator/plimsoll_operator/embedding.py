@@ -21,6 +21,8 @@ async def run_kopf(follower: Follower, kubeconfig: Path | None) -> None:
     """Runs until it is cancelled."""
     await follower.listed.wait()  # kopf looks for the CRDs only as it starts
     follower.streamed_at = time.monotonic()
+    # kopf reports the first of its watchers to fail. A traceback for the second is no news.
+    logging.getLogger("asyncio").addFilter(lambda record: _WATCHER not in record.getMessage())
     while True:
         try:
             await _run_once(kopf.Memo(follower=follower, kubeconfig=kubeconfig))
