@@ -11,7 +11,7 @@ from plimsoll_policy.load.records import GIB, MAX_POD_LOAD, Floats, Pod
 KEPT_SECONDS, MAX_KEPT = 10.0, 1024
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Newcomer:
     made_at: float
     staying: Floats  # its footprint while it runs

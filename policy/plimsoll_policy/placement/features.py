@@ -4,8 +4,8 @@ This is most of the time that a decision takes, and that time goes by the number
 """
 
 import math
-from functools import lru_cache
 from itertools import repeat
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from plimsoll_policy.load.forecast import (
     VARIANCE,
 )
 from plimsoll_policy.load.ledger import Ledger
-from plimsoll_policy.load.newcomers import MAX_KEPT, Newcomer
+from plimsoll_policy.load.newcomers import Newcomer
 from plimsoll_policy.load.profiles import DAY, HOUR
 from plimsoll_policy.load.records import CPU, HOT, MEMORY, PAIR, RESOURCES, Floats, Indices, Pod
 
@@ -85,12 +85,14 @@ _FLOORS = np.array([[1e-4 if "harm" in name else 0.05] for name in NAMES[_LOGGED
 _ZERO, _ONE = np.array(0, np.float32), np.array(1, np.float32)
 _NOISE = np.array(0.014**2, np.float32)  # no node is known better than this
 _SLOPE = np.array(0.78, np.float32)  # fits tanh to the normal distribution, with load's longer tail
+_PREPARED: WeakKeyDictionary[Newcomer, tuple[Floats, Floats, Floats]] = WeakKeyDictionary()
 
 
 def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float) -> Floats:
     """The features of `pod` on the ledger's nodes `rows`: (features, candidates)."""
     ledger.summary(now)
-    (views, effects, own), count = _prepared(ledger.pods.newcomers.expect(pod, now)), len(rows)
+    newcomer, count = ledger.pods.newcomers.expect(pod, now), len(rows)
+    views, effects, own = _PREPARED.get(newcomer) or _PREPARED.setdefault(newcomer, _prepared(newcomer))
     table = ledger.nodes.table.take(rows, 0).T.astype(np.float32, order="C")
     scales, out = table[nodes.SCALES], own.repeat(count, 1)
 
@@ -121,7 +123,6 @@ def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float) -> Floats:
     return out
 
 
-@lru_cache(maxsize=MAX_KEPT)
 def _prepared(newcomer: Newcomer) -> tuple[Floats, Floats, Floats]:
     """What does not depend on the node: each view's weights, the pod's effects, and its own features."""
     staying, life = newcomer.staying, _CREDIT * newcomer.faded[ALIVE] + 1e-9
