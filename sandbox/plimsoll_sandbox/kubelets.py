@@ -1,19 +1,15 @@
 """What the kubelets of simulated nodes do: start, finish and remove the pods that are bound to them."""
 
-import contextlib
+import asyncio
 import datetime
-import itertools
 import math
-import queue
 import threading
-import time
 from collections.abc import Container
 
-from plimsoll_sandbox.api import Api, ApiError, Json
+from plimsoll_kube.api.errors import ApiError, KubeError
+from plimsoll_sandbox.api import Api, Json, start
 from plimsoll_sandbox.manifests import PREFIX
 from plimsoll_sandbox.mirroring import Mirror
-
-_WORKERS = 4
 
 
 def timestamp() -> str:
@@ -22,12 +18,8 @@ def timestamp() -> str:
 
 class Kubelets:
     def __init__(self, api: Api, stopping: threading.Event, leave_alone: Container[str]) -> None:
-        self._api, self._stopping, self._leave_alone = api, stopping, leave_alone
-        self._work: queue.PriorityQueue[tuple[float, int, Json, str]] = queue.PriorityQueue()
-        self._order = itertools.count()
+        self._client, self._stopping, self._leave_alone = api.client, stopping, leave_alone
         self.pods = Mirror(api, "/api/v1/pods", stopping, self._plan)
-        for _ in range(_WORKERS):
-            threading.Thread(target=self._serve, daemon=True).start()
 
     def _plan(self, pod: Json) -> None:
         phase = pod["status"].get("phase")
@@ -42,30 +34,25 @@ class Kubelets:
             self._later(seconds, pod, "Succeeded")
 
     def _later(self, delay_s: float, pod: Json, phase: str) -> None:
-        self._work.put((time.monotonic() + delay_s, next(self._order), pod, phase))
+        start(self._move(delay_s, pod, phase))
 
-    def _serve(self) -> None:
-        while not self._stopping.is_set():
-            with contextlib.suppress(queue.Empty):
-                due, _, pod, phase = job = self._work.get(timeout=0.5)
-                if due > time.monotonic():
-                    self._work.put(job)
-                    time.sleep(0.05)
-                    continue
-                try:
-                    self._move(pod, phase)
-                except ApiError as error:
-                    if error.status in (0, 429) or error.status >= 500:  # otherwise the pod has moved on
-                        self._later(0.5, pod, phase)
-
-    def _move(self, pod: Json, phase: str) -> None:
+    async def _move(self, delay_s: float, pod: Json, phase: str) -> None:
+        await asyncio.sleep(delay_s)
+        if self._stopping.is_set():
+            return
         metadata = pod["metadata"]
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         same_pod = {"uid": metadata["uid"]}
-        if phase == "Deleted":
-            self._api.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": same_pod})
-        else:
-            self._api.patch(f"{path}/status", {"metadata": same_pod, "status": _status(pod, phase)})
+        try:
+            if phase == "Deleted":
+                await self._client.delete(path, {"gracePeriodSeconds": 0, "preconditions": same_pod})
+            else:
+                await self._client.patch(
+                    f"{path}/status", {"metadata": same_pod, "status": _status(pod, phase)}
+                )
+        except KubeError as error:
+            if not isinstance(error, ApiError) or error.status >= 429:  # otherwise the pod has moved on
+                self._later(0.5, pod, phase)
 
 
 def _seconds(pod: Json, key: str) -> float | None:

@@ -1,15 +1,12 @@
 """Serves `metrics.k8s.io` for the simulated nodes, through the API server's aggregation layer."""
 
-import contextlib
-import json
 import re
 import ssl
-import threading
 from collections import defaultdict
 from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import urlsplit
+
+from aiohttp import web
 
 from plimsoll_kube.objects.quantities import amount
 from plimsoll_sandbox.api import Api, Json
@@ -21,6 +18,7 @@ from plimsoll_sandbox.processes import wait_for
 VERSION = "metrics.k8s.io/v1beta1"
 ROOT = f"/apis/{VERSION}"
 _KINDS = {"nodes": "NodeMetrics", "pods": "PodMetrics"}
+_NOT_FOUND = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "NotFound", "code": 404}
 _ROUTE = re.compile(rf"{ROOT}(?:/namespaces/([^/]+))?/(nodes|pods)(?:/([^/]+))?")
 
 Usage = tuple[float, float]  # cores, bytes
@@ -109,40 +107,17 @@ def _usage(parts: list[Usage]) -> dict[str, str]:
     return {"cpu": f"{round(cores * 1e9)}n", "memory": f"{round(memory / 1024)}Ki"}
 
 
-def serve(metrics: MetricsApi, cert_dir: Path) -> ThreadingHTTPServer:
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-        disable_nagle_algorithm = True
+async def serve(metrics: MetricsApi, cert_dir: Path) -> web.ServerRunner:
+    async def handle(request: web.BaseRequest) -> web.Response:
+        answer = metrics.answer(request.path)
+        return web.json_response(answer or _NOT_FOUND, status=200 if answer else 404)
 
-        def do_GET(self) -> None:
-            answer = metrics.answer(urlsplit(self.path).path)
-            missing = {
-                "kind": "Status",
-                "apiVersion": "v1",
-                "status": "Failure",
-                "reason": "NotFound",
-                "code": 404,
-            }
-            body = json.dumps(answer or missing).encode()
-            self.send_response(200 if answer else 404)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def handle(self) -> None:
-            with contextlib.suppress(OSError):  # the API server was stopped mid-call
-                super().handle()
-
-        def log_message(self, *_: object) -> None:
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(cert_dir / "tls.crt", cert_dir / "tls.key")
-    server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-    threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-    return server
+    runner = web.ServerRunner(web.Server(handle))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=context).start()
+    return runner
 
 
 def register(api: Api, port: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 
 from plimsoll_sandbox import metrics_api
-from plimsoll_sandbox.api import Api, Json
+from plimsoll_sandbox.api import Api, Json, run
 from plimsoll_sandbox.control_plane import ControlPlane
 from plimsoll_sandbox.kubelets import Kubelets
 from plimsoll_sandbox.metrics_api import MetricsApi, Usage, annotated_usage
@@ -24,11 +24,10 @@ def simulated_nodes(
     metrics = MetricsApi(
         Mirror(api, "/api/v1/nodes", stopping), Kubelets(api, stopping, leave_alone).pods, pod_usage
     )
-    server = metrics_api.serve(metrics, plane.cert_dir)
+    server = run(metrics_api.serve(metrics, plane.cert_dir))
     try:
-        metrics_api.register(api, server.server_port)
+        metrics_api.register(api, server.addresses[0][1])
         yield
     finally:
         stopping.set()
-        server.shutdown()
-        server.server_close()
+        run(server.cleanup())
