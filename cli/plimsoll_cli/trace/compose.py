@@ -1,9 +1,8 @@
 """`plimsoll trace compose`."""
 
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,6 +26,7 @@ Burstiness = Annotated[float, typer.Option(help="With no source: the share of se
 
 @app.command()
 def placement(
+    context: typer.Context,
     out: Out,
     source: Annotated[
         Path | None, typer.Argument(help="A table of workload, time, cpu, memory. Without it, generated.")
@@ -56,28 +56,15 @@ def placement(
     except ValueError:
         fail(f"--zones takes each zone's share, such as 1,1,1 or 3,1, not {zones!r}")
     with reported(TraceError), Console(stderr=True).status("Composing"):
-        recipe = PlacementRecipe(
-            seed=seed,
-            nodes=nodes,
-            zones=shares,
-            load=load,
-            request=request,
-            days=days,
-            step=step,
-            job_share=job_share,
-            priorities=priorities,
-            max_wait=max_wait,
-            split=split.value,
-            burstiness=burstiness,
-        )
-        series = read_usage_series(source) if source else None
-        trace = compose_placement(recipe, replace(series, credit=(credit,)) if series and credit else series)
+        recipe = PlacementRecipe(**_settings(context, zones=shares))
+        trace = compose_placement(recipe, read_usage_series(source, credit) if source else None)
         write_placement(out, trace)
     typer.echo(f"Wrote {out}: {nodes:,} nodes, {len(trace.pods):,} pods, {trace.steps:,} steps of {step} s.")
 
 
 @app.command()
 def quota(
+    context: typer.Context,
     out: Out,
     source: Annotated[
         Path | None,
@@ -100,19 +87,12 @@ def quota(
     from plimsoll_traces.composing import QuotaRecipe, compose_quota, read_demand_series
 
     with reported(TraceError):
-        recipe = QuotaRecipe(
-            seed=seed,
-            capacity=capacity,
-            tenants=tenants,
-            days=days,
-            step=step,
-            resources=tuple(name.strip() for name in resources.split(",")),
-            churn=churn,
-            capacity_swing=capacity_swing,
-            split=split.value,
-            burstiness=burstiness,
-        )
-        series = read_demand_series(source) if source else None
-        trace = compose_quota(recipe, replace(series, credit=(credit,)) if series and credit else series)
+        recipe = QuotaRecipe(**_settings(context, resources=tuple(map(str.strip, resources.split(",")))))
+        trace = compose_quota(recipe, read_demand_series(source, credit) if source else None)
         write_quota(out, trace)
     typer.echo(f"Wrote {out}: {len(trace.tenants):,} tenants, {trace.steps:,} steps of {trace.step} s.")
+
+
+def _settings(context: typer.Context, **parsed: Any) -> dict[str, Any]:
+    """Each option is the recipe's field of the same name."""
+    return {k: v for k, v in context.params.items() if k not in ("out", "source", "credit")} | parsed

@@ -5,17 +5,7 @@ from string import ascii_lowercase
 
 import numpy as np
 
-from plimsoll_traces.base import (
-    DAY,
-    GIB,
-    MAX_NODES,
-    MAX_ROWS,
-    MIB,
-    Floats,
-    Ints,
-    TraceError,
-    texts,
-)
+from plimsoll_traces.base import DAY, GIB, MAX_NODES, MAX_ROWS, MIB, Floats, Ints, TraceError, texts
 from plimsoll_traces.composing.generating import generate_usage
 from plimsoll_traces.composing.recipes import check_ranges, count_steps
 from plimsoll_traces.composing.series import Series, Split

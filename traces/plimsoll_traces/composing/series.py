@@ -62,26 +62,25 @@ class Series:
         return Provenance(credit=self.credit, recipe=recipe, notes=(note,))
 
 
-def read_usage_series(path: Path) -> Series:
+def read_usage_series(path: Path, credit: str | None = None) -> Series:
     """Reads the columns workload, time, cpu and memory."""
     table = read_table(path, {"workload": Text(), "time": Seconds(), "cpu": Number(), "memory": Number()})
     names, workload = table.distinct("workload")
     times, usage = table.numbers("time"), np.column_stack([table.numbers("cpu"), table.numbers("memory")])
     groups = np.split(np.lexsort((times, workload)), np.bincount(workload).cumsum()[:-1])
-    return _measured(
-        path, {name: (times[rows], usage[rows]) for name, rows in zip(names, groups, strict=True)}
-    )
+    samples = {name: (times[rows], usage[rows]) for name, rows in zip(names, groups, strict=True)}
+    return _measured(path, samples, credit)
 
 
-def read_demand_series(path: Path) -> Series:
+def read_demand_series(path: Path, credit: str | None = None) -> Series:
     """Reads the column time, and one for each tenant."""
     table = read_table(path, {"time": Seconds()}, others=Number())
     times = table.numbers("time")
     order, tenants = times.argsort(), [name for name in table.columns if name != "time"]
-    return _measured(path, {name: (times[order], table.numbers(name)[order, None]) for name in tenants})
+    return _measured(path, {n: (times[order], table.numbers(n)[order, None]) for n in tenants}, credit)
 
 
-def _measured(path: Path, samples: dict[str, tuple[Floats, Floats]]) -> Series:
+def _measured(path: Path, samples: dict[str, tuple[Floats, Floats]], credit: str | None) -> Series:
     """Puts each series on an even grid, so that a gap does not shift what follows it."""
     gaps = np.concatenate([[], *(np.diff(times) for times, _ in samples.values())])
     if not gaps.any():
@@ -92,5 +91,5 @@ def _measured(path: Path, samples: dict[str, tuple[Floats, Floats]]) -> Series:
     for name, (times, measured) in sorted(samples.items()):
         grid = np.arange(times[0], times[-1] + 1, interval)
         values[name] = np.column_stack([np.interp(grid, times, column) for column in measured.T])
-    credit = _PUBLIC_CREDITS.get(path.name.partition(".")[0].partition("-")[2])
+    credit = credit or _PUBLIC_CREDITS.get(path.name.partition(".")[0].partition("-")[2])
     return Series(source=path.name, values=values, interval=interval, credit=(credit,) if credit else ())

@@ -15,14 +15,7 @@ from plimsoll_kube.api.client import Client, connect
 from plimsoll_kube.api.credentials import load_credentials
 from plimsoll_kube.api.errors import KubeError
 from plimsoll_kube.usage.prometheus import PrometheusAccess, PrometheusError, connect_prometheus
-from plimsoll_traces import (
-    PlacementTrace,
-    Provenance,
-    QuotaTrace,
-    TraceError,
-    write_placement,
-    write_quota,
-)
+from plimsoll_traces import PlacementTrace, Provenance, QuotaTrace, TraceError, write_placement, write_quota
 from plimsoll_traces.base import DAY, RECORD_COMMAND
 from plimsoll_traces.composing.recipes import count_steps
 from plimsoll_traces.recording.anonymizing import anonymized

@@ -67,11 +67,8 @@ async def sample_quotas(client: Client, stretch: Stretch, step: int) -> None:
     """A team's ask is its QuotaRequest if it has one, and else its ResourceQuota."""
     asks = await _asks(client)
     for quota in await client.list("/api/v1/resourcequotas"):
-        namespace, name, status = (
-            quota["metadata"]["namespace"],
-            quota["metadata"]["name"],
-            quota.get("status", {}),
-        )
+        namespace, name = quota["metadata"]["namespace"], quota["metadata"]["name"]
+        status = quota.get("status", {})
         for key, hard in status.get("hard", {}).items():
             if seen := stretch.quota(namespace, name, key):
                 seen.asked[step - stretch.first] = asks.get((namespace, name, seen.resource), amount(hard))
