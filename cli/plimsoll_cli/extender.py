@@ -2,9 +2,8 @@
 
 import logging
 import os
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -13,17 +12,11 @@ from plimsoll_cli.errors import fail, reported
 if TYPE_CHECKING:
     from plimsoll_kube.usage.prometheus import PrometheusAccess
 
-
-class Policy(StrEnum):
-    irl = "irl"
-    lpv = "lpv"
-
-
 ZONE_LABEL = "topology.kubernetes.io/zone"
 Kubeconfig = Annotated[
     Path | None, typer.Option(help="By default $KUBECONFIG, the pod's service account, or ~/.kube/config.")
 ]
-PolicyName = Annotated[Policy, typer.Option(help="The learned policy, or its fallback alone.")]
+PolicyName = Annotated[Literal["irl", "lpv"], typer.Option(help="The learned policy, or its fallback alone.")]
 ModelPath = Annotated[Path | None, typer.Option(help="A placement model, in place of the shipped one.")]
 ZoneLabel = Annotated[str, typer.Option(help="The node label that names a node's zone.")]
 PrometheusUrl = Annotated[str | None, typer.Option(help="Read usage from here, not from metrics.k8s.io.")]
@@ -61,7 +54,7 @@ def extender(
     metrics_port: Annotated[
         int, typer.Option(min=0, max=65535, help="For /healthz, /readyz and /metrics.")
     ] = 9090,
-    policy: PolicyName = Policy.irl,
+    policy: PolicyName = "irl",
     model: ModelPath = None,
     zone_label: ZoneLabel = ZONE_LABEL,
     shadow: Annotated[bool, typer.Option("--shadow", help="Score and count, but steer nothing.")] = False,
@@ -89,7 +82,7 @@ def extender(
     )
     settings = Settings(
         kubeconfig=kubeconfig,
-        policy=policy.value,
+        policy=policy,
         model=model,
         zone_label=zone_label,
         usage_interval_seconds=usage_interval,

@@ -33,17 +33,14 @@ def run(settings: Settings, *, address: Address, metrics_address: Address) -> No
     """Returns after SIGTERM or Ctrl-C."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
     with contextlib.suppress(asyncio.CancelledError):
-        uvloop.run(_until_signalled(settings, address, metrics_address))
+        uvloop.run(_serve(settings, address, metrics_address))
 
 
-async def _until_signalled(settings: Settings, address: Address, metrics_address: Address) -> None:
-    serving = asyncio.create_task(serve(settings, address, metrics_address))
+async def _serve(settings: Settings, address: Address, metrics_address: Address) -> None:
+    serving = asyncio.current_task()
+    assert serving
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
-    await serving
-
-
-async def serve(settings: Settings, address: Address, metrics_address: Address) -> None:
     metrics = Metrics()
     cluster = Cluster(settings, metrics)
     model = ReloadingModel(settings.model, load_model)

@@ -38,7 +38,7 @@ def explain(
     top: Annotated[int, typer.Option(min=1, help="How many nodes the table shows.")] = 10,
     as_json: Annotated[bool, typer.Option("--json", help="Print every node, as JSON.")] = False,
     kubeconfig: shared.Kubeconfig = None,
-    policy: shared.PolicyName = shared.Policy.irl,
+    policy: shared.PolicyName = "irl",
     model: shared.ModelPath = None,
     zone_label: shared.ZoneLabel = shared.ZONE_LABEL,
     prometheus_url: shared.PrometheusUrl = None,
@@ -65,13 +65,13 @@ def explain(
     prometheus, queries = shared.prometheus_options(
         prometheus_url, prometheus_token_file, prometheus_ca_file, prometheus_query
     )
-    if extender and (model or prometheus or policy != shared.Policy.irl or zone_label != shared.ZONE_LABEL):
+    if extender and (model or prometheus or policy != "irl" or zone_label != shared.ZONE_LABEL):
         fail(
             "a running extender answers with its own policy, model, zones and usage: leave those options out"
         )
     settings = Settings(
         kubeconfig=kubeconfig,
-        policy=policy.value,
+        policy=policy,
         model=model,
         zone_label=zone_label,
         prometheus=prometheus,

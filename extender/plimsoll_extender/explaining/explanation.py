@@ -7,8 +7,7 @@ import msgspec
 from plimsoll_extender.feed.cluster import pod_record
 from plimsoll_extender.scoring import Scorer
 from plimsoll_kube.objects.constraints import ConstrainedPod
-from plimsoll_policy.load import Pod, WhatIf, node_loads, pod_estimate
-from plimsoll_policy.load.records import Floats
+from plimsoll_policy.load import WhatIf, node_loads, pod_estimate
 
 
 class Pair(msgspec.Struct):
@@ -63,8 +62,10 @@ def explain(scorer: Scorer, pod: ConstrainedPod, names: list[str]) -> Explanatio
         fits = map(all, (loads.requested + wanted <= loads.capacity * (1 + 1e-6)).tolist())
         roomy = node_loads(ledger, [name for name, fit in zip(loads.names, fits, strict=True) if fit])
     choice = scorer.cluster.choices.get(pod.metadata.uid)
+    estimate = pod_estimate(ledger, record, now)
+    usual, spread = Pair(*estimate.expected.tolist()), Pair(*estimate.spread.tolist())
     explanation = Explanation(
-        profile=_profile(scorer, record, now),
+        profile=Profile(record.workload, Pair(*wanted), usual, spread, estimate.observed_seconds),
         policy=None,
         guard=None,
         nodes=[],
@@ -93,17 +94,3 @@ def explain(scorer: Scorer, pod: ConstrainedPod, names: list[str]) -> Explanatio
         for at in scorer.order(pod, roomy.names, ranking).tolist()
     ]
     return explanation
-
-
-def _profile(scorer: Scorer, record: Pod, now: float) -> Profile:
-    def pair(values: Floats) -> Pair:
-        return Pair(*values.tolist())
-
-    estimate = pod_estimate(scorer.cluster.ledger, record, now)
-    return Profile(
-        workload=record.workload,
-        requested=Pair(record.cpu_request, record.memory_request),
-        expected=pair(estimate.expected),
-        spread=pair(estimate.spread),
-        observed_seconds=estimate.observed_seconds,
-    )
