@@ -11,6 +11,7 @@ from plimsoll_operator.quota.api import keys, names
 from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import Namespace, Quota, Record, Request, condition
 from plimsoll_operator.quota.cache.membership import Membership
+from plimsoll_operator.quota.status.pools import pool_notices
 
 Kept = TypeVar("Kept", bound=Record)
 
@@ -118,9 +119,5 @@ def pool_report(found: Survey, name: str) -> Json:
     figures = {
         field: status.get(field, {}) for field in ("capacity", "ceiling", "granted", "used", "relaxFactor")
     }
-    warnings = [
-        c["message"]
-        for c in status.get("conditions", ())
-        if (c["status"] == "True") != (c["type"] == "Ready")
-    ]
+    warnings = [notice.message for notice in pool_notices({}, status)]
     return {"name": name, **figures, "warnings": warnings, "namespaces": rows}

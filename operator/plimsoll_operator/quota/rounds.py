@@ -133,7 +133,7 @@ class Decider:
     async def _record(self, pool: QuotaPool, status: dict[str, object], writes: list[Write]) -> None:
         await self._writer.record(pool, status, writes)
         for notice in pool_statuses.pool_notices(pool.status, status):
-            self._tools.reporter.notify("QuotaPool", pool, notice)
+            self._tools.reporter.notify(pool, notice)
 
     async def _write(self, write: Write) -> bool:
         try:
@@ -149,7 +149,7 @@ class Decider:
         for request in self._cache.requests.within(write.namespace).values():
             if write.restores and request.quota_name == write.name:
                 restored = f"ResourceQuota {write.name} had been deleted or had lost keys, and was restored."
-                self._tools.reporter.notify("QuotaRequest", request, Notice("Warning", "Restored", restored))
+                self._tools.reporter.notify(request, Notice("Warning", "Restored", restored))
         return True
 
     async def _report_invalid(self, pool: QuotaPool, now: float) -> bool:

@@ -8,6 +8,7 @@ MANAGER = "plimsoll-operator"  # the field manager of our writes
 POOLS = f"/apis/{API_VERSION}/quotapools"
 REQUESTS = f"/apis/{API_VERSION}/quotarequests"
 QUOTAS = "/api/v1/resourcequotas"
+EVENTS = "/api/v1/events"
 NAMESPACES = "/api/v1/namespaces"
 
 # On a ResourceQuota.

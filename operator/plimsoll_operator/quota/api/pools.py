@@ -19,6 +19,8 @@ class Override(NamedTuple):
 
 
 class QuotaPool(Record):
+    kind = "QuotaPool"
+
     def __init__(self, body: Json) -> None:
         super().__init__(body)
         spec = body["spec"]
@@ -91,8 +93,3 @@ class QuotaPool(Record):
         if low > high:
             self.problems.append(f"In {field}, min ({low}) is above max ({high}). Lower it.")
         return float(low), float(high)
-
-
-def by_seniority(pool: QuotaPool) -> tuple[str, str]:
-    """The oldest pool keeps a namespace or a node that several select."""
-    return pool.created, pool.name

@@ -19,6 +19,8 @@ def timestamp(text: str) -> float:
 
 
 class Record:
+    kind = ""
+
     def __init__(self, body: Json) -> None:
         metadata = body["metadata"]
         self.name: str = metadata["name"]
@@ -29,6 +31,14 @@ class Record:
         self.created: str = metadata.get("creationTimestamp") or ""
         self.labels: dict[str, str] = metadata.get("labels") or {}
         self.ending = "deletionTimestamp" in metadata
+
+    def with_status(self, status: Json) -> Json:
+        """A body that replaces the status, unless the object has changed since it was read."""
+        metadata = {"name": self.name, "resourceVersion": str(self.version)}
+        return {"apiVersion": names.API_VERSION, "kind": self.kind, "metadata": metadata, "status": status}
+
+    def reference(self) -> Json:
+        return {"apiVersion": names.API_VERSION, "kind": self.kind, "name": self.name, "uid": self.uid}
 
 
 class Namespace(Record):
@@ -69,6 +79,8 @@ def _noted(annotation: str | None) -> Amounts:
 
 
 class Request(Record):
+    kind = "QuotaRequest"
+
     def __init__(self, body: Json) -> None:
         super().__init__(body)
         spec = body.get("spec") or {}

@@ -25,12 +25,7 @@ class HistoryKeeper:
     def __init__(self, client: Client, namespace: str, pool: QuotaPool) -> None:
         self.memory = Memory()
         self._client = client
-        self._owner = {
-            "apiVersion": names.API_VERSION,
-            "kind": "QuotaPool",
-            "name": pool.name,
-            "uid": pool.uid,
-        }
+        self._owner = pool.reference()
         short = pool.name if len(pool.name) <= 200 else hashlib.sha256(pool.name.encode()).hexdigest()
         self._name = f"plimsoll-pool-{short}"
         self._collection = f"{names.NAMESPACES}/{namespace}/configmaps"

@@ -57,12 +57,7 @@ class QuotaWriter:
         reservations = self.unsettled + [_reservation(write) for write in reserving]
         revision = pool.journal.get("revision", 0) + 1
         journal = {"holder": self._identity, "revision": revision, "reservations": reservations}
-        body = {
-            "apiVersion": names.API_VERSION,
-            "kind": "QuotaPool",
-            "metadata": {"name": pool.name, "resourceVersion": str(pool.version)},
-            "status": status | {"ledger": journal},
-        }
+        body = pool.with_status(status | {"ledger": journal})
         reply = await self._client.replace(f"{names.POOLS}/{pool.name}/status", body)
         self._left, self.unsettled = (pool.uid, self._identity, revision), reservations
         self._cache.pools.put_reply(reply)

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from plimsoll_kube.api.client import Client, Json
@@ -30,33 +30,14 @@ class Follower:
         self._cache = cache
         self._relisted = asyncio.Event()
         self._refresh_problem: str | None = "QuotaPools and QuotaRequests have not been listed yet"
+        watch = partial(Watch[Any], client, renew_seconds=RENEW_SECONDS)
+        pods, events = {"fieldSelector": UNFINISHED_PODS}, {"fieldSelector": "reason=FailedCreate"}
         self._watches = [
-            self._watch("/api/v1/nodes", Node, cache.node_changed, cache.node_gone),
-            self._watch("/api/v1/pods", Pod, cache.pod_changed, cache.pods.gone, UNFINISHED_PODS),
-            self._watch(
-                "/api/v1/events", Json, cache.event_changed, cache.refusals.gone, "reason=FailedCreate"
-            ),
-            self._watch_into(names.NAMESPACES, cache.namespaces),
-            self._watch_into(names.QUOTAS, cache.quotas),
+            watch("/api/v1/nodes", Node, changed=cache.node_changed, gone=cache.node_gone),
+            watch("/api/v1/pods", Pod, changed=cache.pod_changed, gone=cache.pods.gone, params=pods),
+            watch(names.EVENTS, Json, changed=cache.event_changed, gone=cache.refusals.gone, params=events),
+            *(watch(s.path, Json, changed=s.seen, gone=s.gone) for s in (cache.namespaces, cache.quotas)),
         ]
-
-    def _watch(
-        self,
-        path: str,
-        shape: type[Any],
-        changed: Callable[[str, Any], object],
-        gone: Callable[[str], object],
-        fields: str = "",
-    ) -> Watch[Any]:
-        params = {"fieldSelector": fields} if fields else {}
-        return Watch(
-            self._client, path, shape, changed=changed, gone=gone, params=params, renew_seconds=RENEW_SECONDS
-        )
-
-    def _watch_into(self, path: str, store: Store[Any]) -> Watch[Any]:
-        return self._watch(
-            path, Json, lambda _, body: store.put(body), lambda key: store.remove(*reversed(key.split("/")))
-        )
 
     def problem(self) -> str | None:
         """Why the cache cannot be trusted, if it cannot."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from plimsoll_kube.objects.core import Node
 from plimsoll_operator.quota.api import keys
 from plimsoll_operator.quota.api.keys import Amounts
-from plimsoll_operator.quota.api.pools import QuotaPool, by_seniority
+from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import Namespace
 from plimsoll_operator.quota.cache.pods import PodBook
 
@@ -57,7 +57,7 @@ class Membership:
     def __init__(
         self, pools: Iterable[QuotaPool], namespaces: Iterable[Namespace], machines: Mapping[str, Machine]
     ) -> None:
-        self._pools = sorted(pools, key=by_seniority)
+        self._pools = sorted(pools, key=lambda pool: (pool.created, pool.name))
         self.shares = {pool.name: Share() for pool in self._pools}
         self.pools_of: dict[str, list[str]] = {}  # by namespace, oldest first
         self._share_namespaces(namespaces)

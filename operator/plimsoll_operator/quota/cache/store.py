@@ -17,7 +17,7 @@ class Store(Generic[Kept]):
     def __init__(
         self, path: str, parse: Callable[[Json], Kept], changed: Callable[[Kept | None, Kept | None], None]
     ) -> None:
-        self._path = path
+        self.path = path
         self._parse = parse
         self._changed = changed
         self._by_namespace: dict[str, dict[str, Kept]] = {}
@@ -37,6 +37,12 @@ class Store(Generic[Kept]):
         if known is None or known.version < int(body["metadata"]["resourceVersion"]):
             self._set(known, self._parse(body))
 
+    def seen(self, _key: str, body: Json) -> None:
+        self.put(body)
+
+    def gone(self, key: str) -> None:
+        self.remove(*reversed(key.split("/")))
+
     def put_reply(self, body: Json) -> None:
         """The reply to a call, which can arrive after the news of the object's deletion."""
         if body["metadata"]["uid"] not in self._deleted:
@@ -55,7 +61,7 @@ class Store(Generic[Kept]):
     async def refresh(self, client: Client) -> None:
         """A consistent list, which outranks all that was known before it began."""
         earlier = {(record.namespace, record.name): record for record in self}
-        for body in await client.list(self._path):
+        for body in await client.list(self.path):
             metadata = body["metadata"]
             known = earlier.pop((metadata.get("namespace", ""), metadata["name"]), None)
             if known is None or known is not self._known(body):
@@ -68,7 +74,7 @@ class Store(Generic[Kept]):
 
     async def refresh_one(self, client: Client, name: str, namespace: str = "") -> None:
         """Catches up on one object, if the API server can be reached."""
-        root, _, plural = self._path.rpartition("/")
+        root, _, plural = self.path.rpartition("/")
         known = self.get(name, namespace)
         try:
             self.put_reply(

@@ -24,13 +24,7 @@ class Write:
 
 class Draft:
     def __init__(
-        self,
-        namespace: str,
-        name: str,
-        quota: Quota | None,
-        request: Request | None,
-        *,
-        refused: bool = False,
+        self, namespace: str, name: str, quota: Quota | None, request: Request | None, *, refused: bool
     ) -> None:
         self.namespace, self.name, self.quota, self.request = namespace, name, quota, request
         self.refused = refused

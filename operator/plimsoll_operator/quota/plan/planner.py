@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -188,10 +189,8 @@ def _decided(
 
 def _credit(tenant: Tenant, row: list[str], credits: list[float]) -> float | None:
     """The mean over the first two resources that it has a quota for: CPU and memory, as a rule."""
-    scores = [c for key, c in zip(row, credits, strict=True) if key in tenant.asked or key in tenant.quota][
-        :2
-    ]
-    return sum(scores) / len(scores) if scores else None
+    scores = [c for key, c in zip(row, credits, strict=True) if key in tenant.asked or key in tenant.quota]
+    return fmean(scores[:2]) if scores else None
 
 
 def _as_decimal(quota: float, ask: Decimal, current: Decimal) -> Decimal:

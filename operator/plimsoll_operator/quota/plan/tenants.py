@@ -80,7 +80,7 @@ class Tenant:
             if owners[name] is request and not (name in quotas and quotas[name].scoped):
                 drafts.append(Draft(self.name, name, quotas.get(name), request, refused=bool(problem)))
         others = (quota for name, quota in quotas.items() if name not in owners and not quota.scoped)
-        return drafts + [Draft(self.name, quota.name, quota, None) for quota in others]
+        return drafts + [Draft(self.name, quota.name, quota, None, refused=False) for quota in others]
 
     def _base(self, draft: Draft, enforcing: bool) -> Amounts:
         """What the quota would stand at without overrides."""

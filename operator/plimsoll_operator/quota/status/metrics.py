@@ -13,6 +13,8 @@ from plimsoll_operator.quota.api.records import Request, condition, timestamp
 from plimsoll_operator.quota.plan.planner import Plan
 
 _PHASES = ("Granted", "PartiallyGranted", "Waiting", "Rejected")
+_QUICK = (0.05, 0.1, 0.25, 0.5, 1, 2, 5, 15, 60)
+_SLOW = (1, 10, 60, 600, 3600, 21600, 86400)
 _GAUGES = {
     "relax_factor": ("How many times its capacity the pool may grant.", "resource"),
     "capacity": ("The pool's capacity, in cores, bytes or units.", "resource"),
@@ -33,7 +35,7 @@ class Metrics(Collector):
         def counter(name: str, about: str, *labels: str) -> Counter:
             return Counter(f"plimsoll_quota_{name}", about, labels, registry=registry)
 
-        def histogram(name: str, about: str, *buckets: float) -> Histogram:
+        def histogram(name: str, about: str, buckets: tuple[float, ...]) -> Histogram:
             return Histogram(f"plimsoll_quota_{name}", about, ["pool"], buckets=buckets, registry=registry)
 
         self._decisions = counter("decisions", "Changes to a request's answer.", "pool", "phase")
@@ -42,30 +44,8 @@ class Metrics(Collector):
         )
         self.write_failures = counter("write_failures", "Writes to a ResourceQuota that failed.", "pool")
         self.model_reloads = counter("model_reloads", "Changes to the model file.", "result")
-        self._latency = histogram(
-            "decision_seconds",
-            "From seeing a new spec to answering it.",
-            0.05,
-            0.1,
-            0.25,
-            0.5,
-            1,
-            2,
-            5,
-            15,
-            60,
-        )
-        self._waits = histogram(
-            "wait_seconds",
-            "From a request's first answer to its grant in full.",
-            1,
-            10,
-            60,
-            600,
-            3600,
-            21600,
-            86400,
-        )
+        self._latency = histogram("decision_seconds", "From seeing a new spec to answering it.", _QUICK)
+        self._waits = histogram("wait_seconds", "From a request's first answer to its grant in full.", _SLOW)
         self._samples: dict[str, list[tuple[str, list[str], float]]] = {}
         registry.register(self)
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from plimsoll_kube.api.client import Json
 from plimsoll_operator.quota.api import keys
-from plimsoll_operator.quota.api.keys import ZERO, Amounts, Problem
+from plimsoll_operator.quota.api.keys import ZERO, Problem
 from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import condition
 from plimsoll_operator.quota.cache.membership import Share
@@ -21,12 +21,11 @@ _NAMED = 5
 def pool_status(pool: QuotaPool, share: Share, plan: Plan, now: float) -> Json:
     explicit = {keys.CPU, keys.MEMORY, *pool.capacity, *pool.max_granted}
     shown = [key for key in plan.capacity if key in explicit or plan.charge[key] or keys.is_extended(key)]
-    capacity, ceiling, granted, used = (
-        {key: amounts[key] for key in shown}
-        for amounts in (plan.capacity, plan.ceiling, plan.charge, plan.used)
-    )
+    tables = {"capacity": plan.capacity, "granted": plan.charge, "used": plan.used}
     factor = {key: math.ceil(round(plan.factor[key] * 1000, 6)) / 1000 for key in shown}
-    main = [key for key in sorted(shown, key=keys.in_order) if capacity[key]][:3] or [keys.CPU]
+    main = [key for key in sorted(shown, key=keys.in_order) if plan.capacity[key]][:3] or [keys.CPU]
+    summary = {field: keys.summary({key: table[key] for key in main}) for field, table in tables.items()}
+    summary["relaxFactor"] = ",".join(f"{keys.short(key)}={factor[key]:.2f}" for key in main)
     ready = "Deciding, and changing no quota." if not pool.enforces else "Deciding."
     verdicts = {
         "Ready": (True, Problem("Deciding", " ".join([ready, *_idle_overrides(pool, plan, now)[:_NAMED]]))),
@@ -36,18 +35,11 @@ def pool_status(pool: QuotaPool, share: Share, plan: Plan, now: float) -> Json:
     }
     return pool.status | {
         "observedGeneration": pool.generation,
-        "capacity": keys.texts(capacity),
-        "ceiling": keys.texts({key: _rounded_up(key, value) for key, value in ceiling.items()}),
-        "granted": keys.texts(granted),
-        "used": keys.texts(used),
+        **{field: keys.texts({key: table[key] for key in shown}) for field, table in tables.items()},
+        "ceiling": keys.texts({key: _rounded_up(key, plan.ceiling[key]) for key in shown}),
         "relaxFactor": factor,
         "policy": "MaxMin" if plan.fallback else pool.policy,
-        "summary": {
-            "capacity": _summary(capacity, main),
-            "granted": _summary(granted, main),
-            "used": _summary(used, main),
-            "relaxFactor": ",".join(f"{keys.short(key)}={factor[key]:.2f}" for key in main),
-        },
+        "summary": summary,
         "conditions": [
             new_condition(pool, pool.status, kind, *verdict, now) for kind, verdict in verdicts.items()
         ],
@@ -81,10 +73,6 @@ def pool_notices(old: Json, new: Json) -> list[Notice]:
 
 def _rounded_up(key: str, value: Decimal) -> Decimal:
     return math.ceil(value / keys.step(key)) * keys.step(key)
-
-
-def _summary(amounts: Amounts, among: list[str]) -> str:
-    return keys.summary({key: amounts[key] for key in among})
 
 
 def _listed(names: Iterable[str]) -> str:

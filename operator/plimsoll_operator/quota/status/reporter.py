@@ -50,16 +50,9 @@ class Reporter:
     async def _write(self, request: Request, status: Json) -> None:
         if not self._leading():
             return
-        body = {
-            "apiVersion": names.API_VERSION,
-            "kind": "QuotaRequest",
-            "metadata": {"name": request.name, "resourceVersion": str(request.version)},
-            "status": status,
-        }
+        path = f"{names.requests_in(request.namespace)}/{request.name}/status"
         try:
-            reply = await self._client.replace(
-                f"{names.requests_in(request.namespace)}/{request.name}/status", body
-            )
+            reply = await self._client.replace(path, request.with_status(status))
         except ConflictError:
             return  # it has changed, and that brings another round
         except NotFoundError:
@@ -73,18 +66,17 @@ class Reporter:
             self._metrics.decided(request, status)
             logger.info("%s/%s: %s", request.namespace, request.name, status["message"])
         for notice in statuses.notices(request.status, status):
-            self.notify("QuotaRequest", request, notice)
+            self.notify(request, notice)
 
-    def notify(self, kind: str, about: Record, notice: Notice) -> None:
+    def notify(self, about: Record, notice: Notice) -> None:
         """Events are a courtesy: they never hold up a round, and are dropped if they pile up."""
         now = statuses.rfc3339(time.time())
-        reference = {"apiVersion": names.API_VERSION, "kind": kind, "name": about.name, "uid": about.uid}
         event = {
             "metadata": {
                 "name": f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}",
                 "namespace": about.namespace or "default",
             },
-            "involvedObject": reference | {"namespace": about.namespace},
+            "involvedObject": about.reference() | {"namespace": about.namespace},
             "type": notice.kind,
             "reason": notice.reason,
             "message": notice.message[:_MAX_EVENT_LENGTH],
