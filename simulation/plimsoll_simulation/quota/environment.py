@@ -9,10 +9,9 @@ from typing import Any, Self
 import gymnasium
 import numpy as np
 
-from plimsoll_policy.quota import Proposal, View
 from plimsoll_policy.quota.proposers.features import Features
 from plimsoll_policy.quota.round.standing import TINY
-from plimsoll_simulation.quota.peers import direct
+from plimsoll_simulation.quota.peers import Fixed
 from plimsoll_simulation.quota.rewards import rewards
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
 from plimsoll_traces import QuotaTrace
@@ -57,7 +56,8 @@ class QuotaEnvironment(gymnasium.Env[Features, Features]):
         return self._observation(np.full(self._shape, 0.5)), {}
 
     def step(self, action: Features) -> tuple[Features, float, bool, bool, dict[str, Any]]:
-        decision = self._simulator.decide(_Given(np.clip(action, -1, 1).astype(float)))
+        bounded = np.clip(action, -1, 1).astype(float)
+        decision = self._simulator.decide(Fixed(bounded[-1:], bounded[:-1, None]))
         earned = rewards(self._simulator, decision)
         reward = float((earned.of_factor + earned.of_allocation).sum())
         parts = {name: float(part.sum()) for name, part in earned._asdict().items()}
@@ -70,11 +70,3 @@ class QuotaEnvironment(gymnasium.Env[Features, Features]):
         asked, quota = np.fmax(scenario.asked[step], 0) / capacity, simulator.quota / capacity
         parts = asked, credit, simulator.deployed / capacity, quota, 1 - quota.sum(0)
         return np.concatenate(parts, axis=None).clip(-_LARGEST, _LARGEST).astype(np.float32)
-
-
-class _Given:
-    def __init__(self, action: Floats) -> None:
-        self._action = action
-
-    def propose(self, view: View) -> Proposal:
-        return direct(view, self._action[-1:], self._action[:-1, None])

@@ -58,11 +58,15 @@ class Random:
         return direct(view, self.rng.uniform(-1, 1, shape[1:]), self.rng.uniform(-1, 1, shape))
 
 
+@dataclass(frozen=True)
 class Fixed:
-    """The middle of the action space, whatever the state."""
+    """The same actions whatever the state: by default, the middle of the action space."""
+
+    factor: Floats | float = 0.0
+    ratio: Floats | float = 0.0
 
     def propose(self, view: View) -> Proposal:
-        return direct(view, np.zeros(view.quota.shape[1]), np.zeros_like(view.quota))
+        return direct(view, self.factor + np.zeros(view.quota.shape[1]), self.ratio + 0 * view.quota)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Resources that are granted together: CPU with memory, and limits with requests."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from plimsoll_policy.quota.round.snapshot import Flags, Floats
@@ -48,16 +46,14 @@ def unpooled_wants(resources: tuple[str, ...], state: Standing, quota: Floats) -
     return want
 
 
-@lru_cache(maxsize=64)
 def _pair(resources: tuple[str, ...]) -> list[int]:
     return [resources.index(name) for name in _PAIR] if set(_PAIR) <= set(resources) else []
 
 
-@lru_cache(maxsize=64)
 def _followers(resources: tuple[str, ...]) -> list[tuple[int, int]]:
-    requests = ["requests." + name.removeprefix("limits.") for name in resources]
-    return [
-        (limit, resources.index(request))
-        for limit, request in enumerate(requests)
-        if resources[limit].startswith("limits.") and request in resources
-    ]
+    requests = {
+        i: key.replace("limits", "requests", 1)
+        for i, key in enumerate(resources)
+        if key.startswith("limits.")
+    }
+    return [(limit, resources.index(request)) for limit, request in requests.items() if request in resources]

@@ -74,8 +74,8 @@ class Memory:
         """Forgets those who left, and starts a history for those who came."""
         if (tenants, resources) == (self.tenants, self.resources):
             return self
-        rows, old_rows = _matches(tenants, self.tenants)
-        columns, old_columns = _matches(resources, self.resources)
+        _, rows, old_rows = np.intersect1d(tenants, self.tenants, return_indices=True)
+        _, columns, old_columns = np.intersect1d(resources, self.resources, return_indices=True)
         of_tenants = np.zeros((_TENANT_FIELDS, len(tenants), len(resources)))
         TenantHistory(*of_tenants).credit[:] = _NEW_CREDIT
         of_tenants[:, rows[:, None], columns] = np.array(self.of_tenants)[:, old_rows[:, None], old_columns]
@@ -138,11 +138,3 @@ class Memory:
             settled_state=int(stored["settledState"]),
             settled_time=settled_time,
         )
-
-
-def _matches(names: tuple[str, ...], old: tuple[str, ...]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The new and the old position of each name that is in both."""
-    old_position = {name: position for position, name in enumerate(old)}
-    pairs = [(position, old_position[name]) for position, name in enumerate(names) if name in old_position]
-    new_positions, old_positions = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
-    return new_positions, old_positions
