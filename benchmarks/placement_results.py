@@ -1,4 +1,4 @@
-"""Prints the tables of docs/placement-results.md, but for the ablation.
+"""Prints the tables of docs/methods/placement-results.md, but for the ablation.
 
 python benchmarks/placement_results.py DATA [--models MODELS] [--only TABLE...]
 

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/quota-results.md, but for the paper's.
+"""Prints the tables of docs/methods/quota-results.md, but for the paper's.
 
 python benchmarks/quota_results.py DATA [--models MODELS] [--only fresh benchmark peers padding unseen speed]
 

@@ -16,7 +16,7 @@ from plimsoll_sandbox.nodes import simulated_nodes
 from plimsoll_sandbox.processes import free_port
 from plimsoll_sandbox.sandbox import Service
 
-MANUAL = (REPOSITORY / "docs/install.md").read_text()
+MANUAL = (REPOSITORY / "docs/operate/install.md").read_text()
 
 
 def documented(key):

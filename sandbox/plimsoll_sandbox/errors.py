@@ -2,7 +2,7 @@
 
 KIND_ADVICE = (
     "To try Plimsoll without the sandbox, make a cluster with kind (https://kind.sigs.k8s.io) "
-    "and follow docs/install.md."
+    "and follow docs/operate/install.md."
 )
 
 

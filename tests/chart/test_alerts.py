@@ -93,5 +93,5 @@ def test_each_alert_fires_on_its_own_fault_alone(rules, tmp_path):
 
 
 def test_every_alert_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/operating.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/operate/operating.md").read_text()
     assert [name for name in FAULTS if name not in manual] == []

@@ -190,6 +190,6 @@ def test_every_value_is_in_the_manual():
             else:
                 yield prefix + key
 
-    manual = (ROOT / "docs/values.md").read_text()
+    manual = (ROOT / "docs/reference/values.md").read_text()
     values = yaml.safe_load((chart_folder() / "values.yaml").read_text())
     assert [name for name in names(values) if f"`{name}`" not in manual] == []

@@ -1,33 +1,19 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import typer
-
-from plimsoll_cli.main import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def public_flags(command, words=()):
-    if command.hidden:
-        return {}
-    if hasattr(command, "commands"):
-        children = (public_flags(child, (*words, name)) for name, child in command.commands.items())
-        return {name: flags for child in children for name, flags in child.items()}
-    names = {name for option in command.params for name in (*option.opts, *option.secondary_opts)}
-    return {" ".join(words): {name for name in names if name.startswith("--")}}
-
-
-def test_the_reference_lists_every_command_and_flag():
-    rows = re.findall(
-        r"^\| `([a-z ]+?)(?: [A-Z\[].*?)?` \|.*?\|(.*?)\|", (ROOT / "docs/commands.md").read_text(), re.M
-    )
-    listed = {name: set(re.findall(r"--[a-z-]+", flags)) for name, flags in rows}
-    assert listed == public_flags(typer.main.get_command(app))
+def test_the_reference_is_what_its_sources_give():
+    pages = runpy.run_path(ROOT / "docs/reference/generate.py")["pages"]()
+    outdated = [page.name for page, text in pages.items() if page.read_text() != text]
+    assert not outdated, "run python docs/reference/generate.py"
 
 
 def anchors(page):
@@ -35,7 +21,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_within_the_manual_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page

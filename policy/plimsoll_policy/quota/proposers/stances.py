@@ -1,4 +1,4 @@
-"""The rule's constants, which came from a search on composed traces: see docs/quota-method.md."""
+"""The rule's constants, which came from a search on composed traces: see docs/methods/quota.md."""
 
 from dataclasses import dataclass
 
