@@ -48,6 +48,9 @@ def prometheus_options(
 
 def extender(
     kubeconfig: Kubeconfig = None,
+    namespace: Annotated[
+        str | None, typer.Option(help="Where the Lease is kept. Without it, the extender only ranks nodes.")
+    ] = None,
     host: Annotated[str, typer.Option(help="Where to listen for kube-scheduler.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="For /prioritize and /filter.")] = 8888,
     metrics_host: Annotated[str | None, typer.Option(help="By default the same as --host.")] = None,
@@ -82,6 +85,7 @@ def extender(
     )
     settings = Settings(
         kubeconfig=kubeconfig,
+        namespace=namespace,
         policy=policy,
         model=model,
         zone_label=zone_label,

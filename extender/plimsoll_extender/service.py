@@ -6,19 +6,21 @@ import gc
 import logging
 import signal
 import socket
+import uuid
 
 import uvloop
-from prometheus_client import disable_created_metrics
+from prometheus_client import Gauge, disable_created_metrics
 
 from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.feed.sampling import Sampler, usage_source
-from plimsoll_extender.metrics import Metrics
+from plimsoll_extender.metrics import PREFIX, Metrics
 from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.serving.app import create_app, scored_route
 from plimsoll_extender.serving.gauges import Gauges
 from plimsoll_extender.serving.server import Server
 from plimsoll_extender.settings import Settings
-from plimsoll_kube.api.client import connect
+from plimsoll_kube.api.client import Client, connect
+from plimsoll_kube.api.leases import Election
 from plimsoll_kube.health import serving_health
 from plimsoll_policy.models.reloading import ReloadingModel
 from plimsoll_policy.placement import load_model
@@ -26,6 +28,7 @@ from plimsoll_policy.placement import load_model
 logger = logging.getLogger(__name__)
 
 Address = tuple[str, int]
+_LEASE_SECONDS = 15
 _FIRST_USAGE_SECONDS = 10.0  # how long readiness waits for a slow source of usage
 
 
@@ -63,6 +66,7 @@ async def _serve(settings: Settings, address: Address, metrics_address: Address)
                 routes=[scored_route(cluster)],
             )
         )
+        election = _election(client, settings, metrics)
         gc.freeze()  # the modules stay for good, and walking them makes a full collection a long pause
 
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
@@ -79,7 +83,30 @@ async def _serve(settings: Settings, address: Address, metrics_address: Address)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(sampler.tried_all.wait(), _FIRST_USAGE_SECONDS)
         waiting_for = None
+        if settings.namespace:
+            tasks.create_task(_campaign(election))
         logger.info("Ready on %s:%d, with the %s policy", *address, settings.policy)
+
+
+def _election(client: Client, settings: Settings, metrics: Metrics) -> Election:
+    """Its leader does all the writing. It need not be the replica that kube-scheduler's leader calls."""
+    election = Election(
+        client,
+        namespace=settings.namespace or "",
+        name="plimsoll-extender",
+        identity=f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}",
+        duration_seconds=_LEASE_SECONDS,
+    )
+    leader = Gauge(f"{PREFIX}leader", "1 on the replica that holds the Lease.", registry=metrics.registry)
+    leader.set_function(lambda: election.leading)
+    return election
+
+
+async def _campaign(election: Election) -> None:
+    try:
+        await election.run()
+    finally:
+        await election.release()
 
 
 def _listen(address: Address) -> socket.socket:

@@ -11,6 +11,7 @@ from plimsoll_policy.placement import Policy
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     kubeconfig: Path | None = None
+    namespace: str | None = None  # of the Lease; without it, this extender never leads
     policy: Policy = "irl"
     model: Path | None = None
     zone_label: str = "topology.kubernetes.io/zone"

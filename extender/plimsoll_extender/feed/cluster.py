@@ -58,12 +58,13 @@ class Cluster:
         self.ledger = Ledger(max_sample_age=max(_SAMPLE_EXPIRY_SECONDS, 3 * settings.usage_interval_seconds))
         self.clock = clock
         self.synced = False  # until the first lists are in, the ledger would mislead
+        self.nodes: dict[str, objects.Node] = {}  # by name
         self.soft_taints: dict[str, list[objects.Taint]] = {}  # by node, if it has any
         self.incomplete: set[str] = set()  # nodes whose latest sample lacks a resource
         self.choices: OrderedDict[str, Choice] = OrderedDict()  # by UID, the latest last
         self._zone_label = settings.zone_label
         self._metrics = metrics
-        self._uids: dict[str, str] = {}  # by namespace/name, which is all that a sample tells
+        self.uids: dict[str, str] = {}  # by namespace/name, which is all that a sample tells
 
     def watches(self, client: Client) -> tuple[Watch[objects.Node], Watch[objects.Pod]]:
         holding = {"fieldSelector": f"spec.nodeName!=,{objects.UNFINISHED_PODS}"}
@@ -81,6 +82,8 @@ class Cluster:
 
     def node_changed(self, name: str, node: objects.Node) -> None:
         size, zone = node.allocatable, (node.metadata.labels or {}).get(self._zone_label, "")
+        node.status.conditions = None  # most of its size; a node in trouble is tainted too
+        self.nodes[name] = node
         self.ledger.node_seen(
             Node(name=name, zone=zone, cpu=size.get("cpu", 0), memory=size.get("memory", 0))
         )
@@ -91,6 +94,7 @@ class Cluster:
 
     def node_gone(self, name: str) -> None:
         self.ledger.node_gone(name)
+        self.nodes.pop(name, None)
         self.soft_taints.pop(name, None)
         self.incomplete.discard(name)
 
@@ -99,10 +103,10 @@ class Cluster:
             self.pod_gone(key)
             return
         record, node = pod_record(pod), _shared(pod.spec.node_name)
-        is_new = self._uids.get(key) != record.uid
+        is_new = self.uids.get(key) != record.uid
         if is_new:
             self.pod_gone(key)  # a namesake, if it was replaced while the watch was down
-            self._uids[key] = record.uid
+            self.uids[key] = record.uid
         self.ledger.pod_bound(record, node, self.clock())
         if (since := pod.running_since) is not None:
             self.ledger.pod_started(record.uid, since)
@@ -110,7 +114,7 @@ class Cluster:
             self._count_binding(choice, node)
 
     def pod_gone(self, key: str) -> None:
-        if (uid := self._uids.pop(key, None)) is not None:
+        if (uid := self.uids.pop(key, None)) is not None:
             self.ledger.pod_gone(uid, self.clock())
 
     def remember(self, uid: str, choice: Choice) -> None:
@@ -128,7 +132,7 @@ class Cluster:
 
     def pods_sampled(self, samples: Sequence[Sample]) -> None:
         keys, numbers = _columns(samples)
-        uids = [self._uids.get(key, "") for key in keys]
+        uids = [self.uids.get(key, "") for key in keys]
         self.ledger.pods_sampled(uids, numbers[:, 2:], numbers[:, 0], numbers[:, 1], self.clock())
 
     def _count_binding(self, choice: Choice, node: str) -> None:

@@ -70,6 +70,7 @@ spec:
           {{- include "plimsoll.container" . | nindent 10 }}
           args:
             - extender
+            - --namespace={{ .Release.Namespace }}
             - --port={{ $placement.extender.port }}
             - --metrics-host=0.0.0.0
             - --metrics-port=9090

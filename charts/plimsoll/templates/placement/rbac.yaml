@@ -50,7 +50,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [plimsoll-scheduler]
+    resourceNames: [plimsoll-scheduler, plimsoll-extender]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
