@@ -30,3 +30,12 @@ async def test_missing_cpu_is_unknown_and_a_sample_without_a_time_is_left_out(tm
     (sample,) = await samples(tmp_path, "nodes", {"metadata": {"name": "b"}, "timestamp": None}, partial)
     assert math.isnan(sample.cpu)
     assert (sample.key, sample.memory) == ("a", 1)
+
+
+async def test_a_pod_s_sample_tells_its_containers_apart(tmp_path):
+    containers = [
+        {"name": name, "usage": {"cpu": cpu, "memory": "1Ki"}} for name, cpu in (("a", 1), ("b", 2))
+    ]
+    item = {"metadata": {"name": "web"}, "timestamp": TAKEN.isoformat(), "containers": containers}
+    (sample,) = await samples(tmp_path, "pods", item)
+    assert sample.containers == (("a", 1, 1024), ("b", 2, 1024))

@@ -145,5 +145,5 @@ class Cluster:
 
 def _columns(samples: Sequence[Sample]) -> tuple[Sequence[str], np.ndarray]:
     """The keys, and (time, window, CPU, memory) for each. There must be at least one sample."""
-    keys, *numbers = zip(*samples, strict=True)
+    keys, *numbers, _ = zip(*samples, strict=True)
     return keys, np.array(numbers).T

@@ -23,6 +23,7 @@ class Sample(NamedTuple):
     window: float
     cpu: float
     memory: float
+    containers: tuple[tuple[str, float, float], ...] = ()  # a pod's, if the source tells them apart
 
 
 class UsageSource(Protocol):
@@ -39,6 +40,7 @@ class _Name(msgspec.Struct, gc=False):
 
 
 class _Container(msgspec.Struct, gc=False):
+    name: str = ""
     usage: Quantities | None = None
 
 
@@ -76,10 +78,14 @@ def read_sample(item: bytes | msgspec.Raw) -> Sample | None:
     except ValueError:  # without a name or a time, it says nothing
         return None
     cpu = memory = 0.0
-    for part in metrics.containers or (metrics,):
+    containers = []
+    for part in metrics.containers or (_Container(usage=metrics.usage),):
         usage = part.usage or {}
-        cpu += amount(usage["cpu"]) if "cpu" in usage else math.nan
-        memory += amount(usage["memory"]) if "memory" in usage else math.nan
+        cores = amount(usage["cpu"]) if "cpu" in usage else math.nan
+        held = amount(usage["memory"]) if "memory" in usage else math.nan
+        cpu, memory = cpu + cores, memory + held
+        if part.name:
+            containers.append((part.name, cores, held))
     name, namespace = metrics.metadata.name, metrics.metadata.namespace
     key = f"{namespace}/{name}" if namespace else name
-    return Sample(key, metrics.timestamp.timestamp(), window, cpu, memory)
+    return Sample(key, metrics.timestamp.timestamp(), window, cpu, memory, tuple(containers))

@@ -11,6 +11,8 @@ WINDOW_SECONDS = 180.0  # three scrapes at Prometheus's default interval
 HISTORY_SECONDS = 24 * 3600.0
 _HISTORY_SLICE_SECONDS = 3 * 3600.0  # one query for a whole day could exhaust a large Prometheus
 _HISTORY_STEP_SECONDS = 600.0
+_CONTAINERS = 'container!="",container!="POD",pod!=""'
+_BATCH = 200
 
 
 def _by_node(root_cgroup: str, node_exporter: str) -> str:
@@ -24,10 +26,9 @@ def _by_node(root_cgroup: str, node_exporter: str) -> str:
     )
 
 
-def _by_pod(series: str) -> str:
+def _by_container(series: str) -> str:
     # The max drops copies of a container that two jobs scrape.
-    containers = series % 'container!="",container!="POD",pod!=""'
-    return f"sum by (namespace, pod) (max by (namespace, pod, container) ({containers}))"
+    return f"max by (namespace, pod, container) ({series % _CONTAINERS})"
 
 
 _CPU = "rate(container_cpu_usage_seconds_total{%s}[3m])"
@@ -36,8 +37,8 @@ _BUSY = 'sum by (instance) (rate(node_cpu_seconds_total{mode!~"idle|iowait|steal
 DEFAULT_QUERIES = {
     "node-cpu": _by_node(_CPU, _BUSY),
     "node-memory": _by_node(_MEMORY, "node_memory_MemTotal_bytes - node_memory_MemAvailable_bytes"),
-    "pod-cpu": _by_pod(_CPU),
-    "pod-memory": _by_pod(_MEMORY),
+    "pod-cpu": _by_container(_CPU),
+    "pod-memory": _by_container(_MEMORY),
     "sli": "",
 }
 
@@ -50,6 +51,14 @@ _POD_NAMES = {
 }
 
 History = list[tuple[float, float, float]]  # time, CPU, memory
+_Parts = tuple[tuple[str, float], ...]  # by container, which is "" where a query sums over them
+
+
+def _pod_sample(key: str, now: float, cpu: _Parts, memory: _Parts) -> Sample:
+    cores, held = dict(cpu), dict(memory)
+    containers = tuple((name, cores.get(name, math.nan), used) for name, used in held.items() if name)
+    total = sum(cores.values()) if cores else math.nan
+    return Sample(key, now, WINDOW_SECONDS, total, sum(held.values()), containers)
 
 
 class PrometheusUsage:
@@ -64,18 +73,30 @@ class PrometheusUsage:
         self._queries = DEFAULT_QUERIES | dict(queries)
         self._clock = clock
 
-    def nodes(self) -> AsyncIterator[list[Sample]]:
-        return self._samples("node", ("node",))
+    async def nodes(self) -> AsyncIterator[list[Sample]]:
+        now = self._clock()
+        cpu = {
+            key: value async for batch in self._values("node-cpu", ("node",), now) for key, _, value in batch
+        }
+        async for batch in self._values("node-memory", ("node",), now):
+            yield [Sample(key, now, WINDOW_SECONDS, cpu.pop(key, math.nan), held) for key, _, held in batch]
 
-    def pods(self) -> AsyncIterator[list[Sample]]:
-        return self._samples("pod", ("namespace", "pod"))
+    async def pods(self) -> AsyncIterator[list[Sample]]:
+        now = self._clock()
+        cpu, memory = await self._of_containers("pod-cpu", now), await self._of_containers("pod-memory", now)
+        keys = list(memory)
+        for start in range(0, len(keys), _BATCH):
+            yield [
+                _pod_sample(key, now, cpu.pop(key, ()), memory.pop(key))
+                for key in keys[start : start + _BATCH]
+            ]
 
     async def slis(self) -> dict[str, float]:
         """For each node, its worst indicator over that indicator's objective."""
         worst: dict[str, float] = {}
         if self._queries["sli"]:
             async for batch in self._values("sli", ("node",), self._clock()):
-                for node, ratio in batch:
+                for node, _, ratio in batch:
                     worst[node] = max(ratio, worst.get(node, ratio))
         return worst
 
@@ -89,21 +110,25 @@ class PrometheusUsage:
                 cores = cpu.pop(workload, {})
                 yield workload, [(at, cores[at], used) for at, used in memory.items() if at in cores]
 
-    async def _samples(self, kind: str, labels: tuple[str, ...]) -> AsyncIterator[list[Sample]]:
-        now = self._clock()
-        cpu: dict[str, float] = {}
-        async for batch in self._values(f"{kind}-cpu", labels, now):
-            cpu.update(batch)
-        async for batch in self._values(f"{kind}-memory", labels, now):
-            yield [Sample(key, now, WINDOW_SECONDS, cpu.pop(key, math.nan), memory) for key, memory in batch]
+    async def _of_containers(self, name: str, now: float) -> dict[str, _Parts]:
+        found: dict[str, _Parts] = {}
+        async for batch in self._values(name, ("namespace", "pod"), now):
+            for key, container, value in batch:
+                found[key] = (*found.get(key, ()), (container, value))
+        return found
 
     async def _values(
         self, name: str, labels: tuple[str, ...], now: float
-    ) -> AsyncIterator[list[tuple[str, float]]]:
+    ) -> AsyncIterator[list[tuple[str, str, float]]]:
+        """The key that `labels` make, the container if there is one, and the value."""
         async for batch in self._prometheus.query(self._queries[name], at=now):
             try:
                 yield [
-                    ("/".join([series.labels[label] for label in labels]), value)
+                    (
+                        "/".join([series.labels[label] for label in labels]),
+                        series.labels.get("container", ""),
+                        value,
+                    )
                     for series in batch
                     for _, value in series.points()
                 ]
