@@ -185,7 +185,7 @@ def test_the_service_monitor_and_the_network_policy_name_real_ports():
 def test_every_value_is_in_the_manual():
     def names(values, prefix=""):
         for key, value in values.items():
-            if isinstance(value, dict) and value and key not in ("resources", "podSecurityContext"):
+            if isinstance(value, dict) and value and key not in ("requests", "limits", "seccompProfile"):
                 yield from names(value, f"{prefix}{key}.")
             else:
                 yield prefix + key
