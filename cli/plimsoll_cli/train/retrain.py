@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from plimsoll_cli import trace
 from plimsoll_cli.errors import reported
+from plimsoll_cli.trace import commands as trace
 from plimsoll_cli.train import placement as train_placement
 from plimsoll_cli.train import quota as train_quota
 

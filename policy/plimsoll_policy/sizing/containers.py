@@ -15,7 +15,7 @@ _STORED = ("observed", "sampled_at", "cpu", "peak", "killed", "advised")
 
 
 class Containers(Rows):
-    """Cores and bytes. Averages fade only while a container is seen, so a job's peak waits for its next run."""
+    """Cores and bytes. Peaks fade only while a container is seen, so a job's waits for its next run."""
 
     def __init__(self, *, longest_gap: float) -> None:
         super().__init__(reserved=2**16)
