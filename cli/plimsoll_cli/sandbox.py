@@ -50,6 +50,10 @@ def up(
     folder: Annotated[Path, typer.Option("--dir", help="Where the kubeconfig, the logs and the state go.")],
     nodes: Annotated[int, typer.Option(min=0, max=5000, help="Simulated nodes of 8 cores and 32 GiB.")] = 6,
     kubernetes: Annotated[str | None, typer.Option(help="A minor version, from 1.30 to 1.34.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A chart value, as for Helm. Repeat it for several."),
+    ] = None,
 ) -> None:
     """Run the demo's cluster, empty, for kubectl. It stays in the foreground until Ctrl-C."""
     with _until_interrupted(exit_code=0):
@@ -61,22 +65,26 @@ def up(
         typer.echo("Starting the sandbox ...", err=True)
         with (
             reported(SandboxError, KubeError),
-            Sandbox(folder, version=kubernetes or DEFAULT_VERSION) as sandbox,
+            Sandbox(folder, version=kubernetes or DEFAULT_VERSION, settings=settings or ()) as sandbox,
         ):
             for number in range(nodes):
                 sandbox.api.create(manifests.node(f"node-{number}", zone=f"zone-{'abc'[number % 3]}"))
-            extender, operator = sandbox.start_plimsoll("--usage-interval=5")
+            services = sandbox.start_services("--usage-interval=5")
             kubeconfig = sandbox.plane.publish_kubeconfig()
             typer.echo(
                 f"Kubernetes {sandbox.plane.version} is ready, with {nodes} nodes. In another shell:\n\n"
                 f"  export KUBECONFIG={shlex.quote(str(kubeconfig))}\n"
                 f"  export PATH={shlex.quote(str(sandbox.plane.program('kubectl').parent))}:$PATH\n"
-                "  kubectl top nodes\n\n"
-                f"Extender: http://127.0.0.1:{extender.port}, "
-                f"with metrics at http://127.0.0.1:{extender.metrics_port}/metrics\n"
-                f"Operator: metrics at http://127.0.0.1:{operator.metrics_port}/metrics\n"
-                f"Logs: {sandbox.plane.logs}\nCtrl-C stops it all."
+                "  kubectl top nodes\n"
             )
+            if extender := services.get("extender"):
+                typer.echo(
+                    f"Extender: http://127.0.0.1:{extender.port}, "
+                    f"with metrics at http://127.0.0.1:{extender.metrics_port}/metrics"
+                )
+            if operator := services.get("operator"):
+                typer.echo(f"Operator: metrics at http://127.0.0.1:{operator.metrics_port}/metrics")
+            typer.echo(f"Logs: {sandbox.plane.logs}\nCtrl-C stops it all.")
             while True:
                 sandbox.plane.processes.check()
                 time.sleep(1)

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -18,11 +19,11 @@ def chart_folder() -> Path:
     return in_wheel if in_wheel.is_dir() else Path(__file__).parents[2] / "charts" / "plimsoll"
 
 
-def render(version: str, values: Json) -> list[Json]:
+def render(version: str, values: Json, settings: Sequence[str] = ()) -> list[Json]:
     """The chart's objects for that Kubernetes version, CRDs first and without its hooks."""
     command = [str(program("helm")), "template", "plimsoll", str(chart_folder()), f"--namespace={NAMESPACE}"]
     command += [f"--kube-version={version}", "--include-crds", "--no-hooks", "--values=-"]
-    command += ["--set=image.repository=unused"]
+    command += [f"--set={setting}" for setting in ("image.repository=unused", *settings)]
     result = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
     if result.returncode:
         raise SandboxError(f"the chart does not render: {result.stderr.strip()}")

@@ -20,8 +20,8 @@ _CONTEXT = "plimsoll-sandbox"
 API_RATE = 1000  # requests a second, for every scheduler and controller alike
 # Simulated nodes send no heartbeats, so there is no node lifecycle controller to evict their pods.
 _CONTROLLERS = (
-    "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,garbagecollector,job,"
-    "namespace,podgc,replicaset,resourcequota,serviceaccount,statefulset"
+    "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,garbagecollector,"
+    "horizontalpodautoscaling,job,namespace,podgc,replicaset,resourcequota,serviceaccount,statefulset"
 )
 
 
@@ -145,6 +145,7 @@ class ControlPlane:
             "use-service-account-credentials": "true",  # admission policies know controllers by name
             "controllers": _CONTROLLERS,
             "leader-elect": "false",
+            "horizontal-pod-autoscaler-sync-period": "5s",
             "secure-port": 0,
             "kube-api-qps": API_RATE,
             "kube-api-burst": API_RATE,

@@ -1,9 +1,4 @@
-"""Manifests of simulated nodes, and of pods that say what they use.
-
-On a pod, the annotations `sandbox.plimsoll.dev/cpu` and `/memory` give its usage (by default, its
-requests), `/start-after` the seconds that it spends starting, and `/run-for` the seconds until it succeeds.
-On a node, `/cpu` and `/memory` give its usage outside pods, and `/metrics` may be `missing` or `frozen`.
-"""
+"""Manifests of simulated nodes, and of pods that say what they use."""
 
 from plimsoll_sandbox.api import Json
 

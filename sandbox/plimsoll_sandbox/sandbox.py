@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import urllib.request
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -16,8 +16,8 @@ from plimsoll_sandbox.api import Api, Json
 from plimsoll_sandbox.binaries import DEFAULT_VERSION
 from plimsoll_sandbox.chart import NAMESPACE
 from plimsoll_sandbox.control_plane import ControlPlane
-from plimsoll_sandbox.metrics_api import Usage, annotated_usage
 from plimsoll_sandbox.nodes import simulated_nodes
+from plimsoll_sandbox.nodes.metrics_api import PodUsage
 from plimsoll_sandbox.processes import Process, free_port
 
 # The services run as local processes, in place of these.
@@ -62,10 +62,12 @@ class Sandbox:
         *,
         version: str = DEFAULT_VERSION,
         values: Json | None = None,
-        pod_usage: Callable[[Json], Usage] = annotated_usage,
+        settings: Sequence[str] = (),
+        pod_usage: PodUsage | None = None,
     ) -> None:
+        """`values` are chart values, and `settings` go over them, each as Helm's `--set` takes it."""
         self.plane = ControlPlane(folder, version=version)
-        self.manifests = chart.render(self.plane.version, values or {})
+        self.manifests = chart.render(self.plane.version, values or {}, settings)
         self._pod_usage = pod_usage
         self._extender_port = free_port()
 
@@ -85,13 +87,22 @@ class Sandbox:
         self._stack.close()
 
     def start_plimsoll(self, *extender_flags: str) -> tuple[Service, Service]:
-        """Starts both jobs, and returns the extender and the operator when they are ready."""
-        extender = self.start_extender(*extender_flags, wait=False)
-        self.start_scheduler()
-        operator = self.start_operator()
-        extender.wait_until_ready()
-        self.send_webhooks_to(operator)
-        return extender, operator
+        """Returns the extender and the operator when they are ready. The values must leave both on."""
+        services = self.start_services(*extender_flags)
+        return services["extender"], services["operator"]
+
+    def start_services(self, *extender_flags: str) -> dict[str, Service]:
+        """Starts whatever the values switch on, and returns it by name when it is ready."""
+        services = {}
+        if chart.named(self.manifests, "Deployment", "plimsoll-scheduler"):
+            services["extender"] = self.start_extender(*extender_flags, wait=False)
+            self.start_scheduler()
+        if chart.named(self.manifests, "Deployment", "plimsoll-operator"):
+            services["operator"] = self.start_operator()
+            self.send_webhooks_to(services["operator"])
+        for service in services.values():
+            service.wait_until_ready()
+        return services
 
     def scheduler_config(self, extender_port: int | None = None) -> Json:
         """The chart's KubeSchedulerConfiguration, pointed at the local extender."""

@@ -10,11 +10,12 @@ import numpy as np
 
 from plimsoll_kube.objects.quantities import amount
 from plimsoll_policy.placement import HOT
-from plimsoll_sandbox import manifests, metrics_api
+from plimsoll_sandbox import manifests
 from plimsoll_sandbox.api import Json
 from plimsoll_sandbox.demo.stretch import Stretch
-from plimsoll_sandbox.metrics_api import Usage, annotated_usage
 from plimsoll_sandbox.mirroring import Mirror
+from plimsoll_sandbox.nodes import metrics_api
+from plimsoll_sandbox.nodes.script import Usage
 from plimsoll_sandbox.processes import wait_for
 from plimsoll_sandbox.sandbox import Sandbox
 from plimsoll_traces.base import Flags, Floats, Ints
@@ -52,11 +53,11 @@ class Replay:
     def __init__(self, stretch: Stretch) -> None:
         self._stretch, self._tick = stretch, 0
 
-    def pod_usage(self, pod: Json) -> Usage:
+    def pod_usage(self, pod: Json) -> Usage | None:
         """For the sandbox's metrics. A tick's usage shows only once that tick's pods are placed."""
         column = pod["metadata"].get("labels", {}).get(_COLUMN)
         if column is None:
-            return annotated_usage(pod)
+            return None
         ticks = np.flatnonzero(self._stretch.replicas[self._tick :, int(column)])
         cores, memory = self._stretch.usage[self._tick + (ticks[0] if len(ticks) else 0), int(column)]
         return cores, memory

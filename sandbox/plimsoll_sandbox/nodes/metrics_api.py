@@ -2,47 +2,34 @@
 
 import re
 import ssl
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
 from aiohttp import web
 
-from plimsoll_kube.objects.quantities import amount
 from plimsoll_sandbox.api import Api, Json
-from plimsoll_sandbox.kubelets import timestamp
-from plimsoll_sandbox.manifests import PREFIX
-from plimsoll_sandbox.mirroring import Mirror
+from plimsoll_sandbox.nodes.kubelets import Kubelets
+from plimsoll_sandbox.nodes.script import Usage, container_usage, setting, usage_outside_pods
+from plimsoll_sandbox.nodes.statuses import timestamp
 from plimsoll_sandbox.processes import wait_for
 
 VERSION = "metrics.k8s.io/v1beta1"
 ROOT = f"/apis/{VERSION}"
 _KINDS = {"nodes": "NodeMetrics", "pods": "PodMetrics"}
 _NOT_FOUND = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "NotFound", "code": 404}
+_REQUIREMENT = re.compile(r"(!?)([\w./-]+)(?:(==|!=|=| in | notin )(\([^)]*\)|[^,]*))?")
 _ROUTE = re.compile(rf"{ROOT}(?:/namespaces/([^/]+))?/(nodes|pods)(?:/([^/]+))?")
 
-Usage = tuple[float, float]  # cores, bytes
-
-
-def annotated_usage(item: Json) -> Usage:
-    """What a pod's or a node's annotations say that it uses. Without them, a pod uses its requests."""
-    annotations = item["metadata"].get("annotations", {})
-    requests = [c.get("resources", {}).get("requests", {}) for c in item["spec"].get("containers", [])]
-
-    def used(resource: str) -> float:
-        if PREFIX + resource in annotations:
-            return amount(annotations[PREFIX + resource])
-        return sum(amount(request.get(resource, "0")) for request in requests)
-
-    return used("cpu"), used("memory")
+PodUsage = Callable[[Json], Usage | None]  # overrides a pod's script, unless it returns None
 
 
 class MetricsApi:
-    def __init__(self, nodes: Mirror, pods: Mirror, pod_usage: Callable[[Json], Usage]) -> None:
-        self._nodes, self._pods, self._pod_usage = nodes, pods, pod_usage
+    def __init__(self, kubelets: Kubelets, pod_usage: PodUsage | None) -> None:
+        self._kubelets, self._pod_usage = kubelets, pod_usage
         self._last_node_sample: dict[str, Json] = {}
 
-    def answer(self, path: str) -> Json | None:
+    def answer(self, path: str, selector: str = "") -> Json | None:
         if path == ROOT:
             resources = [
                 {"name": name, "kind": kind, "namespaced": name == "pods", "verbs": ["get", "list"]}
@@ -59,40 +46,64 @@ class MetricsApi:
         namespace, resource, name = route.groups()
         items = self._node_samples() if resource == "nodes" else self._pod_samples(namespace)
         if name is None:
+            items = [item for item in items if _selected(item["metadata"].get("labels", {}), selector)]
             return {"kind": f"{_KINDS[resource]}List", "apiVersion": VERSION, "metadata": {}, "items": items}
         named = (item for item in items if item["metadata"]["name"] == name)
         return next((item | {"kind": _KINDS[resource], "apiVersion": VERSION} for item in named), None)
 
-    def _running(self) -> list[Json]:
-        return [pod for pod in self._pods.objects() if pod["status"].get("phase") == "Running"]
+    def _running(self) -> list[tuple[Json, dict[str, Usage]]]:
+        """Each running pod, with the usage of its containers."""
+        running = [r for r in self._kubelets.residents.values() if r.pod["status"].get("phase") == "Running"]
+        replicas = Counter(_owner(resident.pod) for resident in running)
+
+        def usage(pod: Json, written: dict[str, Json]) -> dict[str, Usage]:
+            if self._pod_usage and (whole := self._pod_usage(pod)):
+                return {pod["spec"]["containers"][0]["name"]: whole}
+            return container_usage(pod, written, replicas[_owner(pod)])
+
+        return [(resident.pod, usage(resident.pod, resident.written)) for resident in running]
 
     def _pod_samples(self, namespace: str | None) -> list[Json]:
         now = timestamp()
         return [
             _sample(pod, now)
-            | {
-                "containers": [
-                    {"name": pod["spec"]["containers"][0]["name"], "usage": _usage([self._pod_usage(pod)])}
-                ]
-            }
-            for pod in self._running()
+            | {"containers": [{"name": name, "usage": _usage([used])} for name, used in containers.items()]}
+            for pod, containers in self._running()
             if namespace in (None, pod["metadata"]["namespace"])
         ]
 
     def _node_samples(self) -> list[Json]:
         now, samples = timestamp(), []
         loads: defaultdict[str, list[Usage]] = defaultdict(list)
-        for pod in self._running():
-            loads[pod["spec"]["nodeName"]].append(self._pod_usage(pod))
-        for node in self._nodes.objects():
+        for pod, containers in self._running():
+            loads[pod["spec"]["nodeName"]] += containers.values()
+        for node in self._kubelets.nodes.objects():
             name = node["metadata"]["name"]
-            fault = node["metadata"].get("annotations", {}).get(f"{PREFIX}metrics")
+            fault = setting(node, "metrics")
             if fault != "frozen" or name not in self._last_node_sample:
-                usage = _usage([annotated_usage(node), *loads[name]])
+                usage = _usage([usage_outside_pods(node), *loads[name]])
                 self._last_node_sample[name] = _sample(node, now) | {"usage": usage}
             if fault != "missing":
                 samples.append(self._last_node_sample[name])
         return samples
+
+
+def _owner(pod: Json) -> str:
+    return str(pod["metadata"].get("ownerReferences", [pod["metadata"]])[0]["uid"])
+
+
+def _selected(labels: dict[str, str], selector: str) -> bool:
+    """By a label selector, in the form that kubectl and the HPA controller send."""
+    for absent, key, operator, values in _REQUIREMENT.findall(selector):
+        if operator:
+            met = (labels.get(key) in values.strip("()").split(",")) == (
+                operator.strip() in ("=", "==", "in")
+            )
+        else:
+            met = (key in labels) != bool(absent)
+        if not met:
+            return False
+    return True
 
 
 def _sample(item: Json, now: str) -> Json:
@@ -109,7 +120,7 @@ def _usage(parts: list[Usage]) -> dict[str, str]:
 
 async def serve(metrics: MetricsApi, cert_dir: Path) -> web.ServerRunner:
     async def handle(request: web.BaseRequest) -> web.Response:
-        answer = metrics.answer(request.path)
+        answer = metrics.answer(request.path, request.query.get("labelSelector", ""))
         return web.json_response(answer or _NOT_FOUND, status=200 if answer else 404)
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
