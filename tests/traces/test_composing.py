@@ -150,3 +150,39 @@ def test_the_referee_reads_what_is_written(tmp_path, shared):
     for kind, peer, measure in [("placement", "default", "hot_pods"), ("quota", "max-min x1", "served")]:
         command = [sys.executable, shared / "referee" / f"{kind}.py", tmp_path / kind, "--json"]
         assert 0 <= json.loads(subprocess.check_output(command))[peer][measure] <= 100
+
+
+def test_padded_memory_guaranteed_workloads_hpas_and_daemonsets_survive_a_round_trip(tmp_path):
+    recipe = replace(SMALL, nodes=30, memory_request=2, guaranteed=0.3, hpa=0.5, daemonsets=2)
+    write_placement(tmp_path, replace(compose_placement(recipe), autoscaler="karpenter"))
+    trace = read_placement(tmp_path)
+    pods, firsts = trace.pods, np.unique(trace.workload_id, return_index=True)[1]
+    used = np.bincount(trace.usage.pod, trace.usage.demand[:, 1]) / np.bincount(trace.usage.pod)
+    assert np.median((pods.request[:, 1] / used)[~trace.guaranteed]) == pytest.approx(2, rel=0.2)
+    assert trace.guaranteed[firsts].mean() == pytest.approx(0.3, abs=0.1)
+    scaled = pods.hpa_target[:, 0] > 0
+    assert set(pods.kind[scaled]) == {"Deployment"}
+    assert (
+        trace.sizable.tolist() == np.column_stack([~scaled & ~trace.guaranteed, ~trace.guaranteed]).tolist()
+    )
+    assert np.bincount(pods.node[trace.pinned]).tolist() == [2] * 30
+    assert trace.autoscaler == "karpenter"
+
+
+def test_replicas_wander_around_their_workload_and_stay_under_their_limit():
+    plain, moved = (compose_placement(replace(SMALL, wander=wander)) for wander in (0, 0.15))
+    cores, limit = moved.usage.demand[:, 0], moved.pods.limit[moved.usage.pod, 0]
+    busy = plain.usage.demand[:, 0] > 0.1
+    factor = cores[busy] / plain.usage.demand[busy, 0]
+    assert (factor.mean(), factor.std()) == pytest.approx((1, 0.15), abs=0.02)
+    assert (cores <= limit)[limit > 0].all()
+
+
+@pytest.mark.parametrize(
+    ("flags", "warned"), [([], ""), (["--request=9"], "CPU"), (["--memory-request=9"], "Memory")]
+)
+def test_requests_that_exceed_the_cluster_get_a_warning(tmp_path, flags, warned):
+    command = ["trace", "compose", "placement", f"--out={tmp_path}", "--nodes=8", "--days=1", "--load=0.25"]
+    result = CliRunner().invoke(app, [*command, *flags])
+    assert result.exit_code == 0
+    assert [line.split()[1] for line in result.stderr.splitlines() if "exceed" in line] == warned.split()

@@ -1,7 +1,7 @@
 """What both kinds of trace share: the format's version and limits, its error, and provenance."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ MAX_ROWS = 200_000_000
 MAX_STEPS = 1_000_000
 MAX_QUOTA_CELLS = 100_000_000  # times × tenants × resources
 
+Autoscaler = Literal["", "none", "karpenter", "cluster-autoscaler"]  # of nodes; "" if it is not known
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]

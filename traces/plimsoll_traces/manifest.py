@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from plimsoll_traces.base import FORMAT_VERSION, MIB, Provenance, TraceError
+from plimsoll_traces.base import FORMAT_VERSION, MIB, Autoscaler, Provenance, TraceError
 
 FILE_NAME = "trace.json"
 
@@ -15,6 +15,7 @@ FILE_NAME = "trace.json"
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     origin: Annotated[int, msgspec.Meta(ge=0, le=2**35)] = 0
+    autoscaler: Autoscaler = ""
     credit: tuple[str, ...] = ()
     recipe: dict[str, Any] = {}
     notes: tuple[str, ...] = ()
@@ -42,6 +43,6 @@ def read_manifest(folder: Path) -> Manifest:
         raise TraceError(f"{path}: {error}") from error
 
 
-def manifest_text(origin: int, provenance: Provenance) -> str:
+def manifest_text(origin: int, provenance: Provenance, autoscaler: Autoscaler) -> str:
     content = {"format_version": FORMAT_VERSION, "origin": origin, **asdict(provenance)}
-    return json.dumps(content, indent=2) + "\n"
+    return json.dumps(content | ({"autoscaler": autoscaler} if autoscaler else {}), indent=2) + "\n"

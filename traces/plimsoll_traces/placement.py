@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_kube.objects.reading import BOUND_TO_A_NODE, runs_as
-from plimsoll_traces.base import Flags, Floats, Ints, Provenance, Texts, TraceError, codes, texts
+from plimsoll_kube.objects.reading import runs_as
+from plimsoll_kube.objects.workloads import BOUND_TO_A_NODE
+from plimsoll_traces.base import Autoscaler, Flags, Floats, Ints, Provenance, Texts, TraceError, codes, texts
 
 FOREVER = 2**53  # the end of a node that never leaves
 STANDARD_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "DaemonSet", "Job", "CronJob", "Pod", "Node")
+LABELS = ("runs_as", "replica_group", "unsizable", "unmovable")  # optional columns of text
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,11 +46,16 @@ class Pods:
     allowed: Ints  # its row of PlacementTrace.allowed_nodes; row 0 allows every node
     runs_as: Texts = field(default_factory=lambda: texts(""))  # "" if the kind is to tell
     replica_group: Texts = field(default_factory=lambda: texts(""))  # its revision; "" if not known
+    # [pods, 2]: the share of its request at which an HPA holds it; 0 if none does
+    hpa_target: Floats = field(default_factory=lambda: np.zeros(()))
+    unsizable: Texts = field(default_factory=lambda: texts(""))  # why sizing leaves it alone, or ""
+    unmovable: Texts = field(default_factory=lambda: texts(""))  # why it may not be evicted, or ""
 
     def __post_init__(self) -> None:
         for column in fields(self):  # a default is one value for all pods
             if not (value := getattr(self, column.name)).ndim:
-                object.__setattr__(self, column.name, np.broadcast_to(value, len(self)))
+                shape = self.request.shape if column.name == "hpa_target" else len(self)
+                object.__setattr__(self, column.name, np.broadcast_to(value, shape))
 
     def __len__(self) -> int:
         return len(self.name)
@@ -95,6 +102,7 @@ class PlacementTrace:
     allowed_nodes: Flags  # [groups, nodes]
     step: int  # seconds
     origin: int = 0  # the Unix time of time 0; a trace with no calendar starts in 1970
+    autoscaler: Autoscaler = ""
     provenance: Provenance = field(default_factory=Provenance)
 
     @property
@@ -146,6 +154,22 @@ class PlacementTrace:
     def pinned(self) -> Flags:
         """The pods that no scheduler chooses for: each runs on `pods.node`, whether it fits or not."""
         return np.isin(self.pods.kind, BOUND_TO_A_NODE) & (self.pods.node >= 0)
+
+    @cached_property
+    def guaranteed(self) -> Flags:
+        pods = self.pods
+        return np.asarray(((pods.request == pods.limit) & (pods.limit > 0)).all(axis=1))
+
+    @cached_property
+    def sizable(self) -> Flags:
+        """[pods, 2]: the requests that sizing may change."""
+        free = ~self.guaranteed & (self.pods.unsizable == "") & (self.pods.kind != "Node")
+        return np.asarray(free[:, None] & (self.pods.hpa_target == 0))
+
+    @cached_property
+    def movable(self) -> Flags:
+        """The replicas that may be evicted, if others of their revision run."""
+        return np.asarray(self.replicated & (self.pods.unmovable == ""))
 
     @cached_property
     def inherited(self) -> Flags:

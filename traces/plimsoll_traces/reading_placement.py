@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from plimsoll_kube.objects.reading import RunsAs
 from plimsoll_traces.base import DAY, MAX_NODES, MAX_PODS, MAX_STEPS, Flags, Ints, TraceError
 from plimsoll_traces.manifest import read_manifest
-from plimsoll_traces.placement import FOREVER, STANDARD_KINDS, Nodes, PlacementTrace, Pods, Usage
+from plimsoll_traces.placement import FOREVER, LABELS, STANDARD_KINDS, Nodes, PlacementTrace, Pods, Usage
 from plimsoll_traces.tables.clock import calendar_start
 from plimsoll_traces.tables.columns import Column, Number, Seconds, Text
 from plimsoll_traces.tables.files import find_table, table_files
 from plimsoll_traces.tables.table import Table, read_table
 
 _MAX_CORES = 100_000
+_MAX_HPA_TARGET = 20  # 2,000% of the request: more is a percentage, written without its sign
 _MAX_ALLOWED_CELLS = 10**9
 _KINDS = {kind.casefold(): kind for kind in STANDARD_KINDS}
 
@@ -67,6 +68,7 @@ def read_placement(folder: Path) -> PlacementTrace:
         allowed_nodes=allowed_nodes,
         step=step,
         origin=start or manifest.origin,
+        autoscaler=manifest.autoscaler,
         provenance=replace(manifest.provenance, notes=manifest.notes + notes),
     )
 
@@ -101,11 +103,19 @@ def _pod_columns() -> dict[str, Column]:
         "allowed": Text(required=False),
         "runs_as": Text(required=False, canonical=str.casefold),
         "replica_group": Text(required=False),
+        "hpa_cpu": Number(required=False, most=_MAX_HPA_TARGET),
+        "hpa_memory": Number(required=False, most=_MAX_HPA_TARGET),
+        "unsizable": Text(required=False, canonical=_reason),
+        "unmovable": Text(required=False, canonical=_reason),
     }
 
 
 def _kind(cell: str) -> str:
     return _KINDS.get(unicodedata.normalize("NFKC", cell).casefold().rstrip("."), cell)
+
+
+def _reason(cell: str) -> str:
+    return "" if cell.casefold() in ("false", "no", "0") else cell
 
 
 def _steps(table: Table, owner: NDArray[np.int32], start: int) -> tuple[int, NDArray[np.int32]]:
@@ -156,8 +166,8 @@ def _pods(table: Table, start: int, *, step: int, end: int) -> Pods:
     created, ended = _lives(table, start, end)
     problem = f"this is past the limit of {MAX_STEPS:,} steps. Leave it empty for a pod that still runs"
     table.refuse(ended > MAX_STEPS * step, "ended", problem)
-    runs_as = table.texts("runs_as")
-    table.refuse(~np.isin(runs_as, ["", *get_args(RunsAs)]), "runs_as", "write replica, job or single")
+    known = np.isin(table.texts("runs_as"), ["", *get_args(RunsAs)])
+    table.refuse(~known, "runs_as", "write replica, job or single")
     return Pods(
         name=table.texts("name"),
         namespace=table.texts("namespace"),
@@ -171,8 +181,8 @@ def _pods(table: Table, start: int, *, step: int, end: int) -> Pods:
         max_wait=table.numbers("max_wait", np.inf),
         node=np.full(table.length, -1),
         allowed=np.zeros(table.length, int),
-        runs_as=runs_as,
-        replica_group=table.texts("replica_group"),
+        hpa_target=np.column_stack([table.numbers("hpa_cpu", 0), table.numbers("hpa_memory", 0)]),
+        **{name: table.texts(name) for name in LABELS},
     )
 
 

@@ -1,5 +1,6 @@
 """Reads and checks the tables of a quota trace."""
 
+import math
 import unicodedata
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ from plimsoll_traces.tables.clock import calendar_start
 from plimsoll_traces.tables.columns import Number, Seconds, Text
 from plimsoll_traces.tables.files import find_table
 from plimsoll_traces.tables.table import Table, read_table, shown
+
+# A trace is held as a full table of times × tenants × resources, which must stay in proportion to the file.
+_FEW_CELLS, _CELLS_FOR_EACH_ROW = 2_000_000, 50
 
 
 def read_quota(folder: Path) -> QuotaTrace:
@@ -41,6 +45,11 @@ def read_quota(folder: Path) -> QuotaTrace:
     shape = len(times), len(tenants), len(resources)
     if np.prod(shape, dtype=float) > MAX_QUOTA_CELLS:
         raise TraceError(f"{rows.path}: times × tenants × resources is over the limit of {MAX_QUOTA_CELLS:,}")
+    if math.prod(shape) > max(_FEW_CELLS, _CELLS_FOR_EACH_ROW * rows.length):
+        raise TraceError(
+            f"{rows.path} has {rows.length:,} rows for {len(times):,} times and {len(tenants):,} tenants, so "
+            "nearly all are missing: put the tenants on one grid of times, and check the column tenant"
+        )
     cell = step, rows.lookup("tenant", tenants, "tenants"), rows.lookup("resource", resources, "resources")
     rows.repeats(np.ravel_multi_index(cell, shape), ("asked", "demand"), "time, tenant and resource")
     asked, demand, present = np.zeros(shape), np.zeros(shape), np.zeros(shape[:2], bool)

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from plimsoll_traces.base import Provenance, TraceError
+from plimsoll_traces.base import Autoscaler, Provenance, TraceError
 from plimsoll_traces.manifest import FILE_NAME, manifest_text, read_manifest
-from plimsoll_traces.placement import FOREVER, PlacementTrace
+from plimsoll_traces.placement import FOREVER, LABELS, PlacementTrace
 from plimsoll_traces.quota import QuotaTrace
 from plimsoll_traces.tables.files import table_files
 
@@ -34,7 +34,7 @@ def write_placement(folder: Path, trace: PlacementTrace) -> None:
         # A group that allows no node has one row, with an empty cell.
         group, node = np.nonzero(np.column_stack([groups, ~groups.any(axis=1)]))
         tables["allowed"] = {"group": (group + 1).astype(str), "node": _named(node, [*trace.nodes.name, ""])}
-    _write(folder, tables, trace.origin, trace.provenance)
+    _write(folder, tables, trace.origin, trace.provenance, trace.autoscaler)
 
 
 def write_quota(folder: Path, trace: QuotaTrace) -> None:
@@ -54,7 +54,8 @@ def write_quota(folder: Path, trace: QuotaTrace) -> None:
             "capacity": trace.capacity[changed_at, changed],
         },
     }
-    _write(folder, tables, trace.origin, trace.provenance)
+    # A recording's two traces share one manifest.
+    _write(folder, tables, trace.origin, trace.provenance, read_manifest(folder).autoscaler)
 
 
 def _nodes(trace: PlacementTrace) -> Columns:
@@ -82,7 +83,8 @@ def _pods(trace: PlacementTrace) -> Columns:
         "cpu_limit": pods.limit[:, 0],
         "memory_limit": pods.limit[:, 1].round().astype(np.int64),
     }
-    optional = {name: getattr(pods, name) for name in ("priority", "runs_as", "replica_group")}
+    optional = {name: getattr(pods, name) for name in ("priority", *LABELS)}
+    optional |= {"hpa_cpu": pods.hpa_target[:, 0], "hpa_memory": pods.hpa_target[:, 1]}
     columns |= {name: values for name, values in optional.items() if values.any()}
     if np.isfinite(pods.max_wait).any():
         columns["max_wait"] = pa.array(pods.max_wait, mask=np.isinf(pods.max_wait))
@@ -97,7 +99,9 @@ def _named(rows: Any, names: Any) -> Any:
     return pa.DictionaryArray.from_arrays(rows.astype(np.int32, copy=False), pa.array(names, pa.string()))
 
 
-def _write(folder: Path, tables: dict[str, Columns], origin: int, provenance: Provenance) -> None:
+def _write(
+    folder: Path, tables: dict[str, Columns], origin: int, provenance: Provenance, autoscaler: Autoscaler
+) -> None:
     """Nothing in the folder changes until every table is complete."""
     folder.mkdir(parents=True, exist_ok=True)
     same_maker = read_manifest(folder).recipe.get("command") == provenance.recipe.get("command")
@@ -112,6 +116,6 @@ def _write(folder: Path, tables: dict[str, Columns], origin: int, provenance: Pr
             pq.write_table(
                 pa.table(columns), partial / f"{table}.parquet", compression="zstd", store_schema=False
             )
-        (partial / FILE_NAME).write_text(manifest_text(origin, provenance))
+        (partial / FILE_NAME).write_text(manifest_text(origin, provenance, autoscaler))
         for path in sorted(partial.iterdir()):
             path.replace(folder / path.name)

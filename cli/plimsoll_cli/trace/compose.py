@@ -36,6 +36,12 @@ def placement(
     zones: Annotated[str, typer.Option(help="Each zone's share of the nodes.")] = "1,1,1",
     load: Annotated[float, typer.Option(help="Mean CPU use over capacity.")] = 0.55,
     request: Annotated[float, typer.Option(help="The median CPU request over mean use.")] = 1.0,
+    memory_request: Annotated[float, typer.Option(help="The median memory request over mean use.")] = 1.15,
+    gib_per_core: Annotated[float, typer.Option(help="The median memory use over CPU use.")] = 2.6,
+    guaranteed: Annotated[float, typer.Option(help="The share of workloads that are Guaranteed.")] = 0,
+    wander: Annotated[float, typer.Option(help="How far a replica's CPU strays, such as 0.15.")] = 0,
+    hpa: Annotated[float, typer.Option(help="The share of services marked as scaled on CPU.")] = 0,
+    daemonsets: Annotated[int, typer.Option(help="How many DaemonSets.")] = 0,
     days: Annotated[float, typer.Option(help="The trace's length.")] = 5,
     step: Annotated[int, typer.Option(help="Seconds between samples.")] = 300,
     job_share: Annotated[float, typer.Option(help="The share of CPU that jobs use.")] = 0.2,
@@ -50,6 +56,7 @@ def placement(
 
     from plimsoll_traces import TraceError, write_placement
     from plimsoll_traces.composing import PlacementRecipe, compose_placement, read_usage_series
+    from plimsoll_traces.doubts import excess_requests
 
     try:
         shares = tuple(float(share) for share in zones.split(","))
@@ -60,6 +67,8 @@ def placement(
         trace = compose_placement(recipe, read_usage_series(source, credit) if source else None)
         write_placement(out, trace)
     typer.echo(f"Wrote {out}: {nodes:,} nodes, {len(trace.pods):,} pods, {trace.steps:,} steps of {step} s.")
+    for warning in excess_requests(trace):
+        typer.echo(f"warning: {warning}", err=True)
 
 
 @app.command()

@@ -4,10 +4,15 @@ import re
 from typing import NamedTuple
 
 from plimsoll_kube.objects.core import Metadata
+from plimsoll_kube.objects.tools import NAMERS, TOOLS
 
 # A CronJob names each Job for its scheduled time, in minutes since 1970.
 _CRON_RUN = re.compile(r"(.+)-\d{8}")
 TEMPLATE_HASHES = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
+BOUND_TO_A_NODE = ("DaemonSet", "Node")  # a static pod's owner is its Node
+RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"  # a character of a generated name
+_GENERATED_RUN = re.compile(rf"(.+)-(?:{RANDOM}{{5}}|\d{{10}})")  # by generateName, or with a Unix time
+_LASTING = ("Deployment", "Rollout", "ReplicaSet", "StatefulSet", "AutoscalingListener")
 
 
 class Workload(NamedTuple):
@@ -18,7 +23,24 @@ class Workload(NamedTuple):
     revision: str
 
 
-def workload_of(pod: Metadata) -> Workload:
+def workload_of(pod: Metadata, controller: Workload | None = None) -> Workload:
+    """The pods that share a profile. It may name no object: `controller_of` does."""
+    kind, name, revision = controller = controller or controller_of(pod)
+    if kind in BOUND_TO_A_NODE:
+        return controller
+    for tool in NAMERS if kind in _LASTING else NAMERS + TOOLS:
+        if named := tool.name_of(pod):
+            return Workload(tool.kind, named, f"{name}/{revision}")
+    if kind in ("Job", "Workflow"):
+        stem = run[1] if (run := _GENERATED_RUN.fullmatch(name)) else name
+        # Argo Workflows names a pod for its workflow, its step's template, and a hash.
+        step = re.fullmatch(r"-(.+)-\d+", pod.name.removeprefix(name)) if kind == "Workflow" else None
+        return Workload(kind, f"{stem}/{step[1]}" if step else stem, revision)
+    return controller
+
+
+def controller_of(pod: Metadata) -> Workload:
+    """The object that an autoscaler or a manifest would name."""
     labels = pod.labels or {}
     owner = next((owner for owner in pod.owner_references or () if owner.controller), None)
     if owner is None:

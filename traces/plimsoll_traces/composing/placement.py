@@ -24,6 +24,12 @@ class PlacementRecipe:
     zones: tuple[float, ...] = (1, 1, 1)  # each zone's share of the nodes
     load: float = 0.55  # mean CPU use over capacity
     request: float = 1.0  # the median CPU request over mean use
+    memory_request: float = 1.15  # the median memory request over mean use
+    gib_per_core: float = 2.6  # the median memory use over CPU use
+    guaranteed: float = 0  # the share of workloads whose requests equal their limits
+    wander: float = 0  # the spread of each replica's CPU around its workload's
+    hpa: float = 0  # the share of services that an HPA scales on CPU utilisation
+    daemonsets: int = 0
     days: float = 5
     step: int = 300  # seconds
     job_share: float = 0.2  # of the CPU used
@@ -35,10 +41,14 @@ class PlacementRecipe:
     def __post_init__(self) -> None:
         check_ranges(self, seed=(0, 2**63), nodes=(1, MAX_NODES), load=(0.01, 2), request=(0.05, 20))
         check_ranges(self, days=(0, 366), step=(1, 3600), max_wait=(0, 366 * DAY))
-        check_ranges(self, job_share=(0, 1), burstiness=(0, 1))
+        check_ranges(self, job_share=(0, 1), burstiness=(0, 1), guaranteed=(0, 1), hpa=(0, 1))
+        check_ranges(
+            self, memory_request=(0.05, 20), gib_per_core=(0.1, 64), wander=(0, 1), daemonsets=(0, 20)
+        )
         if not 1 <= len(self.zones) <= len(ascii_lowercase) or not all(0 < z < np.inf for z in self.zones):
             raise TraceError("zones must be 1 to 26 positive shares, such as 1,1,1")
         rows = self.load * self.nodes * _NODE_SHAPES[:, 0].mean() / _TYPICAL_POD_CORES * self.steps
+        rows += self.daemonsets * self.nodes * self.steps
         if rows > MAX_ROWS:
             raise TraceError(f"that makes about {rows:,.0f} rows of usage, over the limit of {MAX_ROWS:,}")
 
@@ -79,7 +89,10 @@ def compose_placement(recipe: PlacementRecipe, series: Series | None = None) -> 
             if spent + workload.core_steps <= share * budget + slack:
                 workloads.append(workload)
                 spent += workload.core_steps
+    workloads += [_daemonset(rng, recipe, series) for _ in range(recipe.daemonsets)]
     pods, usage = _tables(rng, recipe, workloads)
+    if recipe.wander:
+        _wander(rng, recipe, pods, usage)
     return PlacementTrace(
         nodes=nodes,
         pods=pods,
@@ -108,7 +121,7 @@ def _nodes(recipe: PlacementRecipe) -> Nodes:
 
 def _workload(rng: np.random.Generator, recipe: PlacementRecipe, series: Series, kind: str) -> _Workload:
     demand = _demand(rng, recipe, series)
-    request, limit = _pod_spec(rng, demand, recipe.request)
+    request, limit = _pod_spec(rng, demand, recipe)
     if kind == "Job":
         spans, width = _job_runs(rng, recipe.days * DAY), min(rng.geometric(1 / 5), 24)
     else:
@@ -118,6 +131,16 @@ def _workload(rng: np.random.Generator, recipe: PlacementRecipe, series: Series,
     lives = lives[lives[:, 0] < lives[:, 1]].repeat(width, axis=0)
     skew = rng.uniform(0.85, 1.15, lives.shape)
     return _Workload(kind=kind, demand=demand, request=request, limit=limit, lives=lives, skew=skew)
+
+
+def _daemonset(rng: np.random.Generator, recipe: PlacementRecipe, series: Series) -> _Workload:
+    """A small agent on each node, on top of the load that was asked for."""
+    demand = _demand(rng, recipe, series)
+    demand *= np.array([0.05, 128 * MIB]) / demand.mean(axis=0)
+    request, limit = _pod_spec(rng, demand, recipe)
+    lives = np.tile([0, recipe.steps], (recipe.nodes, 1))
+    skew = rng.uniform(0.85, 1.15, lives.shape)
+    return _Workload(kind="DaemonSet", demand=demand, request=request, limit=limit, lives=lives, skew=skew)
 
 
 def _demand(rng: np.random.Generator, recipe: PlacementRecipe, series: Series) -> Floats:
@@ -130,16 +153,19 @@ def _demand(rng: np.random.Generator, recipe: PlacementRecipe, series: Series) -
     mean = shape.mean(axis=0)
     shape = np.divide(shape, mean, out=np.ones_like(shape), where=mean > 0)
     cores = min(0.45 * rng.lognormal(0, 0.9), 3)
-    size = np.array([cores, GIB * min(2.6 * cores * rng.lognormal(0, 0.6), 10)])
+    size = np.array([cores, GIB * min(recipe.gib_per_core * cores * rng.lognormal(0, 0.6), 10)])
     capped: Floats = size * shape.clip(max=[min(8, 6 / cores), 1.6])
     return capped
 
 
-def _pod_spec(rng: np.random.Generator, demand: Floats, padding: float) -> tuple[Floats, Floats]:
+def _pod_spec(rng: np.random.Generator, demand: Floats, recipe: PlacementRecipe) -> tuple[Floats, Floats]:
     """Requests are a noisy guess at the mean, and limits sit above the peak. Some owners set neither."""
-    guess = demand.mean(axis=0) * [padding, 1.15] * rng.lognormal(0, [0.7, 0.35])
+    guess = demand.mean(axis=0) * [recipe.request, recipe.memory_request] * rng.lognormal(0, [0.7, 0.35])
     request = _round_up(guess, [0.05, 64 * MIB]).clip(max=[4, 16 * GIB]).round(3)
     limit = _round_up(np.maximum(request, 1.15 * demand.max(axis=0)), [0.5, GIB])
+    if recipe.guaranteed and rng.random() < recipe.guaranteed:
+        size = np.maximum(request, _round_up(demand.max(axis=0) * [1, 1.15], [0.05, GIB]).round(3))
+        return size, size
     is_set = rng.random() >= 0.05
     return request * is_set, limit * (rng.random(2) < [0.4, 0.7]) * is_set
 
@@ -180,6 +206,9 @@ def _tables(
     skew = np.concatenate([workload.skew for workload in workloads])[order]
     kind = texts([workload.kind for workload in workloads])[owner]
     priority = rng.choice([0, 100, 1000], len(workloads), p=[0.5, 0.3, 0.2]) * recipe.priorities
+    is_scaled = (rng.random(len(workloads)) < recipe.hpa)[owner] & (kind == "Deployment")
+    node = np.full(len(owner), -1)
+    node[kind == "DaemonSet"] = np.tile(np.arange(recipe.nodes), recipe.daemonsets)
     pods = Pods(
         name=texts([f"w{workload}-{row}" for row, workload in enumerate(owner)]),
         namespace=texts([f"team-{team}" for team in range(_TEAMS)])[owner % _TEAMS],
@@ -191,8 +220,9 @@ def _tables(
         limit=np.array([workload.limit for workload in workloads])[owner],
         priority=priority[owner],
         max_wait=np.where(kind == "Job", np.inf if recipe.max_wait is None else recipe.max_wait, np.inf),
-        node=np.full(len(owner), -1),
+        node=node,
         allowed=np.zeros(len(owner), np.int64),
+        hpa_target=np.outer(is_scaled, [0.7, 0]),
     )
     return pods, _usage(np.stack([workload.demand for workload in workloads], axis=1), owner, lives, skew)
 
@@ -211,3 +241,14 @@ def _usage(typical: Floats, owner: Ints, lives: Ints, skew: Floats) -> Usage:
         exact = typical[step, owner[alive]] * skew[alive]
         pod[:], demand[:, 0], demand[:, 1] = alive, exact[:, 0].round(3), (exact[:, 1] / MIB).round() * MIB
     return usage
+
+
+def _wander(rng: np.random.Generator, recipe: PlacementRecipe, pods: Pods, usage: Usage) -> None:
+    """Multiplies each pod's CPU by a factor of its own, which has a mean of 1 and forgets in an hour."""
+    kept, drift = np.exp(-recipe.step / 3600), rng.normal(0, recipe.wander, len(pods))
+    ceiling = np.where(pods.limit[:, 0] > 0, pods.limit[:, 0], np.inf)
+    for step in range(recipe.steps):
+        rows, demand = usage.at(step)
+        drift[rows] = kept * drift[rows] + rng.normal(0, recipe.wander * np.sqrt(1 - kept**2), len(rows))
+        cores = demand[:, 0] * np.exp(drift[rows] - recipe.wander**2 / 2)
+        demand[:, 0] = np.minimum(cores, ceiling[rows]).round(3)

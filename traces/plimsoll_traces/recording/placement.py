@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from plimsoll_kube.objects.reading import BOUND_TO_A_NODE
+from plimsoll_kube.objects.workloads import BOUND_TO_A_NODE
 from plimsoll_traces import FOREVER, Nodes, PlacementTrace, Pods, Provenance, TraceError, Usage
 from plimsoll_traces.base import DOUBT, MAX_ROWS, Flags, Floats, Ints, texts
 from plimsoll_traces.recording.rules import Rules, judged_node
