@@ -4,7 +4,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from e2e.placement.helpers import loads
+from e2e.placement.helpers import HOSTNAME, loads
 from plimsoll_cli.main import app
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.processes import wait_for
@@ -59,3 +59,43 @@ def test_a_manifest_is_ranked_on_the_nodes_that_could_take_it(case, explain):
 
 def test_a_pod_that_is_not_there_is_one_line_of_error(explain):
     assert explain("absent", code=1) == 'error: pods "absent" not found\n'
+
+
+def test_a_workload_is_explained_by_its_newest_pod_or_else_by_its_template(case, explain):
+    (node,) = case.add_nodes(0)
+    case.place("web")
+    case.api.create(manifests.deployment(case.namespace, "none", 0, case.template()))
+
+    running = json.loads(explain("deploy/web", "-n", case.namespace, "--json"))
+    assert (running["bound_to"], running["placed_by"], running["why"]) == (node, "plimsoll", None)
+    planned = json.loads(explain(f"{case.namespace}/deployment/none", "--json"))
+    assert (planned["pod"], planned["nodes"][0]["name"]) == (None, node)
+    assert explain("deploy/absent", code=1) == 'error: deployments.apps "absent" not found\n'
+
+
+def test_it_says_who_placed_a_pod_that_plimsoll_did_not_and_why(case, explain):
+    (plain,) = case.add_nodes(0)
+    gpu = {"nvidia.com/gpu": "1"}
+    case.api.create(manifests.node(f"{plain}-gpu", labels={"case": case.namespace}, extra=gpu))
+    template = manifests.pod_template(requests=gpu, limits=gpu, nodeSelector={"case": case.namespace})
+    case.api.create(manifests.pod(case.namespace, "trainer", template))
+    wait_for("it to be bound", lambda: case.api.get(f"{case.pods}/trainer")["spec"].get("nodeName"))
+
+    text = explain(f"{case.namespace}/trainer")
+    assert "Placed by  default-scheduler\nWhy        it asks for nvidia.com/gpu" in text
+    assert "Decided by" not in text
+    assert [line.split()[1] for line in text.splitlines() if line[:1].isdigit()] == [f"{plain}-gpu"]
+
+    case.place("pinned", nodeName=plain)
+    assert "Placed by  no scheduler" in explain(f"{case.namespace}/deploy/pinned")
+
+
+def test_it_names_the_preference_that_took_a_pod_elsewhere(case, explain):
+    cool, warm = case.add_nodes(0, 6)
+    liked = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [warm]}]}
+    preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": liked}]}
+    assert case.place("web", affinity={"nodeAffinity": preferred}) == warm
+
+    for flags in [], [f"--extender=http://127.0.0.1:{case.extender.port}"]:
+        why = json.loads(explain(f"{case.namespace}/deploy/web", "--json", *flags))["why"]
+        assert why == f"Plimsoll ranks {cool} first, but the pod's preferred node affinity outranked that"

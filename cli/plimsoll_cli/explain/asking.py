@@ -6,7 +6,9 @@ from collections.abc import Callable
 import aiohttp
 import msgspec
 
-from plimsoll_cli.explain.subjects import ExplainError, live_pod
+from plimsoll_cli.explain.live import live_subject
+from plimsoll_cli.explain.placing import devices, who_and_why
+from plimsoll_cli.explain.subjects import ExplainError, Name, Subject
 from plimsoll_extender.explaining.explanation import Explanation, explain
 from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.feed.sampling import Sampler, usage_source
@@ -23,25 +25,34 @@ Progress = Callable[[str], object]
 
 
 async def ask(
-    subject: ConstrainedPod | tuple[str, str],
+    subject: Subject | Name,
     settings: Settings,
     *,
     extender_url: str | None,
     progress: Progress,
 ) -> Explanation:
-    """`subject` is a manifest's pod, or a live pod's namespace and name."""
     async with connect(settings.kubeconfig) as client:
-        pod = await live_pod(client, *subject) if isinstance(subject, tuple) else subject
+        if isinstance(subject, Name):
+            subject = await live_subject(client, subject)
+        pod = subject.pod
         progress("Listing nodes")
         nodes = await client.list_as("/api/v1/nodes", Node)
-        barred = {node.metadata.name: why for node in nodes if (why := why_barred(pod.spec, node))}
+        barred = {node.metadata.name: why for node in nodes if (why := _why_out(pod, node))}
         names = [node.metadata.name for node in nodes if node.metadata.name not in barred]
         if extender_url:
             explanation = await _from_extender(extender_url, pod, names)
         else:
             explanation = await _from_cluster(client, settings, pod, names, progress)
     explanation.ruled_out |= barred
+    explanation.pod = pod.metadata.name if pod.metadata.uid else None
+    by_name = {node.metadata.name: node for node in nodes}
+    explanation.placed_by, explanation.why = who_and_why(subject, explanation, by_name)
     return explanation
+
+
+def _why_out(pod: ConstrainedPod, node: Node) -> str | None:
+    lacking = (f"no {name}" for name in devices(pod) if not node.allocatable.get(name))
+    return why_barred(pod.spec, node) or next(lacking, None)
 
 
 async def _from_cluster(

@@ -22,7 +22,7 @@ _GUARD_REASONS = {
 
 def explain(
     pod: Annotated[
-        str | None, typer.Argument(help="A pod, as NAME or NAMESPACE/NAME. With -f, one workload of several.")
+        str | None, typer.Argument(help="A pod, or a workload such as deploy/web. With -f, one of several.")
     ] = None,
     file: Annotated[
         typer.FileBinaryRead | None,
@@ -53,15 +53,13 @@ def explain(
     from rich.console import Console
 
     from plimsoll_cli.explain.asking import ask
-    from plimsoll_cli.explain.subjects import ExplainError, manifest_pod
+    from plimsoll_cli.explain.subjects import ExplainError, manifest_subject, parse_name
     from plimsoll_extender.settings import Settings
     from plimsoll_kube.api.errors import KubeError
     from plimsoll_policy.models.files import ModelError
 
     if not (pod or file):
         fail("name a pod, or give a manifest with -f")
-    prefix, _, name = (pod or "").removeprefix("pod/").rpartition("/")
-    namespace = prefix or namespace
     prometheus, queries = shared.prometheus_options(
         prometheus_url, prometheus_token_file, prometheus_ca_file, prometheus_query
     )
@@ -79,11 +77,8 @@ def explain(
     )
     logging.basicConfig(format="warning: %(message)s")
     with reported(ExplainError, KubeError, ModelError):
-        subject = (
-            manifest_pod(file, name=name or None, namespace=namespace)
-            if file
-            else (namespace or "default", name)
-        )
+        named = parse_name(pod or "", namespace)
+        subject = manifest_subject(file, named) if file else named
         with Console(stderr=True).status("Connecting") as status:
             explanation = asyncio.run(ask(subject, settings, extender_url=extender, progress=status.update))
     if as_json:
@@ -123,13 +118,18 @@ def _facts(explanation: "Explanation") -> list[tuple[str, str]]:
     if explanation.guard:
         decided += f", because {_GUARD_REASONS.get(explanation.guard, explanation.guard)}"
     facts = [
+        *([("Pod", explanation.pod)] if explanation.pod else []),
         ("Workload", profile.workload),
         ("Requests", _amounts(profile.requested)),
         ("Profile", f"{_amounts(profile.expected)}, give or take {_amounts(profile.spread)}, {basis}"),
-        ("Decided by", decided),
+        ("Ranked by" if explanation.why else "Decided by", decided),
     ]
     if explanation.bound_to:
         facts.append(("Bound to", explanation.bound_to))
+    if explanation.placed_by:
+        facts.append(("Placed by" if explanation.bound_to else "Goes to", explanation.placed_by))
+    if explanation.why:
+        facts.append(("Why", explanation.why))
     if scored := explanation.when_scheduled:
         facts.append(("Back then", f"{scored.policy} chose {scored.first_choice}"))
     if reasons := Counter(explanation.ruled_out.values()):

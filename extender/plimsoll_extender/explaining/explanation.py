@@ -50,6 +50,10 @@ class Explanation(msgspec.Struct):
     ruled_out: dict[str, str]  # why, by node
     bound_to: str | None
     when_scheduled: Scored | None  # known to a running extender, for recent pods
+    # The command fills these in.
+    pod: str | None = None
+    placed_by: str | None = None
+    why: str | None = None  # it is not where the ranking would put it
 
 
 def explain(scorer: Scorer, pod: ConstrainedPod, names: list[str]) -> Explanation:
