@@ -1,4 +1,4 @@
-"""The simulated cluster as any scheduler may see it, and what a scheduler must do."""
+"""The simulated cluster as any scheduler may see it, and what a scheduler, a sizer and a mover must do."""
 
 from collections import Counter, defaultdict
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from plimsoll_traces import PlacementTrace
 from plimsoll_traces.base import Floats, Ints
+
+Resize = tuple[int, Floats]  # a pod, and its new request
 
 _SLACK = 1e-6  # requests that add up to a node exactly must fit it, whatever the rounding
 
@@ -19,9 +21,11 @@ class Cluster:
         self.capacity = np.ascontiguousarray(trace.nodes.capacity.T)  # (2, nodes), as are the next two
         self.requested, self.measured = np.zeros((2, count)), np.zeros((2, count))
         self.up, self.pods = np.zeros(count, bool), np.zeros(count, np.int64)
+        self.doomed = np.zeros(count, bool)  # marked as unneeded by an autoscaler
+        self.request = trace.pods.request.copy()  # as sized
         self.node = np.full(len(trace.pods), -1)
         self.replicas: defaultdict[int, Counter[int]] = defaultdict(Counter)  # revision -> node -> pods
-        self._room = self.capacity + _SLACK
+        self.room = self.capacity + _SLACK
 
     @property
     def now(self) -> float:
@@ -29,11 +33,29 @@ class Cluster:
 
     def feasible(self, pod: int) -> Ints:
         trace = self.trace
-        cpu, memory = trace.pods.request[pod].tolist()
-        fits = (self._room[0] >= cpu) & (self._room[1] >= memory) & (self.pods < trace.nodes.slots) & self.up
+        cpu, memory = self.request[pod].tolist()
+        fits = (self.room[0] >= cpu) & (self.room[1] >= memory) & (self.pods < trace.nodes.slots) & self.up
         if group := trace.pods.allowed[pod]:
             fits &= trace.allowed_nodes[group]
         return np.flatnonzero(fits)
+
+    def running(self) -> Ints:
+        return np.flatnonzero(self.node >= 0)
+
+    def may_evict(self, pod: int) -> bool:
+        """Only one of several running replicas."""
+        siblings = self.replicas.get(int(self.trace.revision_id[pod]), Counter())
+        return bool(self.node[pod] >= 0 and self.trace.movable[pod] and siblings.total() > 1)
+
+    def resize(self, pod: int, request: Floats) -> bool:
+        """False if its node has no room for that."""
+        node, growth = int(self.node[pod]), request - self.request[pod]
+        if (growth > np.maximum(self.room[:, node], 0)).any():
+            return False
+        self.requested[:, node] += growth
+        self.room[:, node] -= growth
+        self.request[pod] = request
+        return True
 
     def bind(self, pod: int, node: int) -> None:
         self.node[pod] = node
@@ -44,9 +66,9 @@ class Cluster:
         self.node[pod] = -1
 
     def _account(self, pod: int, node: int, sign: int) -> None:
-        for resource, amount in enumerate(self.trace.pods.request[pod].tolist()):
+        for resource, amount in enumerate(self.request[pod].tolist()):
             self.requested[resource, node] += sign * amount
-            self._room[resource, node] -= sign * amount
+            self.room[resource, node] -= sign * amount
         self.pods[node] += sign
         if self.trace.replicated[pod]:
             revision = int(self.trace.revision_id[pod])
@@ -58,14 +80,34 @@ class Cluster:
                 del self.replicas[revision]
 
 
-class Scheduler:
-    """Chooses nodes. Of the trace it may read the nodes and the pods' specs, but never usage or ends."""
+class Observer:
+    """Hears what happens. Of the trace it may read the nodes and the pods' specs, but never usage or ends."""
 
     cluster: Cluster
     rng: np.random.Generator
+    relies_on: tuple["Observer", ...] = ()  # these hear everything first
 
     def begin(self, cluster: Cluster, rng: np.random.Generator) -> None:
         self.cluster, self.rng = cluster, rng
+
+    def node_changed(self, node: int, *, up: bool) -> None:
+        """It came, went, or `cluster.doomed` changed for it."""
+
+    def bound(self, pod: int, node: int) -> None:
+        pass
+
+    def resized(self, pod: int, node: int) -> None:
+        pass
+
+    def ended(self, pod: int, node: int) -> None:
+        """Or it was evicted, and will be placed again."""
+
+    def sampled(self, pods: Ints, usage: Floats) -> None:
+        """A step has passed. `usage` is what these pods were served in it, and `cluster.measured` is new."""
+
+
+class Scheduler(Observer):
+    """Chooses nodes."""
 
     def sample_size(self, nodes: int) -> int:
         """How many feasible nodes kube-scheduler finds before it stops looking, by default."""
@@ -74,21 +116,29 @@ class Scheduler:
     def choose(self, pod: int, candidates: Ints) -> int:
         raise NotImplementedError
 
-    def node_changed(self, node: int, *, up: bool) -> None:
-        pass
-
-    def bound(self, pod: int, node: int) -> None:
-        pass
-
-    def ended(self, pod: int, node: int) -> None:
-        pass
-
-    def sampled(self, pods: Ints, usage: Floats) -> None:
-        """A step has passed. `usage` is what these pods were served in it, and `cluster.measured` is new."""
-
     def decided_by(self) -> dict[str, int]:
         """How many decisions each part of the scheduler took, if it has parts."""
         return {}
+
+
+class Sizer(Observer):
+    """Sets requests. This one leaves them as written."""
+
+    def size(self, pod: int) -> Floats:
+        """At admission."""
+        return np.asarray(self.cluster.trace.pods.request[pod])
+
+    def resizes(self) -> list[Resize]:
+        """Asked once a step. One that does not fit its node is skipped."""
+        return []
+
+
+class Mover(Observer):
+    """Evicts replicas, so that they are placed again. This one evicts none."""
+
+    def evictions(self) -> list[int]:
+        """Asked once a step. Only the first of each revision goes, and only if `cluster.may_evict` it."""
+        return []
 
 
 class Recorded(Scheduler):

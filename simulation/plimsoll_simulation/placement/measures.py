@@ -1,13 +1,14 @@
 """Judges a replay by its outcomes. Lower is better for every measure."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from plimsoll_policy.placement import HOT
 from plimsoll_policy.placement.expert import DROP_PENALTY, HOT_PENALTY, WAIT_PENALTY
 from plimsoll_simulation.placement.cluster import Cluster
-from plimsoll_traces.base import DAY, Floats, Ints
+from plimsoll_traces.base import DAY, GIB, Flags, Floats, Ints
 
 DROP_OBJECTIVE = 0.01  # θ₃ of Eq. 2
 
@@ -21,7 +22,27 @@ MEANINGS = {
     "dropped": "% of pods that gave up waiting",
     "violations": "% of placements that were dropped, or whose node was hot in the step that followed",
     "sla_cost": "penalties a day: every 5 minutes, 100 a hot node, 500 if pods wait, 1,000 if over 1% drop",
+    "cores": "cores provisioned, as a mean",
+    "memory_gib": "GiB provisioned, as a mean",
+    "nodes": "nodes provisioned, as a mean",
+    "memory_full": "% of pod-time on a node whose memory is used up",
+    "moves": "evictions by anybody, for each day of a pod's life",
+    "resizes": "in-place resizes, for each day of a pod's life",
+    "waited": "% of new pods that found no room at first",
 }
+
+
+@dataclass(kw_only=True)
+class Happenings:
+    """What a step saw, in pods."""
+
+    placed: list[int] = field(default_factory=list)
+    arrived: int = 0
+    unplaced: int = 0  # of those that arrived, at the first try
+    waiting: float = 0  # a pod that waited for part of the step counts in part
+    dropped: int = 0
+    evicted: int = 0
+    resized: int = 0
 
 
 class Tally:
@@ -32,10 +53,9 @@ class Tally:
     def hot_pod_steps(self) -> float:
         return float(self._sum["hot pods"])
 
-    def add(
-        self, cluster: Cluster, *, pods: Ints, load: Floats, placed: list[int], waiting: int, dropped: int
-    ) -> None:
+    def add(self, cluster: Cluster, happened: Happenings, *, pods: Ints, load: Floats, billed: Flags) -> None:
         """Scores one step, in which `pods` ran and put `load`, (2, nodes), on the nodes."""
+        placed, waiting, dropped = happened.placed, happened.waiting, happened.dropped
         trace, total, cores = cluster.trace, self._sum, cluster.capacity[0]
         hot = (load > HOT[:, None] * cluster.capacity).any(0)
         total["pods"] += len(pods)
@@ -47,10 +67,19 @@ class Tally:
         total["waiting"] += waiting
         total["settled"] += len(placed) + dropped
         total["dropped"] += dropped
-        total["placed hot"] += hot[cluster.node[placed]].sum()
+        total["placed hot"] += (hot[cluster.node[placed]] & (cluster.node[placed] >= 0)).sum()
         dropping = dropped > DROP_OBJECTIVE * (len(placed) + dropped)
-        total["penalties"] += HOT_PENALTY * hot.sum() + WAIT_PENALTY * (waiting > 0) + DROP_PENALTY * dropping
+        total["penalties"] += (
+            HOT_PENALTY * hot.sum() + WAIT_PENALTY * min(waiting, 1) + DROP_PENALTY * dropping
+        )
         total["steps"] += 1
+        total["pod days"] += len(pods) * trace.step / DAY
+        total["memory full"] += (load[1] >= cluster.capacity[1])[cluster.node[pods]].sum()
+        total["billed nodes"] += billed.sum()
+        total["billed cores"] += cores[billed].sum()
+        total["billed GiB"] += cluster.capacity[1, billed].sum() / GIB
+        for name in ("arrived", "unplaced", "evicted", "resized"):
+            total[name] += getattr(happened, name)
 
         replicas = pods[trace.replicated[pods]]
         if len(replicas):
@@ -68,8 +97,11 @@ class Tally:
     def measures(self) -> dict[str, float]:
         total = self._sum
 
+        def ratio(part: float, whole: float) -> float:
+            return float(part / whole) if whole else 0.0
+
         def percent(part: float, whole: float) -> float:
-            return float(100 * part / whole) if whole else 0.0
+            return ratio(100 * part, whole)
 
         return {
             "hot_pods": percent(total["hot pods"], total["pods"]),
@@ -81,4 +113,11 @@ class Tally:
             "dropped": percent(total["dropped"], total["settled"]),
             "violations": percent(total["placed hot"] + total["dropped"], total["settled"]),
             "sla_cost": float(total["penalties"] / max(total["steps"], 1) * DAY / 300),
+            "cores": ratio(total["billed cores"], total["steps"]),
+            "memory_gib": ratio(total["billed GiB"], total["steps"]),
+            "nodes": ratio(total["billed nodes"], total["steps"]),
+            "memory_full": percent(total["memory full"], total["pods"]),
+            "moves": ratio(total["evicted"], total["pod days"]),
+            "resizes": ratio(total["resized"], total["pod days"]),
+            "waited": percent(total["unplaced"], total["arrived"]),
         }

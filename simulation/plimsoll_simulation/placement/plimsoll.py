@@ -29,7 +29,7 @@ class Informed(Scheduler):
         """What a watch would say about the pod."""
         if self._latest is None or self._latest[0] != pod:
             trace = self.cluster.trace
-            cpu, memory = trace.pods.request[pod].tolist()
+            cpu, memory = self.cluster.request[pod].tolist()
             record = Pod(
                 uid=self._pod_names[pod],
                 workload=str(trace.workload_id[pod]),
@@ -60,7 +60,12 @@ class Informed(Scheduler):
         self.ledger.pod_bound(record, self.node_names[node], now)
         self.ledger.pod_started(record.uid, now)
 
+    def resized(self, pod: int, node: int) -> None:
+        self._latest = None
+        self.ledger.pod_bound(self.record(pod), self.node_names[node], self.cluster.now)
+
     def ended(self, pod: int, node: int) -> None:
+        self._latest = None  # if it comes back, it may have another size
         self.ledger.pod_gone(self._pod_names[pod], self.cluster.now)
 
     def sampled(self, pods: Ints, usage: Floats) -> None:

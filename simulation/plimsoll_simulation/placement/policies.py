@@ -4,18 +4,18 @@ import csv
 from pathlib import Path
 
 from plimsoll_policy.placement import Model, load_model
-from plimsoll_simulation.placement import peers
 from plimsoll_simulation.placement.cluster import Recorded, Scheduler
+from plimsoll_simulation.placement.peers import schedulers
 from plimsoll_simulation.placement.plimsoll import Plimsoll
 from plimsoll_simulation.placement.replaying import Result
 from plimsoll_traces import PlacementTrace
 
 PEERS: dict[str, type[Scheduler]] = {
-    "default": peers.Default,
-    "koordinator": peers.Koordinator,
-    "trimaran": peers.Trimaran,
-    "greedy": peers.Greedy,
-    "threshold": peers.Threshold,
+    "default": schedulers.Default,
+    "koordinator": schedulers.Koordinator,
+    "trimaran": schedulers.Trimaran,
+    "greedy": schedulers.Greedy,
+    "threshold": schedulers.Threshold,
 }
 POLICIES = ("irl", "lpv", *PEERS, "recorded")
 
@@ -32,7 +32,7 @@ def policies_for(trace: PlacementTrace) -> list[str]:
 
 
 def write_decisions(path: Path, trace: PlacementTrace, result: Result) -> None:
-    pod, node, step = result.decisions.T
+    (pod, node, step), trace = result.decisions.T, result.trace
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(("pod", "node", "time"))

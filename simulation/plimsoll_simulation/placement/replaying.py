@@ -1,4 +1,4 @@
-"""Replays a trace: in each step pods leave, the queue is placed one pod at a time, and usage is sampled."""
+"""Replays a trace. In each step pods end, are resized and moved; the queue is placed; nodes come and go."""
 
 import time
 from collections.abc import Callable, Generator
@@ -7,19 +7,27 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_simulation.placement.cluster import Cluster, Recorded, Scheduler
-from plimsoll_simulation.placement.measures import Tally
+from plimsoll_simulation.placement.autoscaling.pool import pool_for
+from plimsoll_simulation.placement.autoscaling.rules import Autoscaler
+from plimsoll_simulation.placement.autoscaling.scaling import Scaling
+from plimsoll_simulation.placement.cluster import Cluster, Mover, Recorded, Scheduler, Sizer
+from plimsoll_simulation.placement.measures import Happenings, Tally
 from plimsoll_traces import PlacementTrace
-from plimsoll_traces.base import DAY, Flags, Ints
+from plimsoll_traces.base import DAY, Flags, Floats, Ints
 
 Question = tuple[int, Ints]  # a pod, and the nodes that it may go to
+Placing = Generator[Question, int, list[int]]  # returns the pods that are left waiting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Result:
+    trace: PlacementTrace  # whose rows the arrays below mean. With an autoscaler, its nodes are the pool's.
     measures: dict[str, float]
     load: NDArray[np.float32]  # [steps, nodes, 2]: the demand on each node
-    decisions: Ints  # [placements, 3]: pod, node and step, in order
+    up: Flags  # [steps, nodes]
+    requested: Floats  # [steps, 2], by all running pods
+    requests: Floats  # [pods, 2]: each pod's last
+    decisions: Ints  # [placements, 3]: pod, node and step, in order. An evicted pod is placed again.
     decided_by: dict[str, int]
     decision_seconds: float  # the median
     warm_up: int  # seconds at the start that were not scored
@@ -32,72 +40,159 @@ def default_warm_up(trace: PlacementTrace) -> int:
 
 class Replay:
     def __init__(
-        self, trace: PlacementTrace, scheduler: Scheduler, *, seed: int = 0, warm_up: int | None = None
+        self,
+        trace: PlacementTrace,
+        scheduler: Scheduler,
+        *,
+        autoscaler: Autoscaler | None = None,
+        sizer: Sizer | None = None,
+        mover: Mover | None = None,
+        seed: int = 0,
+        warm_up: int | None = None,
     ) -> None:
-        self.trace, self.scheduler, self.cluster, self.tally = trace, scheduler, Cluster(trace), Tally()
+        pool = pool_for(trace) if autoscaler else None
+        self.trace = trace = pool.trace if pool else trace
+        self.scheduler, self.cluster, self.tally = scheduler, Cluster(trace), Tally()
         self.warm_up = default_warm_up(trace) if warm_up is None else warm_up
         self.load = np.zeros((trace.steps, len(trace.nodes), 2), np.float32)
+        self.up, self.requested = np.zeros(self.load.shape[:2], bool), np.zeros((trace.steps, 2))
         self.decisions: list[tuple[int, int, int]] = []
-        self._next_node = 0
-        scheduler.begin(self.cluster, np.random.default_rng(seed))
+        self._scaling = Scaling(autoscaler, pool, self.cluster) if autoscaler and pool else None
+        self._sizer, self._mover, self._next_node, self._happened = sizer, mover, 0, Happenings()
+        parts = [part for part in (scheduler, sizer, mover) if part]
+        self._observers = list(dict.fromkeys(each for part in parts for each in (*part.relies_on, part)))
+        rng = np.random.default_rng(seed)
+        for observer in self._observers:
+            observer.begin(self.cluster, rng)
 
     def questions(self, progress: Callable[[], object] | None = None) -> Generator[Question, int, None]:
         """Yields each decision, and must be sent the chosen node."""
-        trace, cluster = self.trace, self.cluster
+        trace, scaling = self.trace, self._scaling
         arrivals, departures = _by_step(trace.first_step, trace.steps), _by_step(trace.last_step, trace.steps)
         waiting: list[int] = []
         for step in range(trace.steps):
+            self._happened = happened = Happenings()
             for pod in departures[step].tolist():
                 self._end(pod)
-            evicted = self._change_nodes(step)
+            evicted = self._set_nodes(scaling.booted() if scaling and step else trace.nodes_up(step))
+            self._resize()
+            evicted += self._move()
+            new = arrivals[step][trace.last_step[arrivals[step]] > step]
+            self._admit(new.tolist())
             fixed = trace.pinned | trace.inherited if step == 0 else trace.pinned
-            queue, dropped = self._queue(evicted, waiting, arrivals[step], fixed)
-            waiting, placed, sample = [], [], self.scheduler.sample_size(int(cluster.up.sum()))
-            for pod in queue:
-                node = -1
-                if fixed[pod] or isinstance(self.scheduler, Recorded):
-                    node = int(trace.pods.node[pod])
-                elif len(candidates := self._sample(cluster.feasible(pod), sample)):
-                    node = yield pod, candidates
-                if node >= 0 and cluster.up[node]:
-                    cluster.bind(pod, node)
-                    self.scheduler.bound(pod, node)
-                    self.decisions.append((pod, node, step))
-                    placed.append(pod)
-                elif not trace.pinned[pod]:
-                    waiting.append(pod)
-            self._run(placed, len(waiting), dropped)
+            waiting = yield from self._place(self._queue(evicted, waiting, new, fixed), fixed)
+            happened.arrived, happened.unplaced = len(new), int((self.cluster.node[new] < 0).sum())
+            if scaling:
+                waiting = yield from self._add_nodes(scaling, waiting)
+                displaced = yield from self._place(self._drain(scaling), trace.pinned)
+                waiting = yield from self._add_nodes(scaling, waiting + displaced)
+            happened.waiting += len(waiting)
+            self._run()
             if progress:
                 progress()
+
+    def _place(self, queue: list[int], fixed: Flags) -> Placing:
+        trace, cluster, waiting = self.trace, self.cluster, []
+        sample, any_doomed = self.scheduler.sample_size(int(cluster.up.sum())), cluster.doomed.any()
+        for pod in queue:
+            node = -1
+            if fixed[pod] or isinstance(self.scheduler, Recorded):
+                node = int(trace.pods.node[pod])
+            elif len(candidates := self._sample(cluster.feasible(pod), sample)):
+                if any_doomed and not (doomed := cluster.doomed[candidates]).all():
+                    candidates = candidates[~doomed]  # their taint outweighs every other score
+                node = yield pod, candidates
+            if node >= 0 and cluster.up[node]:
+                self._bind(pod, node)
+                self._happened.placed.append(pod)
+            elif not trace.pinned[pod]:
+                waiting.append(pod)
+        return waiting
+
+    def _add_nodes(self, scaling: Scaling, waiting: list[int]) -> Placing:
+        while waiting:
+            scaling.order_nodes(waiting)
+            if ((up := scaling.booted()) == self.cluster.up).all():
+                break
+            self._set_nodes(up)
+            left = yield from self._place(waiting, self.trace.pinned)
+            self._happened.waiting += (len(waiting) - len(left)) * scaling.boot_steps
+            waiting = left
+        return waiting
+
+    def _drain(self, scaling: Scaling) -> list[int]:
+        cluster, up = self.cluster, self.cluster.up.copy()
+        up[scaling.nodes_to_drain()] = False
+        evicted = self._set_nodes(up)
+        before, cluster.doomed = cluster.doomed, scaling.unneeded()
+        for node in np.flatnonzero(up & (before != cluster.doomed)).tolist():
+            for observer in self._observers:
+                observer.node_changed(node, up=True)
+        return evicted
+
+    def _admit(self, pods: list[int]) -> None:
+        if self._sizer:
+            for pod in pods:
+                self.cluster.request[pod] = self._sizer.size(pod)
+
+    def _resize(self) -> None:
+        cluster, resizes = self.cluster, self._sizer.resizes() if self._sizer else []
+        resizes.sort(key=lambda resize: (resize[1] > cluster.request[resize[0]]).any())  # falls make room
+        for pod, request in resizes:
+            if cluster.resize(pod, request):
+                self._happened.resized += 1
+                for observer in self._observers:
+                    observer.resized(pod, int(cluster.node[pod]))
+
+    def _move(self) -> list[int]:
+        first: dict[int, int] = {}  # by revision
+        for pod in filter(self.cluster.may_evict, self._mover.evictions() if self._mover else ()):
+            first.setdefault(int(self.trace.revision_id[pod]), pod)
+        return self._evict(list(first.values()))
+
+    def _evict(self, pods: list[int]) -> list[int]:
+        for pod in pods:
+            self._end(pod)
+        replaced = [pod for pod in pods if not self.trace.pinned[pod]]
+        self._happened.evicted += len(replaced)
+        self._admit(replaced)
+        return replaced
+
+    def _bind(self, pod: int, node: int) -> None:
+        self.cluster.bind(pod, node)
+        self.decisions.append((pod, node, self.cluster.step))
+        for observer in self._observers:
+            observer.bound(pod, node)
 
     def _end(self, pod: int) -> None:
         if (node := int(self.cluster.node[pod])) >= 0:
             self.cluster.unbind(pod)
-            self.scheduler.ended(pod, node)
+            for observer in self._observers:
+                observer.ended(pod, node)
 
-    def _change_nodes(self, step: int) -> list[int]:
+    def _set_nodes(self, up: Flags) -> list[int]:
         """Returns the pods that have lost their node."""
-        cluster, up, evicted = self.cluster, self.trace.nodes_up(step), []
+        cluster, evicted = self.cluster, []
         for node in np.flatnonzero(up != cluster.up).tolist():
             if not up[node]:
-                for pod in np.flatnonzero(cluster.node == node).tolist():
-                    self._end(pod)
-                    evicted.append(pod)
-            self.scheduler.node_changed(node, up=bool(up[node]))
+                evicted += self._evict(np.flatnonzero(cluster.node == node).tolist())
+            for observer in self._observers:
+                observer.node_changed(node, up=bool(up[node]))
+            if up[node] and self._scaling and (daemon := int(self._scaling.pool.daemon[node])) >= 0:
+                self._bind(daemon, node)
         cluster.up = up
         return evicted
 
-    def _queue(
-        self, evicted: list[int], waiting: list[int], new: Ints, fixed: Flags
-    ) -> tuple[list[int], int]:
-        """Pods with a fixed node first, then by priority and time in the queue. Also counts drops."""
+    def _queue(self, evicted: list[int], waiting: list[int], new: Ints, fixed: Flags) -> list[int]:
+        """Pods with a fixed node first, then by priority and time in the queue."""
         trace, step = self.trace, self.cluster.step
         old = np.array(waiting, np.int64)
         old = old[trace.last_step[old] > step]
         patient = (step - trace.first_step[old]) * trace.step <= trace.pods.max_wait[old]
-        queue = np.concatenate((np.array(evicted, np.int64), old[patient], new[trace.last_step[new] > step]))
+        queue = np.concatenate((np.array(evicted, np.int64), old[patient], new))
         order = np.lexsort((-trace.pods.priority[queue], ~fixed[queue]))
-        return queue[order].tolist(), int((~patient).sum())
+        self._happened.dropped = int((~patient).sum())
+        return list(queue[order].tolist())
 
     def _sample(self, feasible: Ints, size: int) -> Ints:
         """Like kube-scheduler, takes the first few that fit, starting where the last search stopped."""
@@ -108,33 +203,45 @@ class Replay:
         self._next_node = int(sample[-1]) + 1
         return sample
 
-    def _run(self, placed: list[int], waiting: int, dropped: int) -> None:
+    def _run(self) -> None:
         cluster, step = self.cluster, self.cluster.step
         listed, demand = self.trace.usage.at(step)
         running = np.flatnonzero(cluster.node[listed] >= 0)
         pods, demand = listed[running].astype(np.int64), demand.take(running, 0)
+        billed = cluster.up
+        if self._scaling:
+            pool, billed = self._scaling.pool, billed | self._scaling.booting
+            with_daemons = np.flatnonzero(cluster.up & (pool.daemon >= 0))
+            pods = np.concatenate((pods, pool.daemon[with_daemons]))
+            demand = np.concatenate((demand, pool.daemon_usage[with_daemons]))
         hosts = cluster.node[pods]
         load = np.array([np.bincount(hosts, column, len(cluster.up)) for column in demand.T], float)
-        self.load[step] = load.T
+        self.load[step], self.up[step], self.requested[step] = load.T, cluster.up, cluster.requested.sum(1)
         if step * self.trace.step >= self.warm_up:
-            self.tally.add(cluster, pods=pods, load=load, placed=placed, waiting=waiting, dropped=dropped)
+            self.tally.add(cluster, self._happened, pods=pods, load=load, billed=billed)
         # Metrics show what was served, not what was wanted.
         cluster.measured = np.minimum(load, cluster.capacity)
-        served = cluster.measured / np.maximum(load, 1e-12)
+        served = demand * (cluster.measured / np.maximum(load, 1e-12)).T.take(hosts, 0)
         cluster.step += 1
-        self.scheduler.sampled(pods, demand * served.T.take(hosts, 0))
+        for observer in self._observers:
+            observer.sampled(pods, served)
 
 
 def replay(
     trace: PlacementTrace,
     scheduler: Scheduler,
     *,
+    autoscaler: Autoscaler | None = None,
+    sizer: Sizer | None = None,
+    mover: Mover | None = None,
     seed: int = 0,
     warm_up: int | None = None,
     progress: Callable[[], object] | None = None,
 ) -> Result:
     """`seed` breaks the peers' ties, and `progress` is called after each step."""
-    run = Replay(trace, scheduler, seed=seed, warm_up=warm_up)
+    run = Replay(
+        trace, scheduler, autoscaler=autoscaler, sizer=sizer, mover=mover, seed=seed, warm_up=warm_up
+    )
     questions, seconds = run.questions(progress), []
     question = next(questions, None)
     while question is not None:
@@ -146,8 +253,12 @@ def replay(
         except StopIteration:
             break
     return Result(
+        trace=run.trace,
         measures=run.tally.measures(),
         load=run.load,
+        up=run.up,
+        requested=run.requested,
+        requests=run.cluster.request,
         decisions=np.array(run.decisions, np.int64).reshape(-1, 3),
         decided_by=scheduler.decided_by(),
         decision_seconds=float(np.median(seconds)) if seconds else 0.0,

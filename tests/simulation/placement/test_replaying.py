@@ -30,6 +30,13 @@ def test_the_measures_of_a_small_case_are_those_worked_out_by_hand():
             "dropped": 0,
             "violations": 25,
             "sla_cost": 100 / 4 * 288,
+            "cores": 20,
+            "memory_gib": 128,
+            "nodes": 2,
+            "memory_full": 0,
+            "moves": 0,
+            "resizes": 0,
+            "waited": 0,
         }
     )
 

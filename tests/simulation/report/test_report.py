@@ -20,7 +20,7 @@ from plimsoll_traces.composing import PlacementRecipe, compose_placement
 from tests.traces.samples import PLACEMENT, QUOTA, write_tables
 
 MARKUP = "<script>alert(1)</script>$x^"
-RECORDED = Path(__file__).parents[1] / "traces" / "format-1"
+RECORDED = Path(__file__).parents[2] / "traces" / "format-1"
 
 
 class Page(HTMLParser):

@@ -16,26 +16,32 @@ class Peer(Scheduler):
 
     def begin(self, cluster: Cluster, rng: np.random.Generator) -> None:
         super().begin(cluster, rng)
-        self.estimate = self.estimates(cluster.trace.pods.request, cluster.trace.pods.limit)[:, :, None]
+        self._counted = np.zeros_like(cluster.request)  # each bound pod's part in `load`
         self.load = np.zeros_like(cluster.capacity)  # the last sample, and the pods placed since
 
     def estimates(self, request: Floats, limit: Floats) -> Floats:
         """What each pod is taken to use until it has been sampled."""
         return np.where(request > 0, request, _UNSET_REQUEST)
 
+    def estimate(self, pod: int) -> Floats:
+        return self.estimates(self.cluster.request[pod], self.cluster.trace.pods.limit[pod])
+
     def scores(self, pod: int, share: Floats) -> Floats:
         """Every node's score, given its (2, nodes) share of allocatable with the pod."""
         raise NotImplementedError
 
     def choose(self, pod: int, candidates: Ints) -> int:
-        total = self.scores(pod, (self.load + self.estimate[pod]) / self.cluster.capacity)[candidates]
+        total = self.scores(pod, (self.load + self.estimate(pod)[:, None]) / self.cluster.capacity)[
+            candidates
+        ]
         if self.cluster.trace.replicated[pod]:
             total = total + 2 * self._spreading(pod, candidates)
         best = candidates[total == total.max()]
         return int(best[int(self.rng.random() * len(best))])
 
     def bound(self, pod: int, node: int) -> None:
-        self.load[:, node] += self.estimate[pod, :, 0]
+        self._counted[pod] = self.estimate(pod)
+        self.load[:, node] += self._counted[pod]
 
     def sampled(self, pods: Ints, usage: Floats) -> None:
         self.load = self.cluster.measured.copy()
@@ -58,19 +64,33 @@ class Peer(Scheduler):
 class Default(Peer):
     """kube-scheduler: LeastAllocated and BalancedAllocation, on requests alone."""
 
+    def fit(self, share: Floats) -> Floats:
+        return _mean_free_percent(share)
+
     def scores(self, pod: int, share: Floats) -> Floats:
-        cluster, request = self.cluster, self.cluster.trace.pods.request[pod]
-        total = _mean_free_percent(share)
+        cluster, request = self.cluster, self.cluster.request[pod]
+        total = self.fit(share)
         if request[0] or request[1]:
             cpu, memory = (cluster.requested + request[:, None]) / cluster.capacity
             total += np.floor(100 * (1 - np.abs(cpu - memory) / 2))
         return total
 
     def ended(self, pod: int, node: int) -> None:
-        self.load[:, node] -= self.estimate[pod, :, 0]
+        self.load[:, node] -= self._counted[pod]
+
+    def resized(self, pod: int, node: int) -> None:
+        self.ended(pod, node)
+        self.bound(pod, node)
 
     def sampled(self, pods: Ints, usage: Floats) -> None:
         pass
+
+
+class Packed(Default):
+    """kube-scheduler with MostAllocated."""
+
+    def fit(self, share: Floats) -> Floats:
+        return np.asarray(np.floor(np.floor(100 * np.minimum(share, 1) + 1e-9).mean(axis=0)))
 
 
 class Koordinator(Peer):

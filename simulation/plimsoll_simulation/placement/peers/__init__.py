@@ -1,0 +1,1 @@
+"""Models of what people run today, written from published formulas and defaults."""
