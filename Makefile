@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 KUBERNETES ?= 1.34
-NODE_PACKAGES := buildah busybox-static containerd containernetworking-plugins iproute2 iptables mmdebstrap prometheus runc
+NODE_PACKAGES := debian-archive-keyring git iproute2 mmdebstrap prometheus
 BIN := $(VENV)/bin
+KIND_SUITE := $(BIN)/pytest e2e/install/test_release.py --kubernetes $(KUBERNETES)
 INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: demo test lint unit e2e e2e-node e2e-kind node-packages
@@ -30,12 +31,11 @@ node-packages:
 		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(NODE_PACKAGES); }
 
 e2e-node: node-packages $(VENV)/.installed-tests
-	$(BIN)/python -m e2e.clusters.isolation --kubernetes $(KUBERNETES) \
-		$(BIN)/pytest e2e/install/test_release.py --cluster node --kubernetes $(KUBERNETES)
+	$(BIN)/python -m e2e.clusters.packaged --kubernetes $(KUBERNETES) $(KIND_SUITE) --cluster node
 
 # Needs Docker.
 e2e-kind: $(VENV)/.installed-tests
-	$(BIN)/pytest e2e/install/test_release.py --cluster kind --kubernetes $(KUBERNETES)
+	@$(KIND_SUITE) --cluster kind
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Plimsoll needs Python 3.11 or later. Name one with: make PYTHON=python3.12")'

@@ -10,16 +10,18 @@ permissions:
 
 jobs:
   install:
-    name: Install on Kubernetes ${{ matrix.kubernetes }}
+    name: Kubernetes ${{ matrix.kubernetes }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 40
     strategy:
       fail-fast: false
       matrix:
-        kubernetes: ["1.30", "1.34"]
+        # The oldest and the newest in e2e/clusters/kind.py. metrics-server 0.8 needs 1.31.
+        kubernetes: ["1.31", "1.34"]
     steps:
       - uses: actions/checkout@v4
         with:
+          fetch-depth: 0 # the suite upgrades from the last release, which it takes from the history
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
@@ -27,3 +29,8 @@ jobs:
       - name: Install Prometheus, for the dashboard's queries
         run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends prometheus
       - run: make e2e-kind KUBERNETES=${{ matrix.kubernetes }}
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: kind-logs-${{ matrix.kubernetes }}
+          path: build/kind-logs

@@ -13,6 +13,23 @@ from plimsoll_sandbox.chart import NAMESPACE
 IMAGE = {"repository": "localhost/plimsoll", "tag": "e2e"}
 IMAGE_NAME = f"{IMAGE['repository']}:{IMAGE['tag']}"
 REPOSITORY = Path(__file__).parents[2]
+LOGS = REPOSITORY / "build/kind-logs"
+
+
+class SetupError(Exception):
+    """No test can run. The message says why."""
+
+
+def run(*command, **options):
+    """Returns the command's output. If it fails, all that it said is kept in a file."""
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
+    if done.returncode:
+        LOGS.mkdir(parents=True, exist_ok=True)
+        line, said = " ".join(map(str, command)), done.stdout + done.stderr
+        (LOGS / "failed-command.log").write_text(f"{line}\n{said}")
+        ending = "\n".join(said.splitlines()[-15:])
+        raise SetupError(f"This command failed, and the logs are in {LOGS}:\n{line}\n{ending}")
+    return done.stdout
 
 
 @dataclass

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
+from e2e.clusters.cluster import LOGS, SetupError
 from e2e.clusters.kind import kind_cluster
-from e2e.clusters.node import node_cluster
 from e2e.clusters.sandbox import sandbox_cluster
 from e2e.install.helpers import (
     ADMISSION,
@@ -26,16 +26,37 @@ from e2e.install.helpers import (
 )
 from plimsoll_policy.models.files import shipped_path
 from plimsoll_sandbox.chart import NAMESPACE, chart_folder
+from plimsoll_sandbox.errors import SandboxError
 from plimsoll_sandbox.processes import wait_for
-
-CLUSTERS = {"sandbox": sandbox_cluster, "node": node_cluster, "kind": kind_cluster}
 
 
 @pytest.fixture(scope="module")
-def cluster(request, tmp_path_factory, kubernetes_version):
-    start = CLUSTERS[request.config.getoption("--cluster")]
-    with start(tmp_path_factory.mktemp("cluster"), kubernetes_version) as running:
-        yield running
+def millicores():
+    """What each kind node may allocate. By default, the whole machine."""
+    return ()
+
+
+@pytest.fixture(scope="module")
+def cluster(request, tmp_path_factory, kubernetes_version, millicores):
+    where, folder = request.config.getoption("--cluster"), tmp_path_factory.mktemp("cluster")
+    if where == "sandbox":
+        with sandbox_cluster(folder, kubernetes_version) as running:
+            yield running
+        return
+    failures = request.session.testsfailed
+    try:
+        with kind_cluster(
+            folder,
+            kubernetes_version,
+            packaged=where == "node",
+            millicores=millicores,
+            keep_logs=lambda: request.session.testsfailed > failures,
+        ) as running:
+            yield running
+    except SetupError as error:  # or every test would repeat it
+        pytest.exit(str(error), returncode=1)
+    except SandboxError as error:
+        pytest.exit(f"The cluster did not start, and the logs are in {LOGS}: {error}", returncode=1)
 
 
 @pytest.fixture(scope="module")

@@ -28,11 +28,11 @@ def encoded(data):
     return base64.b64encode(data).decode()
 
 
-def template(*, labels=None, resources=None, **spec):
+def template(*, labels=None, resources=None, command=("sleep", "3600"), **spec):
     container = {
         "name": "app",
         "image": IMAGE_NAME,  # the one image that every kind of cluster has
-        "command": ["sleep", "3600"],
+        "command": list(command),
         "resources": resources or {"requests": {"cpu": "1m"}},
     }
     return {
