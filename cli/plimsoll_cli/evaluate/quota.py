@@ -29,7 +29,7 @@ served: percent of the demand that capacity could have served.
 overrun: percent of the time that deployments exceeded capacity. The budget is 1.
 floor_met: percent of the worst-off tenant's demand, up to a basic share, that was met.
 modest, inflated: percent of demand met, for tenants who pad their asks least and most.
-rule is masp without its learned corrections. greedy is an oracle: it sees the coming demand."""
+rule is masp without its networks. greedy is an oracle: it sees the coming demand."""
 
 
 def quota(
@@ -44,6 +44,9 @@ def quota(
     model: Annotated[Path | None, typer.Option(help="A model file, in place of the shipped one.")] = None,
     reclaim: Annotated[
         bool, typer.Option("--reclaim", help="Under every policy, take back quota that was idle for 6 h.")
+    ] = False,
+    lend: Annotated[
+        bool, typer.Option("--lend", help="Under masp and rule, lend quota too. A loan falls after 1 h idle.")
     ] = False,
     ratio: Annotated[
         float, typer.Option(help="The fixed overcommit ratio of all-or-nothing and max-min.")
@@ -74,7 +77,7 @@ def quota(
     check_outputs(decisions, report, traces=[trace])
     with reported(TraceError, ModelError):
         trained, replayed = load_model(model), checked_quota(trace)
-        run = partial(replay, replayed, model=trained, reclaim=reclaim, ratio=ratio)
+        run = partial(replay, replayed, model=trained, reclaim=reclaim, lend=lend, ratio=ratio)
         results, console = {}, Console(stderr=True)
         with Progress(console=console, transient=console.is_terminal) as progress:
             for name in names:
@@ -115,4 +118,4 @@ def _print_tables(results: dict[str, "Result"], ratio: float) -> None:
     typer.echo(f"{_LEGEND}\nThe first {duration_text(first.warm_up)} are not scored.")
     for name, result in results.items():
         if result.fallbacks:
-            typer.echo(f"{name} fell back to max-min in {result.fallbacks} rounds.")
+            typer.echo(f"{name} fell back to a plainer policy in {result.fallbacks} rounds.")

@@ -9,8 +9,8 @@ from typing import Any, Self
 import gymnasium
 import numpy as np
 
+from plimsoll_policy.quota.amounts import TINY
 from plimsoll_policy.quota.proposers.features import Features
-from plimsoll_policy.quota.round.standing import TINY
 from plimsoll_simulation.quota.peers import Fixed
 from plimsoll_simulation.quota.rewards import rewards
 from plimsoll_simulation.quota.simulator import Scenario, Simulator

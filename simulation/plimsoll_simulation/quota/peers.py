@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from plimsoll_policy.quota import Proposal, View
-from plimsoll_policy.quota.invariants.lowering import lower
-from plimsoll_policy.quota.invariants.sharing import Sharing, max_min
-from plimsoll_policy.quota.round.observing import observe
-from plimsoll_policy.quota.round.standing import TINY, read_standing
+from plimsoll_policy.quota.amounts import TINY
+from plimsoll_policy.quota.deciding import prepare
+from plimsoll_policy.quota.sharing import Sharing, max_min
 from plimsoll_simulation.quota.simulator import Simulator
 from plimsoll_traces.base import Floats
 
@@ -27,14 +26,15 @@ FIXED_RATIO_RULES: dict[str, Sharing] = {"all-or-nothing": all_or_nothing, "max-
 
 
 def step_at_fixed_ratio(simulator: Simulator, share: Sharing, ratio: Floats | float) -> None:
-    """Each resource is shared on its own, with no basic share. Reclaim, if it is on, is Plimsoll's."""
+    """Each resource is shared on its own, with no basic share. Reclaim, if it is on, is Plimsoll's.
+
+    These rules know no loans.
+    """
     pool, limits = simulator.pool(), simulator.limits
     now = float(simulator.scenario.times[simulator.step])
-    state = read_standing(pool, limits)
-    quota, memory = lower(
-        pool, state, limits, simulator.memory.aligned(pool.tenants, pool.resources), now=now
+    state, _, memory, quota, _ = prepare(
+        pool, limits, simulator.memory.aligned(pool.tenants, pool.resources), now=now
     )
-    memory = observe(state, memory, now=now)
     # Reclaimed quota is wanted again once its tenant presses, or the rule would hand it straight back.
     history = memory.of_tenants
     resting = (history.before_reclaim > 0) & (history.pressure < 1)

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from plimsoll_policy.quota import Policy, load_model
-from plimsoll_policy.quota.proposers.rule import Rule
+from plimsoll_policy.quota import Model, Policy, load_model
 from plimsoll_simulation.quota.measures import measure_resources
 from plimsoll_simulation.quota.peers import (
     FIXED_RATIO_RULES,
@@ -28,9 +27,9 @@ WARM_UP_SECONDS = 2 * DAY
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Result:
-    quota: Floats  # [T, N, R]
+    quota: Floats  # [T, N, R], firm and lent
     measures: dict[str, dict[str, float]]  # by resource
-    fallbacks: int  # rounds that max-min decided in the model's place
+    fallbacks: int  # rounds that another policy decided in the chosen one's place
     warm_up: int  # seconds at the start that were not scored
 
 
@@ -40,12 +39,13 @@ def replay(
     *,
     model: Policy | None = None,
     reclaim: bool = False,
+    lend: bool = False,
     ratio: float = 1.0,
     seed: int = 0,
     progress: Callable[[], None] = lambda: None,
 ) -> Result:
-    """`model` is for masp, `ratio` for the fixed-ratio rules, and `seed` for random."""
-    simulator = Simulator(Scenario.of(trace), reclaim=reclaim)
+    """`model` and `lend` are for masp and rule, `ratio` for the fixed-ratio rules, and `seed` for random."""
+    simulator = Simulator(Scenario.of(trace), reclaim=reclaim, lend=lend)
     proposer = None if policy in FIXED_RATIO_RULES else _proposer(policy, simulator, model, seed)
     quota, ratios, credit = np.empty((3, *trace.asked.shape))
     fallbacks = 0
@@ -87,8 +87,9 @@ def write_decisions(path: Path, trace: QuotaTrace, result: Result) -> None:
 def _proposer(name: str, simulator: Simulator, model: Policy | None, seed: int) -> Policy:
     if name == "masp":
         return model or load_model()
+    if name == "rule":
+        return (model if isinstance(model, Model) else load_model()).rule
     others: dict[str, Policy] = {
-        "rule": Rule(),
         "random": Random(np.random.default_rng(seed)),
         "fixed": Fixed(),
         "greedy": GreedyOracle(simulator),

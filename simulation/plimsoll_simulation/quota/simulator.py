@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from plimsoll_policy.quota import Decision, Limits, Memory, Policy, Snapshot, decide
+from plimsoll_policy.quota import Decision, Lending, Limits, Memory, Policy, Snapshot, decide
+from plimsoll_policy.quota.proposers.stances import Mode
 from plimsoll_traces import QuotaTrace
 from plimsoll_traces.base import Floats, Ints
 
@@ -22,6 +23,7 @@ class Scenario:
     asked: Floats  # [T, N, R]; NaN while a tenant is away
     demand: Floats  # [T, N, R]
     capacity: Floats  # [T, R]
+    adopted: Floats | float = 0.0  # [N, R]: the quota at the start
 
     @classmethod
     def of(cls, trace: QuotaTrace) -> Self:
@@ -36,15 +38,22 @@ class Scenario:
 
 
 class Simulator:
-    def __init__(self, scenario: Scenario, *, reclaim: bool) -> None:
+    def __init__(self, scenario: Scenario, *, reclaim: bool = False, lend: bool = False) -> None:
         self.scenario = scenario
         # As in a QuotaPool, devices are not overcommitted.
         factor_max = np.array([1.0 if "/" in name else Limits.factor_max for name in scenario.resources])
         after = RECLAIM_AFTER_SECONDS if reclaim else None
-        self.limits = Limits(factor_max=factor_max, reclaim_after_seconds=after)
+        self.limits = Limits(
+            factor_max=factor_max, reclaim_after_seconds=after, lending=Lending() if lend else None
+        )
         self.memory = Memory()
-        self.quota = self.deployed = np.zeros(scenario.asked.shape[1:])
+        self.lent = self.deployed = np.zeros(scenario.asked.shape[1:])
+        self.quota = self.firm = self.lent + scenario.adopted  # `quota` is firm and lent together
         self.step = 0
+
+    @classmethod
+    def in_mode(cls, scenario: Scenario, mode: Mode) -> Self:
+        return cls(scenario, reclaim=mode is Mode.RECLAIM, lend=mode is Mode.LEND)
 
     @property
     def done(self) -> bool:
@@ -58,7 +67,8 @@ class Simulator:
             resources=scenario.resources,
             capacity=scenario.capacity[self.step],
             asked=asked,
-            quota=np.where(asked >= 0, self.quota, 0),
+            quota=np.where(asked >= 0, self.firm, 0),
+            lent=np.where(asked >= 0, self.lent, 0),
             used=self.deployed,
         )
 
@@ -66,10 +76,11 @@ class Simulator:
         """Runs this step's round, and lets the tenants deploy."""
         now = float(self.scenario.times[self.step])
         decision = decide(self.pool(), self.limits, self.memory, model=policy, now=now)
-        self.apply(decision.quota, decision.memory)
+        self.apply(decision.quota, decision.memory, decision.lent)
         return decision
 
-    def apply(self, quota: Floats, memory: Memory) -> None:
-        self.quota, self.memory = quota, memory
-        self.deployed = np.minimum(self.scenario.demand[self.step], quota)
+    def apply(self, firm: Floats, memory: Memory, lent: Floats | None = None) -> None:
+        self.firm, self.memory, self.lent = firm, memory, np.zeros_like(firm) if lent is None else lent
+        self.quota = firm + self.lent
+        self.deployed = np.minimum(self.scenario.demand[self.step], self.quota)
         self.step += 1

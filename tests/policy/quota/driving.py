@@ -30,15 +30,26 @@ class Rounds:
         self.limits, self.model, self.memory, self.now = limits or Limits(), model, Memory(), 1.8e9
 
     def run(self, after=1, **changes):
-        """Returns the quotas of the first resource."""
+        """Returns the firm quotas of the first resource."""
         self.now += after
         self.pool = replace(self.pool, **{name: table(rows) for name, rows in changes.items()})
         self.last = decide(self.pool, self.limits, self.memory, model=self.model, now=self.now)
-        self.pool, self.memory = replace(self.pool, quota=self.last.quota), self.last.memory
+        self.pool, self.memory = (
+            replace(self.pool, quota=self.last.quota, lent=self.last.lent),
+            self.last.memory,
+        )
         return self.last.quota[:, 0].tolist()
 
     def run_for(self, seconds, every=600):
         return [self.run(every) for _ in range(seconds // every)]
+
+    @property
+    def lent(self):
+        return self.last.lent[:, 0].tolist()
+
+    @property
+    def totals(self):
+        return (self.last.quota + self.last.lent)[:, 0].tolist()
 
     @property
     def reasons(self):

@@ -6,7 +6,8 @@ import pytest
 from plimsoll_policy.models.files import ModelError, read_model, shipped_path, write_model
 from plimsoll_policy.quota import Fallback, Model, load_model
 from plimsoll_policy.quota.proposers.features import neighbours_mean, ranks
-from tests.policy.quota.driving import Rounds
+from plimsoll_policy.quota.proposers.rule import Rule
+from tests.policy.quota.driving import SHIPPED, Rounds
 
 FILE = read_model(shipped_path("quota"), "quota")
 
@@ -18,7 +19,7 @@ def with_tensors(**changes):
 @pytest.mark.parametrize(
     ("file", "cause"),
     [
-        (replace(FILE, features={"factor": ["load"]}), "other features"),
+        (replace(FILE, features=FILE.features | {"factor": ["weather"]}), "other features"),
         (replace(FILE, tensors={}), "layer 0 of its factor policy"),
         (with_tensors(allocation_1_weight=np.ones((3, 3))), "layer 1 of its allocation policy"),
     ],
@@ -29,11 +30,24 @@ def test_a_model_that_does_not_fit_is_refused_with_the_cause(tmp_path, file, cau
         load_model(tmp_path / "model")
 
 
-def test_a_model_that_overflows_falls_back():
-    huge = {name: np.full_like(tensor, 1e30) for name, tensor in FILE.tensors.items()}
-    rounds = Rounds(capacity=100, asked=[90, 90], model=Model.from_file(replace(FILE, tensors=huge)))
+def test_a_model_that_overflows_falls_back_to_its_rule():
+    huge = {
+        name: np.full_like(tensor, 1e30)
+        for name, tensor in FILE.tensors.items()
+        if name.split(".")[-1] in ("weight", "bias")
+    }
+    model = Model.from_file(replace(FILE, tensors=FILE.tensors | huge))
+    broken, rule = (Rounds(capacity=100, asked=[90, 90], model=policy) for policy in (model, model.rule))
+    assert broken.run() == rule.run()
+    assert (broken.last.decided_by, broken.last.fallback) == ("Rule", Fallback.NOT_FINITE)
+    assert (rule.last.decided_by, rule.last.fallback) == ("Rule", None)
+
+
+def test_a_model_whose_rule_fails_too_falls_back_to_max_min():
+    stances = {mode: stance._replace(line=np.nan) for mode, stance in SHIPPED.rule.stances.items()}
+    rounds = Rounds(capacity=100, asked=[90, 90], model=replace(SHIPPED, rule=Rule(stances=stances)))
     assert rounds.run() == [50, 50]
-    assert rounds.last.fallback == Fallback.NOT_FINITE
+    assert (rounds.last.decided_by, rounds.last.fallback) == ("MaxMin", Fallback.NOT_FINITE)
 
 
 def test_both_policies_move_the_decision():

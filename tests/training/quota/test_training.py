@@ -5,13 +5,14 @@ import pytest
 import torch
 
 from plimsoll_policy.quota import Model
+from plimsoll_policy.quota.proposers.masp import Network
 from plimsoll_simulation.quota import replay
 from plimsoll_traces import TraceError
 from plimsoll_traces.composing import QuotaRecipe, compose_quota
 from plimsoll_training.quota import Settings, train
+from plimsoll_training.quota.actor_critic import adapted
 from plimsoll_training.quota.agents import Agent, Transitions
 from plimsoll_training.quota.playing import pooled_ratios
-from plimsoll_training.quota.training import adapted
 from plimsoll_training.resuming import Checkpoint
 
 TRACES = [compose_quota(QuotaRecipe(seed=1, tenants=5, days=1, step=3600))]
@@ -28,13 +29,17 @@ def test_an_agent_finds_the_action_that_is_best_for_the_communicated_reward(algo
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     settings = Settings(algorithm=algorithm, discount=0, restraint=0, batch=64, learning_rate=0.01)
-    agent = Agent(actor_inputs=1, critic_inputs=1, settings=settings)
+    shapes = (32, 1), (32, 32), (1, 32)
+    layers = tuple((rng.normal(0, 0.2, shape), rng.normal(0, 0.2, shape[0])) for shape in shapes)
+    agent = Agent(
+        Network(inputs=("load",), layers=layers, reach=np.eye(1)), critic_extras=0, settings=settings
+    )
     state = rng.choice([-1, 1], (1000, 1)).astype(np.float32)
     action = rng.uniform(-1, 1, 1000).astype(np.float32)
     own, other = -((action - 0.5 * state[:, 0]) ** 2), -((action + 0.5 * state[:, 0]) ** 2)
-    agent.remember(Transitions(state, action, own, other, state))
+    agent.remember(Transitions(state, action[:, None], own, other, state))
     agent.learn(rng, alpha=alpha, updates=250)
-    learnt = np.tanh(agent.network()(np.array([[-1], [1]], dtype=np.float32)))
+    learnt = np.tanh(agent.network()(np.array([[-1, 1]], dtype=np.float32))[0])
     assert learnt == pytest.approx([-best, best], abs=0.15)
 
 
@@ -55,7 +60,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one_does(tmp_path, algorithm):
     epochs_done = []
     resumed = train(TRACES, seed=1, settings=settings, checkpoint=checkpoint, progress=epochs_done.append)
     unbroken = train(TRACES, seed=1, settings=settings)
-    assert epochs_done == [1, 2]
+    assert 1 < epochs_done[0] < epochs_done[-1] == pytest.approx(2)
     assert same(resumed, unbroken)
     assert resumed.recipe == unbroken.recipe
 

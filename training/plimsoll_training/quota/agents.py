@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,10 @@ from plimsoll_policy.quota.proposers.features import Features
 from plimsoll_policy.quota.proposers.masp import Network
 from plimsoll_training.quota.settings import Settings
 
-ACTOR_WIDTH, CRITIC_WIDTH = 32, 64
+CRITIC_WIDTH = 64
 DDPG_NOISE = 0.7  # before the tanh
 TARGET_RATE = 0.02
-TARGET_ENTROPY = -1.0
+TARGET_ENTROPY = -1.0  # for each output
 BUFFER_ROWS = 300_000
 
 
@@ -24,21 +25,25 @@ class Transitions(NamedTuple):
     """A state's first columns are the actor's inputs. The critic sees them all."""
 
     state: Features  # [B, F]
-    action: Features  # [B]
+    action: Features  # [B, A]
     own_reward: Features  # [B]
     other_reward: Features  # [B]: kept apart, so that old experience takes today's α
     next_state: Features  # [B, F]
 
 
 class Agent(nn.Module):
-    def __init__(self, *, actor_inputs: int, critic_inputs: int, settings: Settings) -> None:
+    def __init__(self, start: Network, *, critic_extras: int, settings: Settings) -> None:
         super().__init__()
-        self.settings, self.actor_inputs, self.soft = settings, actor_inputs, settings.algorithm == "sac"
-        self.actor = _network(actor_inputs, ACTOR_WIDTH, 2)  # the mean, and for SAC the log of the spread
-        for parameter in self.actor[-1].parameters():
-            nn.init.zeros_(parameter)  # so training starts from the rule
+        self.settings, self.start, self.soft = settings, start, settings.algorithm == "sac"
+        self.actor_inputs, *widths, self.outputs = len(start.inputs), *(len(bias) for _, bias in start.layers)
+        # The means, and for SAC the logarithms of the spreads.
+        self.actor = _network(self.actor_inputs, *widths, 2 * self.outputs)
+        for layer, (weight, bias) in zip(self._layers(), start.layers, strict=True):
+            for parameter, values in ((layer.weight, weight), (layer.bias, bias)):
+                nn.init.zeros_(parameter).data[: len(values)] = torch.tensor(values)
+        critic_inputs = self.actor_inputs + critic_extras + self.outputs
         self.critics = nn.ModuleList(
-            _network(critic_inputs + 1, CRITIC_WIDTH, 1) for _ in range(1 + self.soft)
+            _network(critic_inputs, CRITIC_WIDTH, CRITIC_WIDTH, 1) for _ in range(1 + self.soft)
         )
         self.target_actor, self.target_critics = copy.deepcopy(self.actor), copy.deepcopy(self.critics)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(0.02)))
@@ -51,18 +56,15 @@ class Agent(nn.Module):
         self.critic_optimiser = torch.optim.Adam(self.critics.parameters(), lr=rate, fused=True)
         self.experience: Transitions | None = None
 
-    def network(self, output: int = 0) -> Network:
-        """A NumPy copy of the actor, with one of its outputs."""
+    def network(self, first: int = 0) -> Network:
+        """A NumPy copy of the actor, with its means as outputs."""
         layers = [(layer.weight.detach().numpy(), layer.bias.detach().numpy()) for layer in self._layers()]
-        layers[-1] = (layers[-1][0][output : output + 1], layers[-1][1][output : output + 1])
-        return Network(tuple((weight.copy(), bias.copy()) for weight, bias in layers))
+        rows = slice(first, first + self.outputs)
+        layers[-1] = (layers[-1][0][rows], layers[-1][1][rows])
+        return replace(self.start, layers=tuple((weight.copy(), bias.copy()) for weight, bias in layers))
 
-    def start_from(self, network: Network) -> None:
-        with torch.no_grad():
-            for layer, (weight, bias) in zip(self._layers(), network.layers, strict=True):
-                layer.weight[: len(bias)] = torch.from_numpy(weight)
-                layer.bias[: len(bias)] = torch.from_numpy(bias)
-        self.target_actor.load_state_dict(self.actor.state_dict())
+    def spread(self) -> Network:
+        return self.network(first=self.outputs)
 
     def remember(self, new: Transitions) -> None:
         parts = [new] if self.experience is None else [self.experience, new]
@@ -78,7 +80,7 @@ class Agent(nn.Module):
         columns = [torch.from_numpy(column) for column in (state, action, reward, next_state)]
         for _ in range(updates):
             rows = torch.from_numpy(rng.integers(len(action), size=self.settings.batch))
-            noise = torch.from_numpy(rng.standard_normal((2, self.settings.batch), dtype=np.float32))
+            noise = torch.from_numpy(rng.standard_normal((2, len(rows), self.outputs), dtype=np.float32))
             states, actions, rewards, next_states = (column[rows] for column in columns)
             self._update_critics(states, actions, rewards, next_states, noise[0])
             self._update_actor(states, noise[1])
@@ -102,13 +104,14 @@ class Agent(nn.Module):
 
     def _act(self, actor: nn.Module, state: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The action, its log-density (0 for DDPG) and the mean before the tanh."""
-        mean, log_spread = actor(state[:, : self.actor_inputs]).unbind(1)
+        mean, log_spread = actor(state[:, : self.actor_inputs]).chunk(2, dim=1)
         if not self.soft:
-            return mean.tanh(), torch.zeros_like(mean), mean
+            return mean.tanh(), torch.zeros(len(mean)), mean
         log_spread = log_spread.clamp(-4, 1)
         raw = mean + log_spread.exp() * noise
         log_slope = 2 * (math.log(2) - raw - softplus(-2 * raw))  # of the tanh
-        return raw.tanh(), -0.5 * (noise**2 + math.log(2 * math.pi)) - log_spread - log_slope, mean
+        log_density = -0.5 * (noise**2 + math.log(2 * math.pi)) - log_spread - log_slope
+        return raw.tanh(), log_density.sum(1), mean
 
     def _update_critics(
         self, state: Tensor, action: Tensor, reward: Tensor, next_state: Tensor, noise: Tensor
@@ -124,10 +127,10 @@ class Agent(nn.Module):
 
     def _update_actor(self, state: Tensor, noise: Tensor) -> None:
         action, log_density, mean = self._act(self.actor, state, noise)
-        loss = self.settings.restraint * mean**2 - _values(self.critics, state, action).amin(0)
+        loss = self.settings.restraint * (mean**2).sum(1) - _values(self.critics, state, action).amin(0)
         if self.soft:
             loss = loss + self.log_temperature.exp().detach() * log_density
-            loss = loss - self.log_temperature * (log_density.detach() + TARGET_ENTROPY)
+            loss = loss - self.log_temperature * (log_density.detach() + TARGET_ENTROPY * self.outputs)
         _descend(self.actor_optimiser, loss.mean())
 
     def _update_targets(self) -> None:
@@ -137,9 +140,9 @@ class Agent(nn.Module):
                     old.lerp_(new, TARGET_RATE)
 
 
-def _network(inputs: int, width: int, outputs: int) -> nn.Sequential:
+def _network(inputs: int, first: int, second: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(
-        nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, outputs)
+        nn.Linear(inputs, first), nn.ReLU(), nn.Linear(first, second), nn.ReLU(), nn.Linear(second, outputs)
     )
 
 

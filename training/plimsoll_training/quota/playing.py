@@ -6,58 +6,68 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plimsoll_policy.quota import Proposal, View
-from plimsoll_policy.quota.proposers import rule
-from plimsoll_policy.quota.proposers.features import Features, pool_features, tenant_features
-from plimsoll_policy.quota.round.snapshot import Flags, Floats
-from plimsoll_policy.quota.round.standing import HOUR, TINY
+from plimsoll_policy.quota import Model, Proposal, View
+from plimsoll_policy.quota.amounts import HOUR, TINY, Flags, Floats
+from plimsoll_policy.quota.proposers.features import Features, Sight, pool_features, tenant_features
+from plimsoll_policy.quota.proposers.masp import Network
 from plimsoll_simulation.quota.rewards import CONFINED_WEIGHT, Rewards, rewards
 from plimsoll_simulation.quota.simulator import Simulator
-from plimsoll_training.quota.agents import DDPG_NOISE, Agent, Transitions
+from plimsoll_training.quota.agents import DDPG_NOISE, Transitions
 
 # Turns the factor action [R] and the allocation actions [N, R] into a proposal.
-Actions = Callable[[View, rule.Outlook, Floats, Floats], Proposal]
+Actions = Callable[[View, Floats, Floats], Proposal]
 POOLED_RATIOS = 3
 
 
 class Moment(NamedTuple):
     pool_state: Features  # [R, F], with the pooled ratios last
-    pool_action: Floats  # [R]
+    pool_action: Floats  # [R, A]
     tenant_state: Features  # [N, R, F]
-    tenant_action: Floats  # [N, R]
+    tenant_action: Floats  # [N, R, A]
     asking: Flags  # [N, R]
 
 
 class Explorer:
-    """The agents as a policy, with noise that stays the same until it is drawn again."""
+    """A model as a policy, with noise that stays the same until it is drawn again."""
 
-    def __init__(self, factor: Agent, allocation: Agent, actions: Actions) -> None:
-        self._means = factor.network(), allocation.network()
-        self._spreads = (factor.network(1), allocation.network(1)) if factor.soft else None
-        self._actions = actions
-        self.noise: tuple[Floats, Floats] | None = None
-        self._last: tuple[View, Features, Features, Floats, Floats, Floats] | None = None
+    def __init__(
+        self, model: Model, spreads: tuple[Network, Network] | None, actions: Actions | None
+    ) -> None:
+        self._model, self._spreads, self._actions = model, spreads, actions
+        self._means = model.factor, model.allocation
+        self._noise: list[Floats] = []
+        self._last: tuple[View, list[Features], list[Floats], Floats] | None = None
+
+    def draw_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> None:
+        shapes = zip(self._means, (shape[1:], shape), strict=True)
+        self._noise = [rng.standard_normal((network.reach.shape[1], *each)) for network, each in shapes]
 
     def propose(self, view: View) -> Proposal:
-        outlook = rule.look(view)
-        states = pool_features(view, outlook), tenant_features(view, outlook)
-        boldness, favour = (self._act(agent, state) for agent, state in enumerate(states))
-        proposal = self._actions(view, outlook, boldness, favour)
-        self._last = view, *states, boldness, favour, proposal.ratio
+        model, outlook = self._model, self._model.rule.look(view)
+        sight = Sight(view, outlook)
+        states = [pool_features(sight, model.factor.inputs), tenant_features(sight, model.allocation.inputs)]
+        outputs = [self._output(agent, state) for agent, state in enumerate(states)]
+        if self._actions:
+            proposal = self._actions(view, np.tanh(outputs[0][0]), np.tanh(outputs[1][0]))
+        else:
+            proposal = model.rule.corrected(view, outlook, model.correction(*outputs))
+        self._last = view, states, outputs, proposal.ratio
         return proposal
 
     def moment(self) -> Moment:
         assert self._last is not None
-        view, pool_state, tenant_state, boldness, favour, ratio = self._last
+        view, states, outputs, ratio = self._last
+        pool_state, tenant_state = (np.moveaxis(state, 0, -1) for state in states)
+        pool_action, tenant_action = (np.moveaxis(np.tanh(output), 0, -1) for output in outputs)
         pool_state = np.column_stack([pool_state, pooled_ratios(ratio, view.state.allowed)])
-        return Moment(pool_state, boldness, tenant_state, favour, view.state.allowed > 0)
+        return Moment(pool_state, pool_action, tenant_state, tenant_action, view.state.allowed > 0)
 
-    def _act(self, agent: int, state: Features) -> Floats:
+    def _output(self, agent: int, state: Features) -> Floats:
         output = self._means[agent](state)
-        if self.noise is not None:
+        if self._noise:
             spread = np.exp(self._spreads[agent](state).clip(-4, 1)) if self._spreads else DDPG_NOISE
-            output = output + spread * self.noise[agent]
-        return np.tanh(output)
+            output = output + spread * self._noise[agent]
+        return output
 
 
 def pooled_ratios(ratio: Floats, asked: Floats) -> Features:
@@ -77,7 +87,7 @@ def explore(
     hold = int(np.clip(hold_hours * HOUR / (times[1] - times[0]), 1, len(times) // 4))
     moments, earned = [], np.zeros((len(times) // hold, 2, *shape))
     for total in earned:
-        explorer.noise = rng.standard_normal(shape[1:]), rng.standard_normal(shape)
+        explorer.draw_noise(rng, shape)
         for round_ in range(hold):
             reward = rewards(simulator, simulator.decide(explorer))
             total += np.array([_blame(simulator, reward), reward.of_allocation]) / hold
@@ -86,7 +96,7 @@ def explore(
 
     pool_state, pool_action, tenant_state, tenant_action, asking = map(np.array, zip(*moments, strict=True))
     efficiency, fairness = earned[:-1, 0], earned[:-1, 1]
-    pools = np.ones(pool_action[:-1].shape, dtype=bool)
+    pools = np.ones(pool_action[:-1].shape[:-1], dtype=bool)
     count = asking[:-1].sum(1, keepdims=True)  # so that the mean over tenants is the pool's reward
     return (
         _transitions(pools, pool_state, pool_action, efficiency.sum(1), fairness.sum(1)),

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from plimsoll_policy.quota.proposers.stances import Mode
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     algorithm: Literal["ddpg", "sac"] = "sac"
-    epochs: int = 6  # each is an episode with reclaim, one without, updates and a validation
+    modes: tuple[Mode, ...] = tuple(Mode)
+    epochs: int = 6  # each is an episode in each mode, updates and a validation
     episode_days: float = 14.0
     pools: int = 16  # simulated side by side
     updates: int = 400  # of each agent, in each epoch

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from plimsoll_policy.quota.round.snapshot import Flags, Floats
-from plimsoll_policy.quota.round.standing import TINY, Standing, round_up
+from plimsoll_policy.quota.amounts import TINY, Flags, Floats, round_up
+from plimsoll_policy.quota.round.standing import Standing
 
 _PAIR = ("requests.cpu", "requests.memory")
 LIMITS_HEADROOM = 1.25  # over their own use, so that limits never block what the requests allow
@@ -25,8 +25,8 @@ def share_lower_ratio(resources: tuple[str, ...], state: Standing, quota: Floats
     if not pair:
         return quota
     allowed = state.allowed[:, pair]
-    ratios = np.where(binding[:, pair], quota[:, pair] / np.maximum(allowed, TINY), 1)
-    lower = ratios.min(1, keepdims=True)
+    ratios = np.where(binding[:, pair], quota[:, pair] / np.maximum(allowed, TINY), np.inf)
+    lower = np.minimum(ratios.min(1, keepdims=True), 1 / TINY)
     held = quota.copy()
     held[:, pair] = np.minimum(quota[:, pair], round_up(lower * allowed, state.unit[pair]))
     return held
@@ -43,6 +43,17 @@ def unpooled_wants(resources: tuple[str, ...], state: Standing, quota: Floats) -
         outgrown = (need >= np.maximum(target, quota[:, limit])) & (ratio > 0)
         target = np.where(outgrown, LIMITS_HEADROOM * need, target)
         want[:, limit] = np.minimum(want[:, limit], round_up(target, state.unit[limit : limit + 1]))
+    return want
+
+
+def following(resources: tuple[str, ...], state: Standing, total: Floats, firm: Floats) -> Floats:
+    """The limits that go with these requests, so that a loan of the one comes with a loan of the other."""
+    want = np.zeros(total.shape)
+    for limit, request in _followers(resources):
+        lent = total[:, request] > firm[:, request]
+        ratio = total[:, request] / np.maximum(state.allowed[:, request], TINY) * lent
+        target = round_up(ratio * state.allowed[:, limit], state.unit[limit : limit + 1])
+        want[:, limit] = np.minimum(target, state.reach[:, limit])
     return want
 
 

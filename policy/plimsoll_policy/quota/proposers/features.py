@@ -1,98 +1,124 @@
-"""The two policies' inputs. All are of order 1, and none depends on units or on the number of tenants."""
+"""The two networks' inputs, by name. All are of order 1, and none depends on units.
+
+A model file lists those that it takes, and no other is computed.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_policy.quota.proposers.interface import View
-from plimsoll_policy.quota.proposers.rule import Outlook, reclaims_soon
-from plimsoll_policy.quota.round.snapshot import Flags, Floats
-from plimsoll_policy.quota.round.standing import TINY
+from plimsoll_policy.quota.amounts import DAY, TINY, Flags, Floats
+from plimsoll_policy.quota.invariants.guard import rise
+from plimsoll_policy.quota.proposers.rule import Outlook, length
+from plimsoll_policy.quota.proposers.stances import Mode, mode_of
+from plimsoll_policy.quota.round.observing import FULL
+from plimsoll_policy.quota.round.view import View
 
 Features = NDArray[np.float32]
 
 NEIGHBOURS = 4
-POOL_FEATURES = (
-    "load",
-    "charge",
-    "room",
-    "fullness",
-    "peak_load",
-    "overrun",
-    "evidence",
-    "reclaims",
-    "asks",
-    "credit",
-    "pressing",
-    "givers",
-    "concentration",
-    "unspent",
-)
+
+
+class Sight:
+    """What the features are made from."""
+
+    def __init__(self, view: View, outlook: Outlook) -> None:
+        self.state, self.tenants, self.pool = view.state, view.memory.of_tenants, view.memory.of_pool
+        self.outlook, self.mode, self.lent = outlook, mode_of(view.limits), view.lent
+        self.quota = np.maximum(outlook.base * view.state.capacity, TINY)
+        self.weight = outlook.base / np.maximum(outlook.base.sum(0), TINY)
+        self.asking = view.state.allowed > 0
+
+    def share(self, amount: Floats) -> Floats:
+        return amount / self.state.capacity
+
+    def beside_quota(self, amount: Floats) -> Floats:
+        """From 0 to 1, and a half where the two are equal."""
+        return amount / (amount + self.quota)
+
+    @cached_property
+    def neighbours(self) -> dict[str, Features]:
+        own = np.array([TENANT_FEATURES[name](self) for name in _COMPARED], dtype=np.float32)
+        return dict(zip(_COMPARED, neighbours_mean(own, self.state.deployed, self.asking), strict=True))
+
+
+Feature = Callable[[Sight], Any]
+
+# The paper's s₁, with its vectors pooled over tenants by their share of the quota. Each is about -1 to 1.
+POOL_FEATURES: dict[str, Feature] = {
+    "load": lambda s: 4 * (s.outlook.load - 0.75),
+    "charge": lambda s: 2 * (s.outlook.charge - 1),
+    "room": lambda s: 10 * s.outlook.room,
+    "fullness": lambda s: 4 * (s.outlook.fullness - 0.75),
+    "peak_load": lambda s: 5 * (s.outlook.peak_load - 0.9),
+    "overrun": lambda s: 50 * s.pool.overrun,
+    "evidence": lambda s: s.pool.evidence,
+    "reclaims": lambda s: s.mode is not Mode.FIRM,
+    "asks": lambda s: np.log1p(s.share(s.state.allowed.sum(0))) - 1,
+    "credit": lambda s: 2 * (s.weight * s.tenants.credit).sum(0) - 1,
+    "pressing": lambda s: 2 * (s.weight * s.tenants.pressure).sum(0),
+    "givers": lambda s: (s.weight * s.tenants.gave_back).sum(0),
+    "concentration": lambda s: 2 * length(s.weight),
+    "unspent": lambda s: 200 * s.pool.unspent,
+    "lends": lambda s: s.mode is Mode.LEND,
+    "age": lambda s: 2 * s.pool.watched_seconds / (s.pool.watched_seconds + 7 * DAY) - 1,
+    "usual_load": lambda s: 4 * (s.share(s.pool.slow_mean) - 0.75),
+    "trend": lambda s: 15 * s.share(s.pool.fast_mean - s.pool.slow_mean),
+    "rise": lambda s: 15 * rise(s.pool, s.state.capacity),
+    "swing": lambda s: np.log(s.share(s.pool.swing) + 0.005) + 3,
+    "surge": lambda s: np.log(s.share(s.pool.surge) + 0.01) + 2.3,
+    "idle": lambda s: np.log(s.outlook.charge - s.outlook.load + 0.03) + 1,
+    "idle_lumps": lambda s: np.log(length(s.outlook.base - s.share(s.state.deployed)) + 0.01) + 2.3,
+    "seen_idle": lambda s: 4 * s.share(np.clip(s.tenants.peak, s.state.deployed, s.quota).sum(0)) - 4,
+    "unasked_shares": lambda s: 10 * s.share(np.maximum(s.state.basic_share - s.quota, 0) * s.asking).sum(0),
+}
+
+# The paper's s₂, from a tenant's own state and its nearest neighbours'. Each is about 0 to 1.
 _COMPARED = ("credit", "used", "met", "pressed_often")
-TENANT_FEATURES = (
-    *_COMPARED,
-    *(f"neighbours_{name}" for name in _COMPARED),
-    "size",
-    "deployment_rank",
-    "credit_rank",
-    "usual",
-    "pressure",
-    "pressed_lately",
-    "gave_back",
-    "load",
-    "room",
-    "reclaims",
-)
+TENANT_FEATURES: dict[str, Feature] = {
+    "credit": lambda s: s.tenants.credit,
+    "used": lambda s: s.state.deployed / np.maximum(s.quota, s.state.deployed),
+    "met": lambda s: s.quota / np.maximum(s.quota, s.state.allowed),
+    "pressed_often": lambda s: s.tenants.pressed_often,
+    **{f"neighbours_{name}": lambda s, name=name: s.neighbours[name] for name in _COMPARED},  # type: ignore[misc]
+    "size": lambda s: np.sqrt(np.clip(s.outlook.base, TINY**2, 1)),
+    "deployment_rank": lambda s: ranks(s.state.deployed, s.asking),
+    "credit_rank": lambda s: ranks(s.tenants.credit, s.asking),
+    "usual": lambda s: s.tenants.usual / np.maximum(s.quota, s.tenants.usual),
+    "pressure": lambda s: s.tenants.pressure,
+    "pressed_lately": lambda s: s.tenants.pressed_lately,
+    "gave_back": lambda s: s.tenants.gave_back,
+    "load": lambda s: np.minimum(s.outlook.load, 2),
+    "room": lambda s: np.clip(0.5 + 5 * s.outlook.room, -1, 2),
+    "reclaims": lambda s: s.mode is not Mode.FIRM,
+    "lends": lambda s: s.mode is Mode.LEND,
+    "full": lambda s: s.state.deployed + s.state.blocked >= FULL * s.state.total,
+    "asked_more": lambda s: s.tenants.fresh_seconds > 0,
+    "peak": lambda s: s.beside_quota(s.tenants.peak),
+    "basic_share": lambda s: s.beside_quota(4 * s.state.basic_share),
+    "charge": lambda s: np.minimum(s.outlook.charge, 2.5) - 0.5,
+    "age": lambda s: (POOL_FEATURES["age"](s) + 1) / 2,
+    "swing": lambda s: np.minimum(POOL_FEATURES["swing"](s) / 2 + 0.5, 2),
+    "usual_load": lambda s: np.minimum(2 * s.share(s.pool.slow_mean) - 1, 2),
+}
 
 
-def pool_features(view: View, outlook: Outlook) -> Features:
-    """[R, F]: the paper's s₁, with its vectors pooled over tenants by their share of the quota."""
-    state, tenants, pool = view.state, view.memory.of_tenants, view.memory.of_pool
-    weight = outlook.base / np.maximum(outlook.base.sum(0), TINY)
-    columns = [
-        4 * (outlook.load - 0.75),
-        2 * (outlook.charge - 1),
-        10 * outlook.room,
-        4 * (outlook.fullness - 0.75),
-        5 * (outlook.peak_load - 0.9),
-        50 * pool.overrun,
-        pool.evidence,
-        np.full_like(outlook.load, reclaims_soon(view)),
-        np.log1p(state.allowed.sum(0) / state.capacity) - 1,
-        2 * (weight * tenants.credit).sum(0) - 1,
-        2 * (weight * tenants.pressure).sum(0),
-        (weight * tenants.gave_back).sum(0),
-        2 * np.sqrt((weight**2).sum(0)),
-        200 * pool.unspent,
-    ]
-    return np.array(columns, dtype=np.float32).T.clip(-3, 3)
+def pool_features(sight: Sight, names: Sequence[str]) -> Features:
+    """[F, R]"""
+    return np.clip(_stacked(sight, [POOL_FEATURES[name] for name in names], sight.quota.shape[1:]), -3, 3)
 
 
-def tenant_features(view: View, outlook: Outlook) -> Features:
-    """[N, R, F]: the paper's s₂, from a tenant's own state and its nearest neighbours'."""
-    state, tenants = view.state, view.memory.of_tenants
-    asking = state.allowed > 0
-    quota = np.maximum(outlook.base * state.capacity, TINY)
-    features = np.empty((len(TENANT_FEATURES), *quota.shape), dtype=np.float32)
-    features[:4] = (
-        tenants.credit,
-        state.deployed / np.maximum(quota, state.deployed),
-        quota / np.maximum(quota, state.allowed),
-        tenants.pressed_often,
-    )
-    features[4:8] = neighbours_mean(features[:4], state.deployed, asking)
-    features[8:15] = (
-        np.sqrt(np.minimum(outlook.base, 1)),
-        ranks(state.deployed, asking),
-        ranks(tenants.credit, asking),
-        tenants.usual / np.maximum(quota, tenants.usual),
-        tenants.pressure,
-        tenants.pressed_lately,
-        tenants.gave_back,
-    )
-    features[15] = np.minimum(outlook.load, 2)
-    features[16] = np.clip(0.5 + 5 * outlook.room, -1, 2)
-    features[17] = reclaims_soon(view)
-    return 2 * features.transpose(1, 2, 0) - 1
+def tenant_features(sight: Sight, names: Sequence[str]) -> Features:
+    """[F, N, R]"""
+    return 2 * _stacked(sight, [TENANT_FEATURES[name] for name in names], sight.quota.shape) - 1
+
+
+def _stacked(sight: Sight, features: list[Feature], shape: tuple[int, ...]) -> Features:
+    zeros = np.zeros(shape, dtype=np.float32)
+    return np.stack([(zeros + feature(sight)).astype(np.float32) for feature in features])
 
 
 def neighbours_mean(values: Features, deployed: Floats, asking: Flags) -> Features:

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-FORMAT_VERSION = 1
+from plimsoll_policy.quota.amounts import Floats
+
+FORMAT_VERSION = 2
 MAX_CELLS = 1_000_000  # tenants × resources
-
-Floats = NDArray[np.float64]
 
 
 class MemoryFormatError(ValueError):
@@ -30,7 +29,7 @@ class TenantHistory(NamedTuple):
     gave_back: Floats  # 1 when it asks for less than it has, then fading
     asked: Floats  # in the last round
     fresh_seconds: Floats  # how much longer a raised ask counts as pressing
-    quota: Floats  # at the start of the last round
+    quota: Floats  # firm and lent, at the start of the last round
     since_reclaim: Floats  # seconds, up to the idle period
     before_reclaim: Floats  # the quota to give back when it presses, else 0
     # Its highest use in the current third of the idle period, and in each of the three before.
@@ -38,6 +37,8 @@ class TenantHistory(NamedTuple):
     high_1: Floats
     high_2: Floats
     high_3: Floats
+    loan_idle_seconds: Floats
+    loan_high: Floats  # its highest use in that time
 
 
 class PoolHistory(NamedTuple):
@@ -52,10 +53,16 @@ class PoolHistory(NamedTuple):
     third_seconds: Floats  # into the current third of the idle period
     recent: Floats  # the mean of deployments over about the last two hours
     surge: Floats  # the decayed peak of their rise above that
+    watched_seconds: Floats  # of the three means below
+    fast_mean: Floats  # of deployments, over about a day
+    slow_mean: Floats  # and over several
+    swing: Floats  # their mean distance from the fast one
 
 
 _NEW_CREDIT = 0.5
 _TENANT_FIELDS, _POOL_FIELDS = len(TenantHistory._fields), len(PoolHistory._fields)
+# By format version. A later one only adds fields, at the end, which an earlier history starts at 0.
+_STORED_FIELDS = {1: (16, 9), FORMAT_VERSION: (_TENANT_FIELDS, _POOL_FIELDS)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +97,7 @@ class Memory:
         )
 
     def to_json(self) -> dict[str, Any]:
-        """Plain values for `json.dumps`: at most about 60 bytes for each tenant and resource."""
+        """Plain values for `json.dumps`: at most about 70 bytes for each tenant and resource."""
         packed = zlib.compress(np.array(self.of_tenants, dtype="<f4").tobytes())
         return {
             "version": FORMAT_VERSION,
@@ -106,9 +113,9 @@ class Memory:
     @classmethod
     def from_json(cls, stored: Any) -> Self:
         version = stored.get("version") if isinstance(stored, dict) else None
-        if version != FORMAT_VERSION:
+        if version not in tuple(_STORED_FIELDS):
             raise MemoryFormatError(
-                f"the pool's memory has format version {version}, and this release reads {FORMAT_VERSION}"
+                f"the pool's memory has format version {version}, and this release reads 1 and 2"
             )
         try:
             return cls._unpacked(stored)
@@ -122,9 +129,12 @@ class Memory:
         if cells > MAX_CELLS:
             raise ValueError(f"it is over the limit of {MAX_CELLS:,} tenants × resources")
         packed = base64.b64decode(stored["ofTenants"])
-        raw = zlib.decompressobj().decompress(packed, 4 * _TENANT_FIELDS * cells + 1)
-        of_tenants = np.frombuffer(raw, "<f4").reshape(_TENANT_FIELDS, len(tenants), len(resources))
-        of_pool = np.array(stored["ofPool"], dtype=float).reshape(_POOL_FIELDS, len(resources))
+        tenant_fields, pool_fields = _STORED_FIELDS[stored["version"]]
+        raw = zlib.decompressobj().decompress(packed, 4 * tenant_fields * cells + 1)
+        of_tenants = np.frombuffer(raw, "<f4").reshape(tenant_fields, len(tenants), len(resources))
+        of_tenants = np.pad(of_tenants, [(0, _TENANT_FIELDS - tenant_fields), (0, 0), (0, 0)])
+        of_pool = np.array(stored["ofPool"], dtype=float).reshape(pool_fields, len(resources))
+        of_pool = np.pad(of_pool, [(0, _POOL_FIELDS - pool_fields), (0, 0)])
         time = None if stored["time"] is None else float(stored["time"])
         settled_time = float(stored["settledTime"])
         if not all(np.isfinite(part).all() for part in (of_tenants, of_pool, time or 0.0, settled_time)):

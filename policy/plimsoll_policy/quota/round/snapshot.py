@@ -1,8 +1,4 @@
-"""What goes into a round, and what comes out.
-
-Tables are [N, R]: a row for each tenant and a column for each resource. Vectors are [R].
-Each resource keeps its own unit (cores, bytes, devices).
-"""
+"""What goes into a round, and what comes out. Tables are [N, R], and vectors [R]."""
 
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
@@ -10,10 +6,9 @@ from enum import IntEnum, StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from plimsoll_policy.quota.amounts import HOUR, Flags, Floats
+from plimsoll_policy.quota.groups.tree import Groups
 from plimsoll_policy.quota.round.memory import Memory
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,13 +21,21 @@ class Snapshot:
     resources: tuple[str, ...]
     capacity: Floats  # [R]; inf where the pool has none to share, as for object counts and limits.*
     asked: Floats  # the whole quota wanted; NaN where none is, so the tenant is charged and left alone
-    quota: Floats  # in force, or promised and still being written; NaN where there is no such key
+    quota: Floats  # firm: in force, or promised and still being written; NaN where there is no such key
     used: Floats  # what counts against the quota
-    held: Floats | None = None  # a higher quota that may still be enforced, and so is still charged
-    deployed: Floats | None = None  # `used`, less pods that cannot run for reasons of their own
-    peak_used: Floats | None = None  # the highest `used` since the last round, if it was watched
-    blocked: Floats | None = None  # the request of a pod lately refused for want of this quota, else 0
+    lent: Floats | None = None  # on top of `quota`
+    held: Floats | None = None  # a higher sum of the two that may still be enforced, and so is still charged
+    deployed: Floats | None = None  # `used`, less pods that hold no room on a node
+    waiting: Floats | None = None  # admitted pods that lack such room: they keep a loan, and earn no quota
+    peak_used: Floats | None = None  # the highest use since the last round, if it was watched
+    blocked: Floats | None = None  # the requests of pods lately refused for want of quota, else 0
     largest_pod: Floats | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lending:
+    idle_seconds: float = HOUR  # after which a loan follows use down
+    above_ask: float = 0.0  # firm and lent quota may pass the ask by this share of it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +49,8 @@ class Limits:
     tenant_max: Floats | float = np.inf
     unit: Floats | float = 0.0  # partial grants are multiples of this; 0 leaves them unrounded
     reclaim_after_seconds: float | None = None  # None never reclaims
+    lending: Lending | None = None
+    groups: Groups | None = None
 
 
 class Reason(IntEnum):
@@ -58,13 +63,21 @@ class Reason(IntEnum):
     RECLAIMED = 4  # idle quota was taken back, and returns when the tenant is blocked
     PAIRED = 5  # held to the ratio of the resource that it is granted with
     CROWDED = 6  # some room is left, for smaller tenants and those who have pressed for longer
-    POOL_FULL = 7  # more would pass relax factor × capacity
-    MAX_GRANTED = 8  # more would pass `max_granted`
-    NO_CAPACITY = 9  # the pool has none of this resource
+    RESERVED = 7  # the room left is another group's guarantee, which can only be borrowed
+    POOL_FULL = 8  # more would pass relax factor × capacity, or the room that is really free
+    GROUP_MAX = 9  # more would pass the maximum of one of its groups
+    MAX_GRANTED = 10  # more would pass `max_granted`
+    NO_CAPACITY = 11  # the pool has none of this resource
+
+
+class Decider(StrEnum):
+    MASP = "MASP"
+    RULE = "Rule"
+    MAX_MIN = "MaxMin"
 
 
 class Fallback(StrEnum):
-    """Why max-min decided a round in the model's place."""
+    """Why the next policy decided a round in the chosen one's place."""
 
     ERROR = "error"
     NOT_FINITE = "not_finite"
@@ -73,15 +86,20 @@ class Fallback(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
-    quota: Floats  # whole quotas, never increments; as it came in where nothing is asked
+    quota: Floats  # firm, and whole, never an increment; as it came in where nothing is asked
+    lent: Floats
     ratio: Floats  # quota over ask; NaN where nothing is asked
     proposed_ratio: Floats  # what the policy wanted, before the invariants
     credit: Floats  # from 0 to 1
     reason: NDArray[np.int8]  # values of Reason
-    basic_share: Floats  # [R]
+    stuck: Flags  # it has a refused pod that still does not fit
+    basic_share: Floats
     factor: Floats  # [R]
     ceiling: Floats  # [R]: the lower of factor × capacity and max_granted
-    charge: Floats  # [R]: the sum of each tenant's new quota or its use, whichever is larger
+    charge: Floats  # [R]: the sum of each tenant's firm and lent quota or its use, whichever is larger
+    group_charge: Floats  # [G, R]
     excess: Floats  # [R]: what the ratios came to beyond the ceiling, before they were scaled down
+    guarded: Flags  # [R]: the trend, or a spent overrun budget, holds overcommit back
+    decided_by: Decider
     fallback: Fallback | None
     memory: Memory  # for the next round

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plimsoll_policy.quota.round.snapshot import Flags, Floats, Limits, Snapshot
+from plimsoll_policy.quota.amounts import TINY, Flags, Floats, round_up
+from plimsoll_policy.quota.groups.shares import basic_parts, guaranteed_shares
+from plimsoll_policy.quota.groups.tree import POOL
+from plimsoll_policy.quota.round.snapshot import Limits, Snapshot
 
-TINY = 1e-9
-HOUR, DAY = 3600.0, 86400.0
 CALM = 0.6  # asks that come to less than this share of capacity are granted in full
 
 
@@ -16,69 +17,87 @@ CALM = 0.6  # asks that come to less than this share of capacity are granted in 
 class Standing:
     managed: Flags  # asked for
     asked: Floats  # 0 where nothing is
-    allowed: Floats  # the ask, up to the tenant's maximum
-    owed: Floats  # by invariants 4 and 5
-    quota: Floats  # 0 where there is none
+    allowed: Floats  # the ask, up to the tenant's maximum: the most firm quota
+    reach: Floats  # the most firm and lent quota together
+    guaranteed: Floats  # its part of its groups' guarantees
+    owed: Floats  # by invariants 4 to 6
+    quota: Floats  # firm; 0 where there is none
+    lent: Floats
+    total: Floats
     used: Floats
-    held: Floats  # the least that the tenant is charged
-    free: Floats  # quota up to this is charged already, and takes no room
     deployed: Floats
+    occupied: Floats  # deployed, or waiting for room on a node
+    held: Floats  # the least that the tenant is charged
     blocked: Floats
+    basic_share: Floats
     pooled: Flags  # [R]: has a capacity to share
     fitting: Flags  # [R]: cannot be overcommitted or taken in steps, and every ask fits
     capacity: Floats  # [R]: positive and finite, so safe to divide by
-    basic_share: Floats  # [R]
+    lowest: Floats  # [R]: the ceiling at the lowest factor
+    highest: Floats  # [R]: and at the highest
     unit: Floats  # [R]
 
 
 def read_standing(pool: Snapshot, limits: Limits) -> Standing:
-    managed = pool.asked >= 0
-    asked, used = np.fmax(pool.asked, 0), np.fmax(pool.used, 0)
+    def filled(table: Floats | None) -> Floats:
+        return np.zeros(pool.asked.shape) if table is None else np.fmax(table, 0)
+
+    managed, pooled = pool.asked >= 0, np.isfinite(pool.capacity)
+    asked, used, quota, lent = map(filled, (pool.asked, pool.used, pool.quota, pool.lent))
     allowed = np.minimum(asked, limits.tenant_max)
-    teams = np.maximum(managed.sum(0), 1.0)
+    reach = np.minimum(asked * (1 + (limits.lending.above_ask if limits.lending else 0)), limits.tenant_max)
     unit = np.zeros(len(pool.resources)) + limits.unit
-    pooled = np.isfinite(pool.capacity)
     capacity = np.where(pooled, np.maximum(pool.capacity, TINY), 1.0)
-    default_share = np.where(pooled, pool.capacity, 0) / (4 * teams)
+    deployed = used if pool.deployed is None else np.minimum(filled(pool.deployed), used)
+    occupied = deployed + filled(pool.waiting)
+    held = np.maximum(filled(pool.held), occupied)
+
+    set_aside = np.where(pooled, pool.capacity, 0) / 4
+    if groups := limits.groups:
+        default_share = set_aside * basic_parts(groups, managed)
+        guaranteed = guaranteed_shares(groups, quota, allowed, managed, unit)
+        claimed = asked.sum(0) + groups.unclaimed(asked)[POOL]
+    else:
+        default_share = set_aside / np.maximum(managed.sum(0), 1.0) + filled(None)
+        guaranteed, claimed = filled(None), asked.sum(0)
     basic_share = round_up(np.where(np.isnan(limits.tenant_min), default_share, limits.tenant_min), unit)
-    calm = pooled & (asked.sum(0) < CALM * capacity)
-    quota, held = np.fmax(pool.quota, 0), used if pool.held is None else np.fmax(pool.held, used)
-    deployed = used if pool.deployed is None else np.fmin(np.fmax(pool.deployed, 0), used)
-    charged, sure = np.maximum(quota, held), np.minimum(limits.factor_min * pool.capacity, limits.max_granted)
-    lumpy = np.array(["storage" in name for name in pool.resources], dtype=bool) | (limits.factor_max <= 1)
+    calm = pooled & (claimed < CALM * capacity)
+
+    lowest = np.minimum(limits.factor_min * pool.capacity, limits.max_granted)
+    storage = np.array(["storage" in name for name in pool.resources], dtype=bool)
+    device = np.array(["/" in name for name in pool.resources], dtype=bool)
+    lumpy = storage | ((limits.factor_max <= 1) & ~device)
     return Standing(
         managed=managed,
         asked=asked,
         allowed=allowed,
-        owed=np.minimum(allowed, np.where(calm, np.inf, basic_share)),
+        reach=reach,
+        guaranteed=guaranteed,
+        owed=np.maximum(np.where(calm, allowed, np.minimum(allowed, basic_share)), guaranteed),
         quota=quota,
+        lent=lent,
+        total=quota + lent,
         used=used,
-        held=held,
-        # In a full pool, a pod that cannot run must not buy quota that outlasts it.
-        free=held - (used - deployed) * (charged.sum(0) > sure),
         deployed=deployed,
-        blocked=np.zeros_like(used) if pool.blocked is None else np.fmax(pool.blocked, 0),
-        pooled=pooled,
-        fitting=lumpy & (np.maximum(charged, allowed).sum(0) <= sure),
-        capacity=capacity,
+        occupied=occupied,
+        held=held,
+        blocked=filled(pool.blocked),
         basic_share=basic_share,
+        pooled=pooled,
+        fitting=lumpy & (np.maximum(np.maximum(quota + lent, held), allowed).sum(0) <= lowest),
+        capacity=capacity,
+        lowest=lowest,
+        highest=np.minimum(limits.factor_max * pool.capacity, limits.max_granted),
         unit=unit,
     )
 
 
-def checksum(state: Standing, quota: Floats, limits: Limits) -> int:
+def checksum(state: Standing, firm: Floats, total: Floats, limits: Limits) -> int:
     """Covers all that growth depends on, but for the history."""
-    tables = (state.allowed, quota, np.maximum(quota, state.held), state.deployed, state.blocked)
-    vectors = (state.capacity, state.basic_share, limits.factor_min, limits.factor_max, limits.max_granted)
+    tables = (state.reach, state.basic_share, firm, total, np.maximum(total, state.held))
+    use = (state.deployed, state.occupied, state.blocked)
+    vectors = (state.capacity, state.lowest, state.highest, limits.lending is None)
+    tree = limits.groups.tree if limits.groups else ()
+    bounds = (part for group in tree for part in (group.guaranteed, group.most))
     # Single precision, so that a quota reads the same after its trip through a quantity's text.
-    return zlib.crc32(np.concatenate([*tables, *vectors], axis=None, dtype=np.float32).tobytes())
-
-
-def round_up(amount: Floats, unit: Floats) -> Floats:
-    return -round_down(-amount, unit) + 0.0
-
-
-def round_down(amount: Floats, unit: Floats) -> Floats:
-    if not unit.any():
-        return amount
-    return np.where(unit > 0, np.floor(amount / np.where(unit > 0, unit, 1) + TINY) * unit, amount)
+    return zlib.crc32(np.concatenate([*tables, *use, *vectors, *bounds], axis=None, dtype="f4").tobytes())

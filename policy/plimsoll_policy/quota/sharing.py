@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from plimsoll_policy.quota.round.snapshot import Floats
-from plimsoll_policy.quota.round.standing import TINY, round_down
+from plimsoll_policy.quota.amounts import TINY, Floats, round_down
 
 Sharing = Callable[[Floats, Floats, Floats], Floats]
 
@@ -18,22 +17,24 @@ def proportionally(have: Floats, want: Floats, room: Floats) -> Floats:
     return np.where(total <= room, np.maximum(have, want), have + scale * more)
 
 
-def max_min(have: Floats, want: Floats, room: Floats) -> Floats:
-    """Raises the smallest first, to a common level."""
+def max_min(have: Floats, want: Floats, room: Floats, weight: Floats | float = 1.0) -> Floats:
+    """Raises the smallest for their `weight` [N, 1] first, to a common level."""
     want = np.maximum(have, want)
     short = (want - have).sum(0) > np.maximum(room, 0)
     if not short.any():
         return want
-    edges = np.concatenate([have, want])
+    edges = np.concatenate([have / weight, want / weight])
+    weights = np.broadcast_to(weight, have.shape)
     order = edges.argsort(axis=0, kind="stable")
     levels = np.take_along_axis(edges, order, axis=0)
-    rising = np.where(order < len(have), 1, -1).cumsum(0)  # how many tenants rise above each level
+    # The weight of the tenants who rise above each level.
+    rising = np.take_along_axis(np.concatenate([weights, -weights]), order, axis=0).cumsum(0).clip(min=0)
     cost = np.zeros_like(levels)
     cost[1:] = (rising[:-1] * np.diff(levels, axis=0)).cumsum(0)
     room = np.where(short, np.maximum(room, 0), 0)
     last = (cost <= room).sum(0) - 1, np.arange(len(room))
-    level = levels[last] + (room - cost[last]) / np.maximum(rising[last], 1)
-    return np.where(short, np.clip(level, have, want), want)
+    level = levels[last] + (room - cost[last]) / np.maximum(rising[last], np.min(weight))
+    return np.where(short, np.clip(level * weight, have, want), want)
 
 
 def in_whole_units(have: Floats, shared: Floats, want: Floats, unit: Floats) -> Floats:
