@@ -1,8 +1,10 @@
 """Usage from a real Prometheus."""
 
 import asyncio
+import math
 import ssl
 import time
+from statistics import median
 
 import aiohttp
 import pytest
@@ -17,7 +19,7 @@ from plimsoll_sandbox.processes import free_port, wait_for
 from tests.kube.fake_api import serving
 
 GIB = 2**30
-NODES = {"prom-labelled": 6, "prom-instance": 2, "prom-exporter": 4}  # cores in use
+NODES = {"prom-labelled": 6, "prom-instance": 2, "prom-exporter": 4, "prom-vmss00000a": 1}  # cores in use
 
 
 def series(now):
@@ -41,6 +43,14 @@ def series(now):
     yield steady("node_uname_info", exporter | {"nodename": "prom-exporter"}, 1)
     yield steady("node_memory_MemTotal_bytes", exporter, 32 * GIB)
     yield steady("node_memory_MemAvailable_bytes", exporter, 31 * GIB)
+    for job in "ab":  # scraped twice, and under its host's name
+        twice = {"instance": "10.0.0.4:9100", "job": job}
+        for core in "01":
+            busy = [(now + at, 0.5 * (at + 600)) for at in range(-600, 1800, 60)]
+            yield "node_cpu_seconds_total", twice | {"mode": "user", "cpu": core}, busy
+        yield steady("node_uname_info", twice | {"nodename": "Prom-VMSS00000A.internal"}, 1)
+        yield steady("node_memory_MemTotal_bytes", twice, 32 * GIB)
+        yield steady("node_memory_MemAvailable_bytes", twice, 31 * GIB)
     yield steady("latency_over_objective", {"node": "prom-instance"}, 3)
 
     web_pod = {"namespace": "shop", "pod": "web-5d9f8c7b6d-x2x4z"}
@@ -50,6 +60,15 @@ def series(now):
         yield from using(
             {"namespace": "shop", "pod": pod, "container": "app"}, 3, since=-3 * 3600, until=-3600
         )
+    past = {"since": -3 * 3600, "until": -3600}
+    for pod, cores in {"etl-a1b2c3d4": 2, "etl-12": 4}.items():  # the second looks like a StatefulSet's
+        key = {"namespace": "shop", "pod": pod}
+        yield from using(key | {"container": "app"}, cores, **past)
+        marks = {"label_dag_id": "etl", "label_task_id": "load"}
+        yield "kube_pod_labels", key | marks, [(now + at, 1) for at in range(*past.values(), 60)]
+    for slot in (0, 1):  # unknown to kube-state-metrics
+        name = f"runner-abc-project-42-concurrent-{slot}-shpvdimu"
+        yield from using({"namespace": "shop", "pod": name, "container": "build"}, 3, **past)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +82,7 @@ def access(sandbox, tmp_path_factory):
 
 async def read(access, what, **queries):
     async with connect_prometheus(access) as prometheus:
-        batches = getattr(PrometheusUsage(prometheus, queries), what)()
+        batches = getattr(PrometheusUsage(prometheus, queries), what)(*[NODES] * (what == "nodes"))
         return {
             sample.key: (round(sample.cpu, 3), sample.memory) async for batch in batches for sample in batch
         }
@@ -75,6 +94,28 @@ async def test_nodes_are_found_under_each_common_labelling(access):
 
 async def test_a_pod_s_containers_count_once_each(access):
     assert await read(access, "pods") == {"shop/web-5d9f8c7b6d-x2x4z": (0.5, 2 * GIB)}
+
+
+async def test_the_history_knows_runs_by_the_same_table_as_live_pods(access):
+    cores = {}
+    async with connect_prometheus(access) as prometheus:
+        async for workload, history in PrometheusUsage(prometheus, {}).history():
+            cores.setdefault(workload, []).extend(cpu for _, cpu, _ in history)
+    assert {workload: round(median(values), 2) for workload, values in cores.items() if values} == {
+        "shop/AirflowTask/etl/load": 3,
+        "shop/GitLabJob/42": 3,
+        "shop/CronJob/backup": 3,
+        "shop/StatefulSet/db": 3,
+        "shop/Deployment/web": 0.5,
+    }
+
+
+@pytest.mark.parametrize("junk", ["-3", "NaN", "Inf"])
+async def test_a_container_s_value_that_is_no_amount_leaves_its_pod_unmeasured(access, junk):
+    memory = 'max by (namespace, pod, container) (container_memory_working_set_bytes{container="%s"})'
+    query = f"{memory % 'app'} or {memory % 'proxy'} * 0 + {junk}"
+    ((_, held),) = (await read(access, "pods", **{"pod-memory": query})).values()
+    assert math.isnan(held)
 
 
 async def test_a_query_can_be_replaced(access):
@@ -140,12 +181,15 @@ def test_the_extender_ranks_by_prometheus_heeds_an_sli_and_starts_with_warm_prof
         return found["observed_seconds"] > 6000 and found
 
     try:
-        wait_for("samples", lambda: len(loads(extender, NODES, "measured")) == 3)
+        wait_for("samples", lambda: len(loads(extender, NODES, "measured")) == len(NODES))
         assert loads(extender, NODES, "measured") == pytest.approx(
             {n: cores / 8 for n, cores in NODES.items()}
         )
         scores = post(extender, "/prioritize", {"Pod": {}, "NodeNames": list(NODES)})
-        assert scores[0]["Host"] == "prom-exporter"  # the coolest node is breaking its SLO
+        assert [s["Host"] for s in scores[:2]] == [
+            "prom-vmss00000a",
+            "prom-exporter",
+        ]  # the next breaks its SLO
         for owner in (("Job", "backup-29880000"), ("StatefulSet", "db")):
             warm = wait_for("a profile", lambda owner=owner: profile(*owner))
             assert warm["expected"]["cpu"] == pytest.approx(3, rel=0.1)

@@ -11,11 +11,11 @@ from aiohttp import web
 NODES, PODS = "/api/v1/nodes", "/api/v1/pods"
 
 
-def write_kubeconfig(path, server, user=None):
+def write_kubeconfig(path, url, user=None, **cluster):
     config = {
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-        "clusters": [{"name": "test", "cluster": {"server": server}}],
+        "clusters": [{"name": "test", "cluster": {"server": url} | cluster}],
         "users": [{"name": "test", "user": user or {"token": "secret"}}],
     }
     path.write_text(json.dumps(config, indent=2) + "\n")

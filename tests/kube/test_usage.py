@@ -1,7 +1,10 @@
 import math
 from datetime import UTC, datetime
 
+import pytest
+
 from plimsoll_kube.api.client import connect
+from plimsoll_kube.usage.hosts import by_node
 from plimsoll_kube.usage.metrics_api import MetricsApi, Sample
 from tests.kube.fake_api import fake_api
 
@@ -39,3 +42,34 @@ async def test_a_pod_s_sample_tells_its_containers_apart(tmp_path):
     item = {"metadata": {"name": "web"}, "timestamp": TAKEN.isoformat(), "containers": containers}
     (sample,) = await samples(tmp_path, "pods", item)
     assert sample.containers == (("a", 1, 1024), ("b", 2, 1024))
+
+
+@pytest.mark.parametrize("junk", ["NaN", "-3", "-1n", "Infinity", "", -3])
+async def test_a_sample_that_is_no_amount_is_missing_and_not_idle(tmp_path, junk):
+    containers = [{"name": "a", "usage": {"cpu": cpu, "memory": "1"}} for cpu in (junk, "4")]
+    item = {"metadata": {"name": "a"}, "timestamp": TAKEN.isoformat(), "containers": containers}
+    (sample,) = await samples(tmp_path, "pods", item)
+    assert math.isnan(sample.cpu)
+    assert sample.memory == 2
+
+
+@pytest.mark.parametrize(
+    ("host", "node"),
+    [
+        ("aks-vmss00000A", "aks-vmss00000a"),
+        ("AKS-vmss00000A.internal.cloudapp.net", "aks-vmss00000a"),
+        ("ip-10-0-1-5", "ip-10-0-1-5.ec2.internal"),
+        ("10.0.0.1:9100", "10.0.0.1"),
+        ("10.0.0.10", None),
+        ("twin", None),
+        ("twin.east.", "twin.east"),
+        ("ip-10-0-1-5.elsewhere", None),
+    ],
+)
+def test_a_host_is_matched_to_its_node_unless_that_is_a_guess(host, node):
+    nodes = {"aks-vmss00000a", "ip-10-0-1-5.ec2.internal", "10.0.0.1", "twin.east", "twin.west"}
+    assert by_node({host: 1}, nodes) == {node or host: 1}
+
+
+def test_a_node_s_own_name_wins_over_a_likeness():
+    assert by_node({"A": 1, "a": 2, "a.example": 3}, {"a"}) == {"a": 2}

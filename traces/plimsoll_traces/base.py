@@ -16,6 +16,7 @@ MAX_NODES = 50_000
 MAX_PODS = 5_000_000
 MAX_ROWS = 200_000_000
 MAX_STEPS = 1_000_000
+MAX_HPA_TARGET = 20  # 2,000% of the request: more is surely a percentage
 MAX_QUOTA_CELLS = 100_000_000  # times × tenants × resources
 
 Autoscaler = Literal["", "none", "karpenter", "cluster-autoscaler"]  # of nodes; "" if it is not known

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll_kube.objects.reading import RunsAs
-from plimsoll_traces.base import DAY, MAX_NODES, MAX_PODS, MAX_STEPS, Flags, Ints, TraceError
+from plimsoll_traces.base import DAY, MAX_HPA_TARGET, MAX_NODES, MAX_PODS, MAX_STEPS, Flags, Ints, TraceError
 from plimsoll_traces.manifest import read_manifest
 from plimsoll_traces.placement import FOREVER, LABELS, STANDARD_KINDS, Nodes, PlacementTrace, Pods, Usage
 from plimsoll_traces.tables.clock import calendar_start
@@ -18,7 +18,6 @@ from plimsoll_traces.tables.files import find_table, table_files
 from plimsoll_traces.tables.table import Table, read_table
 
 _MAX_CORES = 100_000
-_MAX_HPA_TARGET = 20  # 2,000% of the request: more is a percentage, written without its sign
 _MAX_ALLOWED_CELLS = 10**9
 _KINDS = {kind.casefold(): kind for kind in STANDARD_KINDS}
 
@@ -103,8 +102,8 @@ def _pod_columns() -> dict[str, Column]:
         "allowed": Text(required=False),
         "runs_as": Text(required=False, canonical=str.casefold),
         "replica_group": Text(required=False),
-        "hpa_cpu": Number(required=False, most=_MAX_HPA_TARGET),
-        "hpa_memory": Number(required=False, most=_MAX_HPA_TARGET),
+        "hpa_cpu": Number(required=False, most=MAX_HPA_TARGET),
+        "hpa_memory": Number(required=False, most=MAX_HPA_TARGET),
         "unsizable": Text(required=False, canonical=_reason),
         "unmovable": Text(required=False, canonical=_reason),
     }

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plimsoll_cli import prometheus
 from plimsoll_cli.errors import fail, reported
 from plimsoll_cli.trace import compose as trace_compose
 from plimsoll_kube.objects.durations import duration_seconds
@@ -31,10 +32,11 @@ def record(
     prometheus_url: Annotated[
         str | None, typer.Option(help="Read history from here. Without it, sample the cluster from now on.")
     ] = None,
-    prometheus_token_file: Annotated[Path | None, typer.Option(help="A file with a bearer token.")] = None,
-    prometheus_ca_file: Annotated[
-        Path | None, typer.Option(help="The CA of Prometheus's certificate.")
-    ] = None,
+    prometheus_token_file: prometheus.TokenFile = None,
+    prometheus_ca_file: prometheus.CaFile = None,
+    prometheus_basic_auth_file: prometheus.BasicAuthFile = None,
+    prometheus_header: prometheus.Headers = None,
+    prometheus_header_file: prometheus.HeaderFiles = None,
     selector: Annotated[
         str, typer.Option(help='Label matchers for every query, such as cluster="prod".')
     ] = "",
@@ -42,27 +44,29 @@ def record(
     kubeconfig: Annotated[Path | None, typer.Option(help="The cluster, if not the current one.")] = None,
     cluster_rules: Annotated[
         bool,
-        typer.Option(
-            "--cluster-rules", help="With Prometheus: take node labels and affinity from the cluster too."
-        ),
+        typer.Option("--cluster-rules", help="With Prometheus: ask the cluster for what Prometheus lacks."),
     ] = False,
     anonymize: Annotated[bool, typer.Option("--anonymize", help="Replace all names with numbers.")] = False,
 ) -> None:
     """Record a cluster as a trace, with read access alone. Run it again to go on after an interruption."""
-    from plimsoll_kube.usage.prometheus import PrometheusAccess
     from plimsoll_traces import TraceError
     from plimsoll_traces.recording.running import Plan, record
 
-    if not prometheus_url and (prometheus_token_file or prometheus_ca_file or selector or end):
-        fail("--selector, --end and the --prometheus flags need --prometheus-url")
-    access = PrometheusAccess(
-        url=prometheus_url or "", token_file=prometheus_token_file, ca_file=prometheus_ca_file
+    if not prometheus_url and (selector or end):
+        fail("--selector and --end need --prometheus-url")
+    access = prometheus.access_to(
+        prometheus_url,
+        token_file=prometheus_token_file,
+        ca_file=prometheus_ca_file,
+        basic_auth_file=prometheus_basic_auth_file,
+        headers=prometheus_header,
+        header_files=prometheus_header_file,
     )
     plan = Plan(
         folder=out,
         duration=_seconds("--duration", duration, most="366d"),
         step=_seconds("--step", step, most="1h"),
-        prometheus=access if prometheus_url else None,
+        prometheus=access,
         selector=selector,
         end=_instant(end) if end else None,
         kubeconfig=kubeconfig,

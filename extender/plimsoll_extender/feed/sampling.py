@@ -16,12 +16,13 @@ from plimsoll_kube.api.errors import KubeError
 from plimsoll_kube.usage.metrics_api import MetricsApi, Sample, UsageSource
 from plimsoll_kube.usage.prometheus import connect_prometheus
 from plimsoll_kube.usage.prometheus_source import PrometheusUsage
-from plimsoll_policy.placement import counts
+from plimsoll_policy.placement import counts, node_loads
 
 logger = logging.getLogger(__name__)
 
 _BATCH = 500  # samples that the ledger takes between two chances to score
 _HISTORY_ATTEMPTS = 10
+_NAMED = 20  # nodes in one line of the log
 
 
 @asynccontextmanager
@@ -41,6 +42,7 @@ class Sampler:
         self._source = source
         self._metrics = metrics
         self._problems: dict[str, str | None] = {}
+        self._unmeasured: set[str] = set()
         self._readings: dict[str, Callable[[], Awaitable[None]]] = {
             "the usage of pods": self._read_pods,
             "the usage of nodes": self._read_nodes,
@@ -95,13 +97,23 @@ class Sampler:
         await _feed(self._source.pods(), self._cluster.pods_sampled)
 
     async def _read_nodes(self) -> None:
-        await _feed(self._source.nodes(), self._cluster.nodes_sampled)
+        await _feed(self._source.nodes(self._cluster.nodes), self._cluster.nodes_sampled)
+        self._name_unmeasured_nodes()
         held = counts(self._cluster.ledger)
         if held["nodes"] and not held["measured_nodes"]:
             raise KubeError("the source has no fresh, whole sample under the name of any node")
 
+    def _name_unmeasured_nodes(self) -> None:
+        """Each once, when it is first missed."""
+        loads = node_loads(self._cluster.ledger)
+        lacking = {loads.names[row] for row in np.flatnonzero(np.isnan(loads.measured).any(axis=1))}
+        if new := sorted(lacking - self._unmeasured):
+            more = f" and {len(new) - _NAMED:,} more" * (len(new) > _NAMED)
+            logger.warning("No usage for %s%s, so estimates stand in", ", ".join(new[:_NAMED]), more)
+        self._unmeasured = lacking
+
     async def _read_slis(self, source: PrometheusUsage) -> None:
-        if worst := await source.slis():
+        if worst := await source.slis(self._cluster.nodes):
             self._cluster.ledger.slis_sampled(list(worst), list(worst.values()), self._cluster.clock())
 
     async def _read_history(self, source: PrometheusUsage) -> None:

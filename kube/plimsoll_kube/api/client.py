@@ -26,6 +26,7 @@ Shape = TypeVar("Shape")
 CHUNK_BYTES = 64 * 2**10
 _PAGE_SIZE = 500
 _CREDENTIALS_SECONDS = 60.0
+_RETRIES = 10  # as in client-go
 _PATCH_TYPES = {
     "merge": "application/merge-patch+json",
     "json": "application/json-patch+json",
@@ -59,6 +60,12 @@ def decode(data: bytes | msgspec.Raw, shape: type[Shape]) -> Shape:
         raise KubeError(f"the API server's answer is not what was expected: {error}") from error
 
 
+def _retry_seconds(response: aiohttp.ClientResponse) -> float:
+    """The API server writes Retry-After in whole seconds. A proxy may leave it out."""
+    asked = response.headers.get("Retry-After", "")
+    return min(float(asked), 3600) if asked.isascii() and asked.isdecimal() else float(response.status == 429)
+
+
 @asynccontextmanager
 async def connect(kubeconfig: Path | None = None, *, manager: str = "plimsoll") -> AsyncIterator["Client"]:
     """`manager` is the user agent, and so the name that `managedFields` records."""
@@ -69,7 +76,7 @@ async def connect(kubeconfig: Path | None = None, *, manager: str = "plimsoll") 
 
 
 class Client:
-    """Every failure is a KubeError. Only a 401 is retried, once, with fresh credentials."""
+    """Every failure is a KubeError. A 401 is retried once, with fresh credentials, and a 429 when it says."""
 
     timeout_seconds = 30.0  # the longest silence, not the longest call
 
@@ -139,18 +146,16 @@ class Client:
         timeout = aiohttp.ClientTimeout(connect=min(silence, 10), sock_read=silence)
         if time.monotonic() - self._loaded_at > _CREDENTIALS_SECONDS:
             await self._reload_credentials()
+        reloaded, give_up_at = False, time.monotonic() + self.timeout_seconds
         try:
-            for may_retry in (True, False):
+            for retries_left in reversed(range(_RETRIES + 1)):
                 credentials = self._credentials
-                headers = {"Content-Type": content_type}
-                if credentials.authorization:
-                    headers["Authorization"] = credentials.authorization
                 async with self._session.request(
                     method,
                     credentials.server + path,
                     params=params,
                     data=None if body is None else msgspec.json.encode(body),
-                    headers=headers,
+                    headers=[("Content-Type", content_type), *credentials.headers],
                     ssl=credentials.tls,
                     server_hostname=credentials.tls_server_name,
                     proxy=credentials.proxy,
@@ -160,9 +165,17 @@ class Client:
                     if response.status < 300:
                         yield response
                         return
-                    if response.status != 401 or not may_retry:
-                        raise api_error(await response.read(), status=response.status)
-                await self._reload_credentials()
+                    refusal = api_error(await response.read(), status=response.status)
+                    refusal.retry_seconds = _retry_seconds(response)
+                # An eviction's 429 is a budget's answer, and no sign of a busy server.
+                busy = response.status == 429 and not path.endswith("/eviction")
+                if retries_left and response.status == 401 and not reloaded:
+                    reloaded = True
+                    await self._reload_credentials()
+                elif retries_left and busy and time.monotonic() + refusal.retry_seconds <= give_up_at:
+                    await asyncio.sleep(refusal.retry_seconds)
+                else:
+                    raise refusal
         except (aiohttp.ClientError, TimeoutError) as error:
             reason = str(error) or "it timed out"
             raise UnreachableError(f"no answer from {self._credentials.server}: {reason}") from error

@@ -18,6 +18,8 @@ class UnreachableError(KubeError):
 class ApiError(KubeError):
     """The API server refused the call."""
 
+    retry_seconds = 0.0  # how long it asked us to wait
+
     def __init__(self, status: int, reason: str, message: str) -> None:
         super().__init__(message)
         self.status = status

@@ -85,6 +85,7 @@ class Watch(Generic[Shape]):
                 await self._follow()
             except KubeError as error:
                 self._note(error)
+                await asyncio.sleep(error.retry_seconds if isinstance(error, ApiError) else 0)
             else:
                 if time.monotonic() - began > self._renew_seconds / 2:
                     delay = _FIRST_RETRY_SECONDS

@@ -10,7 +10,7 @@ LABEL = "plimsoll.dev/rebalancing"
 
 _CRITICAL_PRIORITY = 2_000_000_000  # of system-cluster-critical
 # Each annotation keeps a pod in place unless it has this value. Karpenter's may be a duration.
-_MARKS = {
+MARKS = {
     "karpenter.sh/do-not-disrupt": "false",
     "karpenter.sh/do-not-evict": "false",
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
@@ -56,7 +56,7 @@ def why_unmovable(pod: MovablePod) -> str | None:
         "system-critical": (pod.spec.priority or 0) >= _CRITICAL_PRIORITY,
         "opted out": "disabled" in (labels.get(LABEL), annotations.get(LABEL)),
         "marked not to be evicted": any(
-            annotations[mark].lower() != allows for mark, allows in _MARKS.items() if mark in annotations
+            annotations[mark].lower() != allows for mark, allows in MARKS.items() if mark in annotations
         ),
         "using local storage": any(v.empty_dir or v.host_path or v.ephemeral for v in pod.spec.volumes or ()),
     }

@@ -40,14 +40,14 @@ def parse_quantity(quantity: Quantity) -> Decimal:
 
 
 @lru_cache(maxsize=4096)
-def amount(quantity: Quantity) -> float:
-    """Quick and forgiving, for what the API server has accepted: always in [0, MAX_QUANTITY], 0 for junk."""
+def amount(quantity: Quantity, junk: float = 0.0) -> float:
+    """Quick and forgiving: in [0, MAX_QUANTITY], or `junk` for what is negative or no quantity."""
     match = _GRAMMAR.fullmatch(str(quantity))
     if not match:
-        return 0.0
+        return junk
     number, binary, exponent, decimal = match.groups()
-    value = float(number + (exponent or f"e{_DECIMAL[decimal or '']}")) * _BINARY.get(binary, 1)
-    return max(0.0, min(value, float(MAX_QUANTITY)))
+    value: float = float(number + (exponent or f"e{_DECIMAL[decimal or '']}")) * _BINARY.get(binary, 1)
+    return junk if value < 0 else min(abs(value), float(MAX_QUANTITY))
 
 
 def format_quantity(value: Decimal | float, *, binary: bool = False) -> str:

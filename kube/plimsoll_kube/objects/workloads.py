@@ -10,6 +10,7 @@ from plimsoll_kube.objects.tools import NAMERS, TOOLS
 _CRON_RUN = re.compile(r"(.+)-\d{8}")
 TEMPLATE_HASHES = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 BOUND_TO_A_NODE = ("DaemonSet", "Node")  # a static pod's owner is its Node
+RUN_KINDS = ("Job", "Workflow")  # often made anew, under a generated name, for each run
 RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"  # a character of a generated name
 _GENERATED_RUN = re.compile(rf"(.+)-(?:{RANDOM}{{5}}|\d{{10}})")  # by generateName, or with a Unix time
 _LASTING = ("Deployment", "Rollout", "ReplicaSet", "StatefulSet", "AutoscalingListener")
@@ -31,7 +32,7 @@ def workload_of(pod: Metadata, controller: Workload | None = None) -> Workload:
     for tool in NAMERS if kind in _LASTING else NAMERS + TOOLS:
         if named := tool.name_of(pod):
             return Workload(tool.kind, named, f"{name}/{revision}")
-    if kind in ("Job", "Workflow"):
+    if kind in RUN_KINDS:
         stem = run[1] if (run := _GENERATED_RUN.fullmatch(name)) else name
         # Argo Workflows names a pod for its workflow, its step's template, and a hash.
         step = re.fullmatch(r"-(.+)-\d+", pod.name.removeprefix(name)) if kind == "Workflow" else None

@@ -1,7 +1,7 @@
 """What nodes and pods really use, as metrics.k8s.io reports it."""
 
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
@@ -16,7 +16,7 @@ _API = "/apis/metrics.k8s.io/v1beta1"
 
 
 class Sample(NamedTuple):
-    """Use over the `window` seconds up to `time`. A resource that was not reported is NaN."""
+    """Use over the `window` seconds up to `time`. What is missing, negative or no number is NaN."""
 
     key: str  # a node's name, or a pod's namespace/name
     time: float
@@ -29,7 +29,8 @@ class Sample(NamedTuple):
 class UsageSource(Protocol):
     """Samples come in small batches, between which other tasks run. A failure is a KubeError."""
 
-    def nodes(self) -> AsyncIterator[list[Sample]]: ...
+    def nodes(self, known: Collection[str] = ()) -> AsyncIterator[list[Sample]]:
+        """`known` are the cluster's nodes, for a source that spells their names otherwise."""
 
     def pods(self) -> AsyncIterator[list[Sample]]: ...
 
@@ -59,7 +60,7 @@ class MetricsApi:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def nodes(self) -> AsyncIterator[list[Sample]]:
+    def nodes(self, known: Collection[str] = ()) -> AsyncIterator[list[Sample]]:
         return self._samples("nodes")
 
     def pods(self) -> AsyncIterator[list[Sample]]:
@@ -81,8 +82,7 @@ def read_sample(item: bytes | msgspec.Raw) -> Sample | None:
     containers = []
     for part in metrics.containers or (_Container(usage=metrics.usage),):
         usage = part.usage or {}
-        cores = amount(usage["cpu"]) if "cpu" in usage else math.nan
-        held = amount(usage["memory"]) if "memory" in usage else math.nan
+        cores, held = (amount(usage.get(name, ""), junk=math.nan) for name in ("cpu", "memory"))
         cpu, memory = cpu + cores, memory + held
         if part.name:
             containers.append((part.name, cores, held))

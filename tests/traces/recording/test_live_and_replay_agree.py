@@ -3,11 +3,12 @@
 from dataclasses import replace
 from itertools import combinations
 
+import msgspec
 import numpy as np
 import pytest
 
 from plimsoll_extender.feed.cluster import pod_record
-from plimsoll_kube.objects.core import as_pod
+from plimsoll_kube.objects.moving import MovablePod
 from plimsoll_simulation.placement.cluster import Cluster
 from plimsoll_simulation.placement.plimsoll import Informed
 from plimsoll_traces import read_placement, write_placement
@@ -27,7 +28,9 @@ def pod(name, owner=None, labels=None, **spec):
     kind, _, owner_name = (owner or "").partition("/")
     owners = [{"kind": kind, "name": owner_name, "controller": True}] if owner else []
     metadata = {"namespace": "shop", "name": name, "ownerReferences": owners, "labels": labels}
-    return as_pod({"metadata": metadata, "spec": {"nodeName": "a", "containers": [LIMITED], **spec}})
+    return msgspec.convert(
+        {"metadata": metadata, "spec": {"nodeName": "a", "containers": [LIMITED], **spec}}, MovablePod
+    )
 
 
 PODS = [
@@ -42,6 +45,8 @@ PODS = [
     pod("etcd-a", "Node/a"),
     pod("bare"),
     pod("once", restartPolicy="Never"),
+    *(pod(f"etl-{run}", None, {"dag_id": "etl", "task_id": "load"}, restartPolicy="Never") for run in "ab"),
+    *(pod(f"{n}-0", f"StatefulSet/{n}", {"plimsoll.dev/workload": "shop"}) for n in ("blue", "green")),
     pod("kafka-0", "StrimziPodSet/kafka"),
 ]
 

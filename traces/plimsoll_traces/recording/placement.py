@@ -9,10 +9,11 @@ import numpy as np
 
 from plimsoll_kube.objects.workloads import BOUND_TO_A_NODE
 from plimsoll_traces import FOREVER, Nodes, PlacementTrace, Pods, Provenance, TraceError, Usage
-from plimsoll_traces.base import DOUBT, MAX_ROWS, Flags, Floats, Ints, texts
+from plimsoll_traces.base import DOUBT, MAX_HPA_TARGET, MAX_ROWS, Flags, Floats, Ints, texts
 from plimsoll_traces.recording.rules import Rules, judged_node
 from plimsoll_traces.recording.stretches import SeenPod, Stretch, is_extended
 from plimsoll_traces.recording.survey import Survey, held, unique
+from plimsoll_traces.tables.columns import MAX_NAME
 
 _MOST_FILLED = 0.1  # of the samples, before a warning
 
@@ -48,7 +49,7 @@ def placement_trace(found: Survey, stretches: Iterable[Stretch]) -> PlacementTra
             name=texts(unique(f"{pod.namespace}/{pod.name}" for pod in pods)),
             namespace=texts([pod.namespace for pod in pods]),
             kind=texts([pod.kind for pod in pods]),
-            workload=texts([pod.workload for pod in pods]),
+            workload=texts([_plain(pod.workload) for pod in pods]),
             created=np.array([pod.first * seconds for pod in pods]),
             ended=np.array([(pod.last + 1) * seconds for pod in pods]),
             request=_pairs(pod.requests for pod in pods),
@@ -59,12 +60,23 @@ def placement_trace(found: Survey, stretches: Iterable[Stretch]) -> PlacementTra
             allowed=allowed[order],
             runs_as=texts([pod.runs_as for pod in pods]),
             replica_group=texts([pod.replica_group for pod in pods]),
+            hpa_target=_pairs(found.hpas.get(pod.scaled_as, {}) for pod in pods).clip(max=MAX_HPA_TARGET),
+            unsizable=texts([pod.unsizable for pod in pods]),
+            unmovable=texts([pod.unmovable for pod in pods]),
         ),
         usage=usage,
         allowed_nodes=allowed_nodes,
         step=seconds,
         origin=found.steps.start * seconds,
-        provenance=Provenance(notes=tuple(notes)),
+        autoscaler=found.autoscaler,
+        provenance=Provenance(notes=(*notes, *found.notes)),
+    )
+
+
+def _plain(name: str) -> str:
+    """A name from an annotation may hold what a table refuses."""
+    return (
+        "".join(c if c.isprintable() else " " for c in name[:MAX_NAME]).lstrip("=+-@ ").strip() or "unnamed"
     )
 
 
@@ -95,6 +107,8 @@ def _usage(found: Survey, stretches: Iterable[Stretch]) -> tuple[Usage, list[str
         notes.append(f"{DOUBT}{filled / kept.sum():.0%} of the usage was filled in, and not measured.")
     if not measured.all():
         notes.append(f"Pods that were never measured, and count as idle: {int((~measured).sum()):,}.")
+    if (dark := 1 - kept.mean()) > _MOST_FILLED:
+        notes.append(f"{DOUBT}{dark:.0%} of the pods' time was never measured. Is every kubelet scraped?")
     usage = Usage.from_rows(
         pod=np.arange(len(lengths), dtype=np.int32).repeat(lengths)[kept],
         step=(np.arange(len(kept)) - (starts - first).repeat(lengths))[kept].astype(np.int32),
@@ -119,7 +133,8 @@ def _measured(found: Survey, stretches: Iterable[Stretch], starts: Ints, rows: i
                     low, high = max(pod.first, shift), min(pod.last + 1, shift + len(samples))
                     if low < high:
                         demand[resource, base + low : base + high] = samples[low - shift : high - shift]
-    return demand.clip(min=0, out=demand)
+    demand[demand < 0] = np.nan
+    return demand
 
 
 def _allowed(found: Survey) -> tuple[Ints, Flags]:

@@ -4,29 +4,35 @@ A step shows the cluster as it was at the step's end. Every query takes the maxi
 does not need, which folds the series of two replicas or two scrape jobs into one.
 """
 
+import math
 import re
-from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from plimsoll_kube.objects.constraints import Toleration
-from plimsoll_kube.objects.core import Container, Metadata, Owner, Pod, PodSpec, Resources, Taint
-from plimsoll_kube.objects.workloads import TEMPLATE_HASHES
+from plimsoll_kube.objects.core import Taint
+from plimsoll_kube.usage.layout import CPU, MEMORY, read_layout, series_of
 from plimsoll_kube.usage.prometheus import Prometheus
+from plimsoll_kube.usage.state import POD, Labels, State, pod_key
 from plimsoll_traces import TraceError
-from plimsoll_traces.recording.rules import Rules, label_key
+from plimsoll_traces.base import DOUBT
+from plimsoll_traces.recording.pod_series import PodSeries, prefixed, resource_of
 from plimsoll_traces.recording.stretches import ZONE_KEY, SeenNode, Stretch, pod_identity, seen_pod
 
-Labels = dict[str, str]
-_PodKey = tuple[str, str, str]
-
-_POD = "namespace, pod, uid"
-_REAL_CONTAINERS = 'container!="", container!="POD", pod!=""'
 _LOOKBACK_SECONDS = 300  # how long Prometheus goes on showing a series' last sample
-_SHORTEST_RATE_SECONDS = 180  # a rate needs two scrapes, which may be a minute apart
+_RATE_SECONDS = (180, 900)  # a rate needs two scrapes, which may be a minute apart, or rarely five
 _MATCHER = r'\s*[A-Za-z_]\w*\s*(?:=~|!~|!=|=)\s*"(?:[^"\\\n]|\\.)*"\s*'
-_EXTENDED = re.compile(r"(\w+?_(?:com|io|ai|org|dev|sh))_(\w+)")
 _PROVIDER_ZONE = re.compile(r"(?:aws://|gce://[^/]+)/([^/]+)/")
+_HPA = "kube_horizontalpodautoscaler"
+_VPA_MODES = [
+    f"kube{way}_verticalpodautoscaler_spec_updatepolicy_updatemode" for way in ("", "_customresource")
+]
+# What follows if a store drops a metric.
+_WITHOUT = {
+    "kube_pod_container_resource_requests": DOUBT + "{}, so pods are recorded as requesting nothing.",
+    "kube_pod_status_phase": DOUBT + "{}, so a finished pod holds its node until it is deleted.",
+    "kube_pod_restart_policy": "{}, so only a Job's pods are known to run to completion.",
+    f"{_HPA}_spec_target_metric": "{}, so no workload is taken to have an HPA.",
+}
 
 
 def checked_selector(selector: str) -> str:
@@ -43,136 +49,83 @@ class History:
     step_seconds: int
     selector: str = ""
 
-    async def clusters(self, steps: range) -> list[str]:
-        """The values of the label `cluster`, which a Prometheus with several clusters has."""
-        sparse = Stretch(first=steps.stop - 1, stop=steps.stop)
-        found = self._latest(sparse, "kube_node_status_allocatable", "cluster")
-        return sorted([labels["cluster"] async for labels, _ in found if "cluster" in labels])
+    async def state(self, steps: range) -> State:
+        seconds = len(steps) * self.step_seconds + _LOOKBACK_SECONDS
+        at = steps.stop * self.step_seconds
+        return await State.of(self.prometheus, at=at, seconds=seconds, selector=self.selector)
 
     async def read(self, steps: range) -> Stretch:
-        stretch = Stretch(first=steps.start, stop=steps.stop)
-        await self._nodes(stretch)
+        stretch, partial_before = Stretch(first=steps.start, stop=steps.stop), self.prometheus.partial_answers
+        state = await self.state(steps)
+        await self._nodes(stretch, state)
         if stretch.nodes:
-            await self._pods(stretch)
-            await self._quotas(stretch)
-        await self._usage(stretch)
+            await self._pods(stretch, state)
+            await self._quotas(stretch, state)
+            await _autoscalers(stretch, state)
+            await _note_absent_metrics(stretch, state)
+        await self._usage(stretch, state)
+        stretch.partial = self.prometheus.partial_answers > partial_before
         return stretch
 
-    async def _nodes(self, stretch: Stretch) -> None:
-        query = f"max by (node, resource) ({self._series('kube_node_status_allocatable')})"
+    async def _nodes(self, stretch: Stretch, state: State) -> None:
+        query = state.layout.max_by(("node", "resource"), self._series("kube_node_status_allocatable"))
         async for labels, points in self._range(stretch, query):
             blank = SeenNode(allocatable={}, labels={}, taints=(), steps=[])
             node = stretch.nodes.setdefault(labels.get("node", ""), blank)
-            node.allocatable[_resource(labels)] = points[-1][1]
+            node.allocatable[resource_of(labels)] = points[-1][1]
             node.steps = sorted({*node.steps, *(step for step, _ in points)})
-        async for labels, _ in self._latest(stretch, "kube_node_info", "node, provider_id"):
+        async for labels, _ in state.latest("kube_node_info", "node", "provider_id"):
             zone = _PROVIDER_ZONE.match(labels.get("provider_id", ""))
             if zone and (seen := stretch.nodes.get(labels.get("node", ""))):
                 seen.labels[ZONE_KEY] = zone[1]
-        async for labels, _ in self._latest(stretch, "kube_node_labels"):
+        async for labels in state.whole("kube_node_labels", "node"):
             if seen := stretch.nodes.get(labels.get("node", "")):
-                seen.labels |= _prefixed(labels, "label_")
-        async for labels, _ in self._latest(stretch, "kube_node_spec_taint", "node, key, value, effect"):
+                seen.labels |= prefixed(labels, "label_")
+        async for labels, _ in state.latest("kube_node_spec_taint", "node", *Taint.__struct_fields__):
             if seen := stretch.nodes.get(labels.get("node", "")):
                 seen.taints += (Taint(*(labels.get(name, "") for name in Taint.__struct_fields__)),)
 
-    async def _pods(self, stretch: Stretch) -> None:
-        specs, metadata, rules = (
-            await self._specs(stretch),
-            await self._metadata(stretch),
-            await self._rules(stretch),
-        )
-        bound = self._series("kube_pod_info", 'node!=""')
-        finished = self._series("kube_pod_status_phase", 'phase=~"Succeeded|Failed"')
-        query = f"max by ({_POD}, node) ({bound}) unless on ({_POD}) ({finished} == 1)"
+    async def _pods(self, stretch: Stretch, state: State) -> None:
+        series, layout = await PodSeries.read(state), state.layout
+        query = layout.max_by((*POD, "node"), self._series("kube_pod_info", f'{layout.label("node")}!=""'))
+        for keys, matcher in ((POD, ""), (POD[:2], f'{layout.label("uid")}=""')):
+            ended = self._series("kube_pod_status_phase", 'phase=~"Succeeded|Failed"', matcher)
+            query += f" unless on ({', '.join(keys)}) {layout.max_by(keys, f'{ended} == 1')}"
         async for labels, points in self._range(stretch, query):
-            key = _pod_key(labels)
-            pod = Pod(metadata=metadata[key], spec=specs[key])
-            pod.metadata.namespace, pod.metadata.name, pod.metadata.uid = key
-            pod.spec.node_name = labels["node"]
-            stretch.pods[pod_identity(pod)] = seen_pod(
-                pod, rules[key], first=points[0][0], last=points[-1][0]
+            pod, rules = series.pod(pod_key(labels), labels["node"])
+            stretch.pods[pod_identity(pod)] = seen_pod(pod, rules, first=points[0][0], last=points[-1][0])
+        if not series.totals and any(not any(pod.requests.values()) for pod in stretch.pods.values()):
+            stretch.notes.add(
+                "Some pods are recorded as requesting nothing. If they have pod-level resources, which "
+                "kube-state-metrics omits, scrape kube-scheduler's /metrics/resources or add --cluster-rules."
             )
 
-    async def _specs(self, stretch: Stretch) -> defaultdict[_PodKey, PodSpec]:
-        specs: defaultdict[_PodKey, PodSpec] = defaultdict(lambda: PodSpec(containers=[], init_containers=[]))
-        for metric, part in (
-            ("kube_pod_container", "containers"),
-            ("kube_pod_init_container", "init_containers"),
-        ):
-            found: defaultdict[tuple[_PodKey, str], Container] = defaultdict(
-                lambda: Container(resources=Resources(requests={}, limits={}))
-            )
-            async for labels, _ in self._latest(
-                stretch, f"{metric}_info", f"{_POD}, container, restart_policy"
-            ):
-                found[_pod_key(labels), labels.get("container", "")].restart_policy = labels.get(
-                    "restart_policy"
-                )
-            for side in ("requests", "limits"):
-                by = f"{_POD}, container, resource"
-                async for labels, value in self._latest(stretch, f"{metric}_resource_{side}", by):
-                    resources = found[_pod_key(labels), labels.get("container", "")].resources
-                    getattr(resources, side)[_resource(labels)] = value
-            for (key, _), container in found.items():
-                getattr(specs[key], part).append(container)
-        async for labels, _ in self._latest(stretch, "kube_pod_restart_policy", f"{_POD}, type"):
-            specs[_pod_key(labels)].restart_policy = labels.get("type", "")
-        return specs
+    async def _usage(self, stretch: Stretch, state: State) -> None:
+        layout = await read_layout(
+            self.prometheus, [MEMORY], at=state.at, seconds=state.seconds, selector=self.selector
+        )
 
-    async def _metadata(self, stretch: Stretch) -> defaultdict[_PodKey, Metadata]:
-        """Pods' labels are seldom exported, so the owner of a ReplicaSet tells which label has its hash."""
-        controller, by = 'owner_is_controller="true"', "owner_kind, owner_name"
-        parents = {
-            (labels.get("namespace"), labels.get("replicaset")): labels.get("owner_kind")
-            async for labels, _ in self._latest(
-                stretch, "kube_replicaset_owner", f"namespace, replicaset, {by}", controller
-            )
-        }
-        found: defaultdict[_PodKey, Metadata] = defaultdict(Metadata)
-        async for labels, _ in self._latest(stretch, "kube_pod_owner", f"{_POD}, {by}", controller):
-            owner = Owner(labels.get("owner_kind", "Pod"), labels.get("owner_name", "unknown"), True)
-            parent, suffix = parents.get((labels.get("namespace"), owner.name)), owner.name.split("-")[-1]
-            hashes = {label: suffix for label, kind in TEMPLATE_HASHES.items() if kind == parent}
-            found[_pod_key(labels)] = Metadata(owner_references=[owner], labels=hashes)
-        return found
+        async def by_pod(metric: str, rate_seconds: int = 0) -> dict[str, list[float]]:
+            query = layout.usage(metric, rate_seconds=rate_seconds, selector=self.selector)
+            return {
+                f"{labels.get('namespace')}/{labels['pod']}": stretch.samples(points)
+                async for labels, points in self._range(stretch, f"sum by (namespace, pod) ({query})")
+            }
 
-    async def _rules(self, stretch: Stretch) -> defaultdict[_PodKey, Rules]:
-        selectors = {
-            _pod_key(labels): tuple(sorted(_prefixed(labels, "nodeselector_").items()))
-            async for labels, _ in self._latest(stretch, "kube_pod_nodeselectors")
-        }
-        tolerations: defaultdict[_PodKey, list[tuple[str, ...]]] = defaultdict(list)
-        parts = Toleration.__struct_fields__
-        async for labels, _ in self._latest(stretch, "kube_pod_tolerations", ", ".join([_POD, *parts])):
-            tolerations[_pod_key(labels)].append(tuple(labels.get(part, "") for part in parts))
-        claims = self._latest(stretch, "kube_pod_spec_volumes_persistentvolumeclaims_info", _POD)
-        with_volumes = {_pod_key(labels) async for labels, _ in claims}
-        rules: defaultdict[_PodKey, Rules] = defaultdict(Rules)
-        for key in {*selectors, *tolerations, *with_volumes}:
-            rules[key] = Rules(
-                selector=selectors.get(key, ()),
-                tolerations=tuple(Toleration(*values) for values in sorted(tolerations[key])),
-                has_volume=key in with_volumes,
-            )
-        return rules
+        usual, wide = (max(self.step_seconds, seconds) for seconds in _RATE_SECONDS)
+        stretch.memory, stretch.cpu = await by_pod(MEMORY), await by_pod(CPU, usual)
+        if stretch.memory and _count(stretch.cpu) < _count(stretch.memory) / 2:
+            smooth = await by_pod(CPU, wide)
+            if _count(smooth) > 1.5 * _count(stretch.cpu):
+                stretch.cpu = smooth
+                stretch.notes.add(f"cAdvisor is scraped seldom, so CPU is a mean over {wide // 60} minutes.")
+        if stretch.memory and layout.label("container") not in layout.present:
+            stretch.notes.add("cAdvisor's series name no container, so usage is that of each pod's cgroup.")
 
-    async def _usage(self, stretch: Stretch) -> None:
-        # rate() allows for a counter's reset. A restart starts a new series, which the inner sum joins on.
-        counter = self._series("container_cpu_usage_seconds_total", _REAL_CONTAINERS)
-        window = max(self.step_seconds, _SHORTEST_RATE_SECONDS)
-        cpu = f"sum without (id, name, image, cpu) (rate({counter}[{window}s]))"
-        memory = self._series("container_memory_working_set_bytes", _REAL_CONTAINERS)
-        for series, containers in ((stretch.cpu, cpu), (stretch.memory, memory)):
-            query = f"sum by (namespace, pod) (max by (namespace, pod, container) ({containers}))"
-            async for labels, points in self._range(stretch, query):
-                series[f"{labels.get('namespace')}/{labels['pod']}"] = stretch.samples(points)
-
-    async def _quotas(self, stretch: Stretch) -> None:
+    async def _quotas(self, stretch: Stretch, state: State) -> None:
         quotas = self._series("kube_resourcequota", 'resource=~"cpu|memory|requests.+"')
-        async for labels, points in self._range(
-            stretch, f"max by (namespace, resourcequota, resource, type) ({quotas})"
-        ):
+        query = state.layout.max_by(("namespace", "resourcequota", "resource", "type"), quotas)
+        async for labels, points in self._range(stretch, query):
             seen = stretch.quota(
                 labels.get("namespace", ""), labels.get("resourcequota", ""), labels["resource"]
             )
@@ -181,8 +134,8 @@ class History:
             elif seen:
                 seen.used = stretch.samples(points)
 
-    def _series(self, metric: str, matchers: str = "") -> str:
-        return f"{metric}{{{', '.join(filter(None, [matchers, self.selector]))}}}"
+    def _series(self, metric: str, *matchers: str) -> str:
+        return series_of(metric, *matchers, self.selector)
 
     async def _range(
         self, stretch: Stretch, query: str
@@ -196,32 +149,45 @@ class History:
                 if points := [point for point in points if stretch.first <= point[0] < stretch.stop]:
                     yield series.labels, points
 
-    async def _latest(
-        self, stretch: Stretch, metric: str, by: str = "", matchers: str = ""
-    ) -> AsyncIterator[tuple[Labels, float]]:
-        """The last value of each series that the stretch saw."""
-        window = (stretch.stop - stretch.first) * self.step_seconds + _LOOKBACK_SECONDS
-        query = f"last_over_time({self._series(metric, matchers)}[{window}s])"
-        async for batch in self.prometheus.query(
-            f"max by ({by}) ({query})" if by else query, at=stretch.stop * self.step_seconds
-        ):
-            for series in batch:
-                for _, value in series.points():
-                    yield series.labels, value
+
+def _count(series: dict[str, list[float]]) -> int:
+    return sum(not math.isnan(value) for samples in series.values() for value in samples)
 
 
-def _pod_key(labels: Labels) -> _PodKey:
-    return labels.get("namespace", ""), labels.get("pod", ""), labels.get("uid", "")
+async def _autoscalers(stretch: Stretch, state: State) -> None:
+    def named(labels: Labels, *keys: str) -> str:
+        return "/".join(labels.get(key, "") for key in ("namespace", *keys))
 
-
-def _prefixed(labels: Labels, prefix: str) -> Labels:
-    return {
-        label_key(key.removeprefix(prefix)): value for key, value in labels.items() if key.startswith(prefix)
+    hpa, target = "horizontalpodautoscaler", ("scaletargetref_kind", "scaletargetref_name")
+    targets = {
+        named(labels, hpa): named(labels, *target)
+        async for labels, _ in state.latest(f"{_HPA}_info", "namespace", hpa, *target)
+        if target[1] in labels
     }
+    goals = state.latest(
+        f"{_HPA}_spec_target_metric",
+        "namespace",
+        hpa,
+        "metric_name",
+        matcher='metric_target_type="utilization"',
+    )
+    async for labels, percent in goals:
+        if not (workload := targets.get(named(labels, hpa))):
+            stretch.notes.add(f"Prometheus has no {_HPA}_info, so each HPA is taken to scale its namesake.")
+        workload = workload or named(labels | {"kind": "Deployment"}, "kind", hpa)
+        stretch.hpas.setdefault(workload, {})[labels.get("metric_name", "")] = percent / 100
+    for metric in _VPA_MODES:
+        modes = state.latest(metric, "namespace", "target_kind", "target_name", matcher='update_mode!="Off"')
+        stretch.vpas |= {named(labels, "target_kind", "target_name") async for labels, on in modes if on}
+    for name, metric, matcher in (
+        ("karpenter", "karpenter_build_info", ""),
+        ("cluster-autoscaler", "kube_configmap_info", 'configmap="cluster-autoscaler-status"'),
+        ("cluster-autoscaler", "cluster_autoscaler_nodes_count", ""),
+    ):
+        stretch.autoscalers |= {name async for _ in state.latest(metric, matcher=matcher)}
 
 
-def _resource(labels: Labels) -> str:
-    """kube-state-metrics writes nvidia.com/gpu as nvidia_com_gpu."""
-    name = labels.get("resource", "")
-    match = _EXTENDED.fullmatch(name)
-    return f"{match[1].replace('_', '.')}/{match[2].replace('_', '-')}" if match else name
+async def _note_absent_metrics(stretch: Stretch, state: State) -> None:
+    for metric, note in _WITHOUT.items():
+        if stretch.pods and not [count async for count in state.values(f"count({state.seen(metric)})")]:
+            stretch.notes.add(note.format(f"Prometheus has no {metric}"))

@@ -1,5 +1,6 @@
 """Makes the quota trace of a recording. A tenant is a namespace with a ResourceQuota."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,6 +11,9 @@ from plimsoll_traces.recording.rules import label_key
 from plimsoll_traces.recording.stretches import Stretch
 from plimsoll_traces.recording.survey import Survey, held
 
+_Key = tuple[str, str]  # a tenant and a resource
+_Series = dict[_Key, Floats]  # [steps, (asked, used)]
+_UNCOUNTED = 0.1  # of a team's requests; less may be down to the timing of scrapes
 _NOTE = (
     "A team's demand is the quota that it used. What it would have run with more quota cannot be recorded, "
     "so demand is understated for a team that was at its limit."
@@ -18,7 +22,7 @@ _NOTE = (
 
 def quota_trace(found: Survey, stretches: Iterable[Stretch]) -> QuotaTrace | None:
     """None if no namespace has a quota."""
-    series = _widest_quotas(found, stretches)
+    series, notes = _whole_quotas(found, stretches)
     observed = np.zeros(len(found.steps), bool)
     for pairs in series.values():
         observed |= ~np.isnan(pairs[:, 0])
@@ -39,29 +43,56 @@ def quota_trace(found: Survey, stretches: Iterable[Stretch]) -> QuotaTrace | Non
         capacity=_capacity(found, tenants, resources, bounded),
         present=np.asarray(bounded.any(axis=2)),
         origin=found.steps.start * found.step_seconds,
-        provenance=Provenance(notes=(_NOTE,)),
+        provenance=Provenance(notes=(_NOTE, *notes)),
     )
 
 
-def _widest_quotas(found: Survey, stretches: Iterable[Stretch]) -> dict[tuple[str, str], Floats]:
-    """[steps, (asked, used)] by tenant and resource.
+def _whole_quotas(found: Survey, stretches: Iterable[Stretch]) -> tuple[_Series, list[str]]:
+    """Without those that have a scope. Prometheus does not say which do, but they leave pods uncounted."""
+    series, names = _widest_quotas(found, stretches)
+    requested = {key: np.zeros(len(found.steps)) for key in series}
+    for pod in found.pods:
+        for resource, amount in pod.requests.items():
+            if (key := (pod.namespace, resource)) in requested:
+                requested[key][pod.first : pod.last + 1] += amount
+    narrow = [
+        key
+        for key, wanted in requested.items()
+        if np.nansum((wanted - series[key][:, 1]).clip(min=0)) > _UNCOUNTED * wanted.sum()
+    ]
+    split = {key for key in narrow if len(names[key]) > 1}
+    counts = {
+        "Left out ResourceQuotas that have a scope": len(found.scoped_quotas),
+        "Left out resources that a team splits over quotas with scopes": len(split),
+        "Quotas that count less than their team requests, and may have a scope": len(narrow) - len(split),
+    }
+    notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
+    return {key: pairs for key, pairs in series.items() if key not in split}, notes
+
+
+def _widest_quotas(found: Survey, stretches: Iterable[Stretch]) -> tuple[_Series, dict[_Key, set[str]]]:
+    """Each tenant's quota of each resource, and the names of all that it has.
 
     Of several quotas, the one that counts the most use has no scope. Among equals, the smallest binds.
     """
-    series: dict[tuple[str, str], Floats] = {}
+    series: _Series = {}
+    names: defaultdict[_Key, set[str]] = defaultdict(set)
     for stretch in stretches:
         steps = np.arange(stretch.first, stretch.stop) - found.steps.start
-        for quota in stretch.quotas.values():
+        for identity, quota in stretch.quotas.items():
+            if (name := identity.removesuffix(f"/{quota.resource}")) in found.scoped_quotas:
+                continue
             pairs = np.column_stack([quota.asked, quota.used]).clip(min=0)
             known = (steps >= 0) & (steps < len(found.steps)) & ~np.isnan(pairs).any(axis=1)
             if not known.any():
                 continue
             if (key := (quota.namespace, quota.resource)) not in series:
                 series[key] = np.full((len(found.steps), 2), np.nan)
+            names[key].add(name)
             (asked, used), (old_asked, old_used) = pairs[known].T, series[key][steps[known]].T
             wider = np.isnan(old_used) | (used > old_used) | ((used == old_used) & (asked < old_asked))
             series[key][steps[known][wider]] = pairs[known][wider]
-    return series
+    return series, names
 
 
 def _capacity(found: Survey, tenants: tuple[str, ...], resources: tuple[str, ...], bounded: Flags) -> Floats:

@@ -13,16 +13,17 @@ from pathlib import Path
 
 from plimsoll_kube.api.client import Client, connect
 from plimsoll_kube.api.credentials import load_credentials
-from plimsoll_kube.api.errors import KubeError
+from plimsoll_kube.api.errors import ForbiddenError, KubeError
 from plimsoll_kube.usage.prometheus import PrometheusAccess, PrometheusError, connect_prometheus
 from plimsoll_traces import PlacementTrace, Provenance, QuotaTrace, TraceError, write_placement, write_quota
 from plimsoll_traces.base import DAY, RECORD_COMMAND
 from plimsoll_traces.composing.recipes import count_steps
 from plimsoll_traces.recording.anonymizing import anonymized
+from plimsoll_traces.recording.checking import check_store
 from plimsoll_traces.recording.placement import placement_trace
 from plimsoll_traces.recording.querying import History, checked_selector
 from plimsoll_traces.recording.quota import quota_trace
-from plimsoll_traces.recording.sampling import sample_objects, sample_quotas, sample_usage
+from plimsoll_traces.recording.sampling import sample_autoscalers, sample_objects, sample_quotas, sample_usage
 from plimsoll_traces.recording.spool import Spool
 from plimsoll_traces.recording.stretches import Stretch
 from plimsoll_traces.recording.survey import survey
@@ -33,6 +34,7 @@ _QUERY_STEPS = 72  # 6 hours of 5 minutes: 11 million points at 150,000 pods, an
 _SAMPLE_STEPS = 12  # a live stretch is written again after every sample
 _REGROW_AFTER = 8  # answers in a row
 _RETRY_SECONDS = 1.0
+_PARTIAL_RETRIES = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,9 +85,11 @@ class _Recorder:
         self._plan, self._progress = plan, progress
         self._selector = checked_selector(plan.selector)
         count = count_steps(plan.duration / DAY, plan.step)
-        source = (
-            f"{plan.prometheus.url} {self._selector}" if plan.prometheus else _api_server(plan.kubeconfig)
-        )
+        if plan.prometheus:  # a header may choose the tenant
+            plain = [value for _, value in plan.prometheus.headers if isinstance(value, str)]
+            source = " ".join([plan.prometheus.url, self._selector, *plain])
+        else:
+            source = _api_server(plan.kubeconfig)
         # A digest, because a URL may hold a password.
         self.spool = Spool(
             plan.folder, {"source": hashlib.sha256(source.encode()).hexdigest(), "step": plan.step}
@@ -110,20 +114,24 @@ class _Recorder:
                 return
             if plan.ask_cluster:
                 self._live = Stretch(first=0, stop=1)
-                await sample_objects(await stack.enter_async_context(connect(plan.kubeconfig)), self._live, 0)
+                client = await stack.enter_async_context(connect(plan.kubeconfig))
+                await sample_objects(client, self._live, 0)
+                await sample_autoscalers(client, self._live, 0)
+                with contextlib.suppress(ForbiddenError):  # only to learn which have a scope
+                    await sample_quotas(client, self._live, 0)
             prometheus = await stack.enter_async_context(connect_prometheus(plan.prometheus))
             await self._query(History(prometheus=prometheus, step_seconds=plan.step, selector=self._selector))
 
     async def _query(self, history: History) -> None:
         """Halves the range when Prometheus refuses it, which also rides out a restart."""
-        if len(clusters := await history.clusters(self._steps)) > 1:
-            example = f"""--selector 'cluster="{clusters[0]}"'"""
-            raise TraceError(f"Prometheus has {len(clusters)} clusters: choose one, as in {example}")
-        size, answers = _QUERY_STEPS, 0
+        size, answers, is_checked = _QUERY_STEPS, 0, False
         while missing := self._first_missing():
             self._progress(missing.start - self._steps.start, len(self._steps))
             try:
-                self.spool.keep(await history.read(missing[:size]))
+                if not is_checked:
+                    await check_store(await history.state(self._steps[-size:]))
+                    is_checked = True
+                self.spool.keep(await _read_whole(history, missing[:size]))
                 answers += 1
             except PrometheusError as error:
                 if size == 1:
@@ -181,6 +189,16 @@ class _Recorder:
         return placement, quota
 
 
+async def _read_whole(history: History, steps: range) -> Stretch:
+    """Asks again after a partial answer. One that stays so is kept, and noted in the trace."""
+    stretch = await history.read(steps)
+    for _ in range(_PARTIAL_RETRIES):
+        if stretch.partial:
+            await asyncio.sleep(_RETRY_SECONDS)
+            stretch = await history.read(steps)
+    return stretch
+
+
 def _api_server(kubeconfig: Path | None) -> str:
     try:
         return load_credentials(kubeconfig).server
@@ -194,10 +212,11 @@ async def _sample_all(client: Client, stretch: Stretch, step: int, *, strict: bo
         (sample_objects, "nodes and pods"),
         (sample_usage, "metrics.k8s.io"),
         (sample_quotas, "quotas"),
+        (sample_autoscalers, "autoscalers"),
     ):
         try:
             await sample(client, stretch, step)
         except KubeError as error:
-            if strict and sample is not sample_quotas:
+            if strict and sample in (sample_objects, sample_usage):
                 raise KubeError(f"cannot read {what}: {error}") from error
             logger.warning("This sample lacks %s: %s", what, error)

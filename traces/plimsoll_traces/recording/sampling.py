@@ -1,36 +1,29 @@
 """Samples a live cluster through its API server and metrics.k8s.io."""
 
-import msgspec
+from contextlib import suppress
 
-from plimsoll_kube.api.client import Client, Json, decode
+from plimsoll_kube.api.client import Client, Shape, decode
 from plimsoll_kube.api.errors import ForbiddenError, NotFoundError
-from plimsoll_kube.objects.constraints import ConstrainedSpec
-from plimsoll_kube.objects.core import UNFINISHED_PODS, Node, Pod
+from plimsoll_kube.objects.core import UNFINISHED_PODS, Node
+from plimsoll_kube.objects.moving import MovablePod
 from plimsoll_kube.objects.quantities import amount
+from plimsoll_kube.objects.scaling import HPAS, VPAS, Hpa, Vpa
 from plimsoll_kube.usage.metrics_api import MetricsApi
+from plimsoll_traces.recording.autoscaling import autoscaler_signs
 from plimsoll_traces.recording.rules import Rules, label_key
 from plimsoll_traces.recording.stretches import SeenNode, Stretch, pod_identity, seen_pod
 
-
-class _Volume(msgspec.Struct, rename="camel"):
-    persistent_volume_claim: Json | None = None
+_AUTOSCALER_STATUS = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status"
 
 
-class _PodSpec(ConstrainedSpec):
-    volumes: tuple[_Volume, ...] = ()
-
-    @property
-    def rules(self) -> Rules:
-        return Rules(
-            selector=tuple(sorted((self.node_selector or {}).items())),
-            terms=self.required_terms,
-            tolerations=tuple(self.tolerations or ()),
-            has_volume=any(volume.persistent_volume_claim for volume in self.volumes),
-        )
-
-
-class _Pod(Pod):
-    spec: _PodSpec = msgspec.field(default_factory=_PodSpec)
+def _rules(pod: MovablePod) -> Rules:
+    spec = pod.spec
+    return Rules(
+        selector=tuple(sorted((spec.node_selector or {}).items())),
+        terms=spec.required_terms,
+        tolerations=tuple(spec.tolerations or ()),
+        has_volume=any(volume.persistent_volume_claim for volume in spec.volumes or ()),
+    )
 
 
 async def sample_objects(client: Client, stretch: Stretch, step: int) -> None:
@@ -38,11 +31,11 @@ async def sample_objects(client: Client, stretch: Stretch, step: int) -> None:
     nodes = await client.list_as("/api/v1/nodes", Node)
     pods = {}
     async for batch in client.batches("/api/v1/pods", {"fieldSelector": UNFINISHED_PODS}):
-        for pod in (decode(item, _Pod) for item in batch.items):
+        for pod in (decode(item, MovablePod) for item in batch.items):
             if pod.spec.node_name:
                 earlier = stretch.pods.get(pod_identity(pod))
                 first = earlier.first if earlier else step
-                pods[pod_identity(pod)] = seen_pod(pod, pod.spec.rules, first=first, last=step)
+                pods[pod_identity(pod)] = seen_pod(pod, _rules(pod), first=first, last=step)
     stretch.pods |= pods
     for node in nodes:
         known = stretch.nodes.get(node.metadata.name)
@@ -52,6 +45,28 @@ async def sample_objects(client: Client, stretch: Stretch, step: int) -> None:
             taints=tuple(node.spec.taints or ()),
             steps=[*(known.steps if known else ()), step],
         )
+    stretch.autoscalers = autoscaler_signs(stretch)  # a taint may be gone by the next sample
+
+
+async def sample_autoscalers(client: Client, stretch: Stretch, step: int) -> None:
+    async def listed(path: str, shape: type[Shape]) -> list[Shape]:
+        try:
+            return await client.list_as(path, shape)
+        except ForbiddenError:
+            stretch.notes.add(f"The recorder may not list {path.rpartition('/')[2]}, so it knows of none.")
+        except NotFoundError:
+            pass
+        return []
+
+    def scaled(scaler: Hpa | Vpa) -> str:
+        return f"{scaler.metadata.namespace}/{scaler.target.kind}/{scaler.target.name}"
+
+    for hpa in await listed(HPAS, Hpa):
+        stretch.hpas[scaled(hpa)] = {goal.resource: goal.share for goal in hpa.utilization_targets}
+    stretch.vpas |= {scaled(vpa) for vpa in await listed(VPAS, Vpa) if vpa.acts}
+    with suppress(ForbiddenError, NotFoundError):
+        await client.get(_AUTOSCALER_STATUS)
+        stretch.autoscalers.add("cluster-autoscaler")
 
 
 async def sample_usage(client: Client, stretch: Stretch, step: int) -> None:
@@ -69,6 +84,8 @@ async def sample_quotas(client: Client, stretch: Stretch, step: int) -> None:
     for quota in await client.list("/api/v1/resourcequotas"):
         namespace, name = quota["metadata"]["namespace"], quota["metadata"]["name"]
         status = quota.get("status", {})
+        if (spec := quota.get("spec", {})).get("scopes") or spec.get("scopeSelector"):
+            stretch.scoped_quotas.add(f"{namespace}/{name}")
         for key, hard in status.get("hard", {}).items():
             if seen := stretch.quota(namespace, name, key):
                 seen.asked[step - stretch.first] = asks.get((namespace, name, seen.resource), amount(hard))

@@ -6,10 +6,14 @@ from collections.abc import Iterable
 import msgspec
 
 from plimsoll_kube.objects.core import Pod, Taint
+from plimsoll_kube.objects.moving import MovablePod, why_unmovable
 from plimsoll_kube.objects.reading import read_pod
+from plimsoll_kube.objects.requests import is_guaranteed
+from plimsoll_kube.usage.state import SIZING_LABEL
 from plimsoll_traces.recording.rules import Rules, label_key
 
 ZONE_KEY = label_key("topology.kubernetes.io/zone")
+SIZED_AS_A_WHOLE = "sized by pod-level resources"
 
 Samples = list[float]  # one for each step of a stretch; NaN where there is none
 
@@ -35,12 +39,20 @@ class SeenPod(msgspec.Struct, kw_only=True, gc=False):
     workload: str
     runs_as: str = ""  # format 1 lacks the fields that have a default
     replica_group: str = ""
+    controller: str = ""  # kind/name, if that is not the workload's
+    unsizable: str = ""
+    unmovable: str = ""
     requests: dict[str, float]
     limits: dict[str, float]
     priority: int
     rules: Rules
     first: int
     last: int
+
+    @property
+    def scaled_as(self) -> str:
+        """The namespace/kind/name by which an autoscaler would know it."""
+        return f"{self.namespace}/{self.controller or f'{self.kind}/{self.workload}'}"
 
 
 class SeenQuota(msgspec.Struct, kw_only=True):
@@ -58,6 +70,12 @@ class Stretch(msgspec.Struct, kw_only=True):
     cpu: dict[str, Samples] = msgspec.field(default_factory=dict)  # by namespace/name
     memory: dict[str, Samples] = msgspec.field(default_factory=dict)
     quotas: dict[str, SeenQuota] = msgspec.field(default_factory=dict)  # by namespace/name/resource
+    scoped_quotas: set[str] = msgspec.field(default_factory=set)  # namespace/name
+    hpas: dict[str, dict[str, float]] = msgspec.field(default_factory=dict)  # by scaled_as and resource
+    vpas: set[str] = msgspec.field(default_factory=set)  # by scaled_as
+    autoscalers: set[str] = msgspec.field(default_factory=set)  # of nodes, where the source names one
+    partial: bool = False  # the source said that it left something out
+    notes: set[str] = msgspec.field(default_factory=set)
 
     def samples(self, points: Iterable[tuple[int, float]] = ()) -> Samples:
         values = [math.nan] * (self.stop - self.first)
@@ -87,8 +105,9 @@ def pod_identity(pod: Pod) -> str:
     return f"{pod.metadata.namespace}/{pod.metadata.name}/{pod.metadata.uid}/{pod.spec.node_name}"
 
 
-def seen_pod(pod: Pod, rules: Rules, *, first: int, last: int) -> SeenPod:
+def seen_pod(pod: MovablePod, rules: Rules, *, first: int, last: int) -> SeenPod:
     reading = read_pod(pod)
+    controller = reading.controller[:2]
     return SeenPod(
         namespace=pod.metadata.namespace,
         name=pod.metadata.name,
@@ -97,6 +116,9 @@ def seen_pod(pod: Pod, rules: Rules, *, first: int, last: int) -> SeenPod:
         workload=reading.workload.name,
         runs_as=reading.runs_as,
         replica_group=reading.workload.revision or "all",
+        controller="" if controller == reading.workload[:2] else "/".join(controller),
+        unsizable=_why_unsizable(pod),
+        unmovable=(reading.runs_as == "replica" and why_unmovable(pod)) or "",
         requests=reading.requests,
         limits=reading.ceilings,
         priority=pod.spec.priority or 0,
@@ -104,3 +126,15 @@ def seen_pod(pod: Pod, rules: Rules, *, first: int, last: int) -> SeenPod:
         first=first,
         last=last,
     )
+
+
+def _why_unsizable(pod: Pod) -> str:
+    marks = (pod.metadata.annotations or {}) | (pod.metadata.labels or {})
+    whole = pod.spec.resources
+    reasons = {
+        SIZED_AS_A_WHOLE: whole and (whole.requests or whole.limits),
+        "opted out": marks.get(SIZING_LABEL) == "disabled",
+        "sized by a VPA": "vpaUpdates" in marks,
+        "Guaranteed": is_guaranteed(pod),
+    }
+    return next((reason for reason, applies in reasons.items() if applies), "")

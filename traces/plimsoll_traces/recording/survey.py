@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 
 from plimsoll_traces import TraceError
-from plimsoll_traces.base import MAX_NODES, MAX_PODS, Flags, Floats, Ints
+from plimsoll_traces.base import DOUBT, MAX_NODES, MAX_PODS, Autoscaler, Flags, Floats, Ints
+from plimsoll_traces.recording.autoscaling import autoscaler_of, autoscaler_signs
 from plimsoll_traces.recording.rules import Rules
-from plimsoll_traces.recording.stretches import SeenNode, SeenPod, Stretch
+from plimsoll_traces.recording.stretches import SIZED_AS_A_WHOLE, SeenNode, SeenPod, Stretch
 
 _ABSENT_SECONDS = 900  # a node that is missing for longer, while others are seen, has left
 
@@ -33,6 +34,10 @@ class Survey:
     nodes: list[NodeLife]
     pods: list[SeenPod]
     pod_nodes: list[int]  # each pod's row in `nodes`
+    hpas: dict[str, dict[str, float]]
+    scoped_quotas: set[str]
+    autoscaler: Autoscaler
+    notes: list[str]
 
 
 def survey(stretches: Iterable[Stretch], wanted: range, step_seconds: int, now: Stretch | None) -> Survey:
@@ -41,7 +46,10 @@ def survey(stretches: Iterable[Stretch], wanted: range, step_seconds: int, now: 
     pods: dict[str, SeenPod] = {}
     presence: defaultdict[str, list[int]] = defaultdict(list)
     shared: dict[Rules, Rules] = {}
+    facts, partial_steps = Stretch(first=0, stop=0), 0
     for stretch in stretches:
+        _gather(facts, stretch)
+        partial_steps += stretch.partial * (stretch.stop - stretch.first)
         for name, node in stretch.nodes.items():
             if node.allocatable.get("cpu", 0) >= 0.001 and node.allocatable.get("memory", 0) >= 1:
                 nodes[name] = node
@@ -63,7 +71,10 @@ def survey(stretches: Iterable[Stretch], wanted: range, step_seconds: int, now: 
     steps = range(seen_in[0], seen_in[-1] + 1)
     observed = np.isin(steps, seen_in)
     if now:
+        _gather(facts, now)
         _lend(now, nodes, pods.values())
+    for pod in pods.values():
+        pod.unsizable = pod.unsizable or "sized by a VPA" * (pod.scaled_as in facts.vpas)
     lives = [
         life
         for name in sorted(presence)
@@ -72,7 +83,22 @@ def survey(stretches: Iterable[Stretch], wanted: range, step_seconds: int, now: 
         )
     ]
     placed = _placed(_one_at_a_time(pods.values()), lives, steps)
+    counts = Counter(step for life in lives for step in range(life.first, life.stop) if observed[step])
+    autoscaler, notes = autoscaler_of(facts.autoscalers, counts.values())
+    notes += sorted(facts.notes)
+    if partial_steps:
+        notes.append(
+            f"{DOUBT}Prometheus answered only in part for {partial_steps:,} steps, which may have gaps."
+        )
+    if steps.start > wanted.start + 1:
+        notes.append(f"The source had no node in the first {steps.start - wanted.start:,} steps asked for.")
+    if lost := len({pod.name for pod in pods.values() if pod.node not in nodes}):
+        notes.append(f"Left out pods on nodes whose size was not found: {lost:,}.")
     return Survey(
+        hpas=facts.hpas,
+        scoped_quotas=facts.scoped_quotas,
+        autoscaler=autoscaler,
+        notes=notes,
         steps=steps,
         step_seconds=step_seconds,
         observed=observed,
@@ -99,13 +125,27 @@ def held(values: Floats, known: Flags) -> Floats:
     return result
 
 
+def _gather(facts: Stretch, stretch: Stretch) -> None:
+    """Adds what holds for the whole recording once it has been seen."""
+    facts.hpas |= stretch.hpas
+    facts.vpas |= stretch.vpas
+    facts.scoped_quotas |= stretch.scoped_quotas
+    facts.autoscalers |= autoscaler_signs(stretch)
+    facts.notes |= stretch.notes
+
+
 def _lend(now: Stretch, nodes: dict[str, SeenNode], pods: Iterable[SeenPod]) -> None:
     for name in nodes.keys() & now.nodes.keys():
         nodes[name].labels |= now.nodes[name].labels
-    running = {(pod.namespace, pod.kind, pod.workload): pod for pod in now.pods.values()}
+    running = {pod.scaled_as: pod for pod in now.pods.values()}
     for pod in pods:
-        if twin := running.get((pod.namespace, pod.kind, pod.workload)):
-            pod.rules, pod.priority = twin.rules, twin.priority
+        if twin := running.get(pod.scaled_as):
+            pod.rules, pod.priority, pod.runs_as = twin.rules, twin.priority, twin.runs_as
+            if not pod.controller:  # the labels that name its workload were not exported
+                pod.kind, pod.workload, pod.controller = twin.kind, twin.workload, twin.controller
+            pod.unsizable, pod.unmovable = pod.unsizable or twin.unsizable, pod.unmovable or twin.unmovable
+            if twin.unsizable == SIZED_AS_A_WHOLE and pod.replica_group == twin.replica_group:
+                pod.requests, pod.limits = twin.requests, twin.limits
 
 
 def _lives(name: str, node: SeenNode, steps: Ints, observed: Flags, step_seconds: int) -> list[NodeLife]:

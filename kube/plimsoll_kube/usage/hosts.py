@@ -1,0 +1,25 @@
+"""Tells which node an exporter means by a host name."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+Value = TypeVar("Value")
+
+
+def by_node(values: Mapping[str, Value], nodes: Collection[str]) -> dict[str, Value]:
+    """Renames hosts that differ from one node only in case, domain or port. An exact name goes first."""
+    namesakes = defaultdict(list)
+    for node in nodes:
+        namesakes[node.partition(".")[0]].append(node)
+    found = {host: value for host, value in values.items() if host in nodes}
+    for host, value in values.items():
+        if host not in nodes:
+            name = host.lower().partition(":")[0].rstrip(".")
+            alike = [
+                node
+                for node in namesakes[name.partition(".")[0]]
+                if f"{name}.".startswith(f"{node}.") or node.startswith(f"{name}.")
+            ]
+            found.setdefault(name if name in nodes else alike[0] if len(alike) == 1 else host, value)
+    return found
