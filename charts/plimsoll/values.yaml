@@ -68,6 +68,12 @@ placement:
       requests: {cpu: 100m, memory: 192Mi}
       limits: {memory: 1Gi}
 
+sizing:
+  # Sets the requests of pods in namespaces labelled plimsoll.dev/sizing=enabled to what they need.
+  enabled: false
+  # No workload is sized on less history than this.
+  learnFor: 2h
+
 quota:
   # Answers QuotaRequests.
   enabled: true

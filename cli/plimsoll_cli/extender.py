@@ -26,6 +26,19 @@ Queries = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=PROMQL", help="Sets node-cpu, node-memory, pod-cpu, pod-memory or sli."),
 ]
+LearnFor = Annotated[str, typer.Option(help="No workload is sized on less history than this.")]
+
+
+def learning_seconds(learn_for: str) -> float:
+    from plimsoll_kube.objects.durations import duration_seconds
+
+    try:
+        seconds = duration_seconds(learn_for)
+    except ValueError as error:
+        fail(f"--learn-for: {error}")
+    if seconds <= 0:
+        fail("--learn-for must be more than 0")
+    return seconds
 
 
 def prometheus_options(
@@ -64,6 +77,8 @@ def extender(
     load_filter: Annotated[
         bool, typer.Option("--load-filter", help="Let /filter rule out nodes that would be hot.")
     ] = False,
+    sizing: Annotated[bool, typer.Option("--sizing", help="The operator applies the advice.")] = False,
+    learn_for: LearnFor = "2h",
     usage_interval: Annotated[
         float, typer.Option(min=0.1, max=3600, help="Seconds between readings of usage.")
     ] = 15,
@@ -94,6 +109,8 @@ def extender(
         queries=queries,
         shadow=shadow,
         load_filter=load_filter,
+        sizing=sizing,
+        learn_for_seconds=learning_seconds(learn_for),
     )
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     with reported(KubeError, ModelError):

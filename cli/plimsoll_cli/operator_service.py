@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from plimsoll_cli.errors import fail, reported
+from plimsoll_cli.extender import LearnFor, learning_seconds
 
 
 def operator(
@@ -46,6 +47,8 @@ def operator(
         str | None,
         typer.Option(help="The version of Plimsoll's kube-scheduler, to compare with the cluster's."),
     ] = None,
+    sizing: Annotated[bool, typer.Option("--sizing", help="Size pods by their WorkloadProfiles.")] = False,
+    learn_for: LearnFor = "2h",
 ) -> None:
     """Answer QuotaRequests, and serve the admission webhooks."""
     import uvloop
@@ -57,6 +60,8 @@ def operator(
 
     if not cert_dir and (issue_certificate or routing is not None):
         fail("--issue-certificate and --routing need --cert-dir")
+    if sizing and not cert_dir:
+        fail("--sizing needs --cert-dir")
     with reported(ValueError):
         node_pool = None if routing is None else parse_node_pool(routing)
     settings = Settings(
@@ -73,6 +78,8 @@ def operator(
         lease_seconds=lease_seconds,
         routing=node_pool,
         scheduler_version=scheduler_version,
+        sizing=sizing,
+        learn_for_seconds=learning_seconds(learn_for),
     )
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("uvicorn").setLevel(logging.WARNING)

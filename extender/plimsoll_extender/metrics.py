@@ -45,6 +45,13 @@ class Metrics:
         self.bad_requests = self._counter("bad_requests", "Requests refused as malformed or oversized.")
         self.usage_errors = self._counter("usage_errors", "Failed readings of usage.")
         self.model_loads = self._counter("model_loads", "Models taken into use, the first included.")
+        kills = Counter(
+            "plimsoll_sizing_memory_kills",
+            "OOM kills and memory evictions, by whether the pod was sized.",
+            ["sized"],
+            registry=self.registry,
+        )
+        self.memory_kills = {sized: kills.labels(sized) for sized in ("true", "false")}
         self.model_refused = Gauge(
             f"{PREFIX}model_refused", "1 while the model file is unusable.", registry=self.registry
         )

@@ -14,6 +14,7 @@ from prometheus_client import Gauge, disable_created_metrics
 from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.feed.sampling import Sampler, usage_source
 from plimsoll_extender.metrics import PREFIX, Metrics
+from plimsoll_extender.profiles.publisher import Publisher
 from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.serving.app import create_app, scored_route
 from plimsoll_extender.serving.gauges import Gauges
@@ -29,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 Address = tuple[str, int]
 _LEASE_SECONDS = 15
-_FIRST_USAGE_SECONDS = 10.0  # how long readiness waits for a slow source of usage
+_FIRST_USAGE_SECONDS = 10.0  # how long readiness waits for a slow source of profiles or usage
 
 
 def run(settings: Settings, *, address: Address, metrics_address: Address) -> None:
@@ -77,6 +78,14 @@ async def _serve(settings: Settings, address: Address, metrics_address: Address)
             tasks.create_task(watch.run())
             await watch.synced.wait()
         cluster.synced = True
+        if settings.namespace:
+            waiting_for = "waiting for the WorkloadProfiles"
+            publisher = Publisher(
+                client, cluster, settings, metrics.registry, leading=lambda: election.leading
+            )
+            tasks.create_task(publisher.run())
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(publisher.watch.synced.wait(), _FIRST_USAGE_SECONDS)
 
         waiting_for = "waiting for the first samples of usage"
         tasks.create_task(sampler.run(settings.usage_interval_seconds))

@@ -20,3 +20,5 @@ class Settings:
     queries: Mapping[str, str] = field(default_factory=dict)
     shadow: bool = False
     load_filter: bool = False
+    sizing: bool = False
+    learn_for_seconds: float = 7200.0

@@ -1,6 +1,7 @@
 """The front door: kopf's handlers for Plimsoll's own resources. `embedding.py` runs them.
 
 Only `on.event` is used, because the other kinds put finalizers and annotations on tenants' objects.
+WorkloadProfiles come in tens of thousands, so sizing follows them with the lean watch that pods get.
 """
 
 from datetime import UTC, datetime, timedelta

@@ -1,4 +1,4 @@
-"""The operator's process: the quota job, pod routing, the webhook server and the health port."""
+"""The operator's process: the quota job, pod routing and sizing, the webhook server and the health port."""
 
 import asyncio
 import contextlib
@@ -24,6 +24,7 @@ from plimsoll_operator.quota.job import Quotas
 from plimsoll_operator.routing.hazards import Hazards
 from plimsoll_operator.routing.rules import NodePool
 from plimsoll_operator.routing.webhook import Routing
+from plimsoll_operator.sizing.job import Sizing
 
 _KEEP_ALIVE_SECONDS = 120  # longer than the API server keeps an idle connection
 
@@ -47,6 +48,8 @@ class Settings:
     lease_seconds: int
     routing: NodePool | None
     scheduler_version: str | None
+    sizing: bool
+    learn_for_seconds: float
 
 
 async def serve(settings: Settings) -> None:
@@ -79,7 +82,7 @@ class _Operator:
         self._server: uvicorn.Server | None = None
         self._jobs: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self._checks: list[Problem] = []
-        parts: list[Quotas | Routing] = []
+        parts: list[Quotas | Routing | Sizing] = []
         if settings.quota:
             quotas = Quotas(
                 client,
@@ -94,6 +97,16 @@ class _Operator:
         if settings.routing is not None:
             parts.append(
                 Routing(client, namespace=settings.namespace, pool=settings.routing, registry=registry)
+            )
+        if settings.sizing:
+            parts.append(
+                Sizing(
+                    client,
+                    namespace=settings.namespace,
+                    learn_for_seconds=settings.learn_for_seconds,
+                    lease_seconds=settings.lease_seconds,
+                    registry=registry,
+                )
             )
         for part in parts:
             self._app.include_router(part.router)

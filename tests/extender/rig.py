@@ -7,13 +7,16 @@ from collections import Counter
 from datetime import UTC, datetime
 from functools import cache
 
+import msgspec
+
 from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.metrics import PREFIX, Metrics
 from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.serving.app import create_app
 from plimsoll_extender.serving.gauges import Gauges
 from plimsoll_extender.settings import Settings
-from plimsoll_kube.objects.core import as_node, as_pod
+from plimsoll_kube.objects.core import as_node
+from plimsoll_kube.sizing.pods import SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
 from plimsoll_policy.placement import load_model, node_loads
 
@@ -73,7 +76,7 @@ class Rig:
         self.cluster.node_changed(self.names[-1], as_node(node))
 
     def bind(self, pod, name, *, running_since=None):
-        self.cluster.pod_changed(key(pod), as_pod(on_node(pod, name, running_since)))
+        self.cluster.pod_changed(key(pod), msgspec.convert(on_node(pod, name, running_since), SizablePod))
 
     def wait(self, seconds):
         self.now += seconds

@@ -2,9 +2,10 @@
 
 import math
 
+import msgspec
 import pytest
 
-from plimsoll_kube.objects.core import as_pod
+from plimsoll_kube.sizing.pods import SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
 from tests.extender.rig import CORES, MEMORY, Rig, key, node, on_node, pod
 
@@ -73,7 +74,9 @@ def test_a_pod_that_ends_before_the_next_sample_takes_its_load_with_it(rig, endi
     if ending == "deleted":
         rig.cluster.pod_gone(key(job))
     else:
-        rig.cluster.pod_changed(key(job), as_pod(on_node(job, "n0") | {"status": {"phase": ending}}))
+        rig.cluster.pod_changed(
+            key(job), msgspec.convert(on_node(job, "n0") | {"status": {"phase": ending}}, SizablePod)
+        )
     assert rig.expected()["n0"] == pytest.approx(0.1, abs=1e-4)
 
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from plimsoll_extender.feed import cluster
 from plimsoll_extender.serving.protocol import MAX_CANDIDATES, MAX_REQUEST_BYTES
 from plimsoll_kube.objects.constraints import ConstrainedPod
-from plimsoll_kube.objects.core import as_node, as_pod
+from plimsoll_kube.objects.core import as_node
+from plimsoll_kube.sizing.pods import SizablePod
 from tests.extender.rig import Rig, key, node, on_node, pod
 from tests.kube.strategies import QUANTITIES
 
@@ -168,7 +169,9 @@ def test_nothing_that_an_author_writes_spoils_scoring_for_that_pod_or_the_next(s
     rig.sample({"n0": 0.2, "n1": 0.8, "n2": 0.8})
     odd = {"metadata": pod()["metadata"] | {"ownerReferences": owners, "labels": labels}, "spec": spec}
     assert len(rig.ranked(odd)) == 3
-    rig.cluster.pod_changed(key(odd), as_pod(on_node(odd, "n0")))  # an author may also set nodeName
+    rig.cluster.pod_changed(
+        key(odd), msgspec.convert(on_node(odd, "n0"), SizablePod)
+    )  # an author may also set nodeName
     assert len(rig.ranked(pod("1m"))) == 3
     rig.cluster.pod_gone(key(odd))
     assert rig.ranked(pod("1m"))[0] == "n0"

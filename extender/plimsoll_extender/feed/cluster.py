@@ -8,14 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plimsoll_extender.feed.workloads import Workloads
 from plimsoll_extender.metrics import Metrics
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.objects import core as objects
 from plimsoll_kube.objects.reading import read_pod
+from plimsoll_kube.sizing.pods import SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
 from plimsoll_policy.placement import HOT, Ledger, Node, Pod, node_loads
+from plimsoll_policy.sizing import Advisor
 
 MAX_CHOICES = 10_000
 _SAMPLE_EXPIRY_SECONDS = 180.0
@@ -57,6 +60,7 @@ class Cluster:
     def __init__(self, settings: Settings, metrics: Metrics, clock: Callable[[], float] = time.time) -> None:
         self.ledger = Ledger(max_sample_age=max(_SAMPLE_EXPIRY_SECONDS, 3 * settings.usage_interval_seconds))
         self.clock = clock
+        self.workloads = Workloads(Advisor(self.ledger, learn_for=settings.learn_for_seconds), metrics, clock)
         self.synced = False  # until the first lists are in, the ledger would mislead
         self.nodes: dict[str, objects.Node] = {}  # by name
         self.soft_taints: dict[str, list[objects.Taint]] = {}  # by node, if it has any
@@ -66,18 +70,29 @@ class Cluster:
         self._metrics = metrics
         self.uids: dict[str, str] = {}  # by namespace/name, which is all that a sample tells
 
-    def watches(self, client: Client) -> tuple[Watch[objects.Node], Watch[objects.Pod]]:
+    def watches(self, client: Client) -> tuple[Watch[objects.Node], Watch[SizablePod]]:
         holding = {"fieldSelector": f"spec.nodeName!=,{objects.UNFINISHED_PODS}"}
         return (
             Watch(client, "/api/v1/nodes", objects.Node, changed=self.node_changed, gone=self.node_gone),
             Watch(
                 client,
                 "/api/v1/pods",
-                objects.Pod,
+                SizablePod,
                 changed=self.pod_changed,
                 gone=self.pod_gone,
                 params=holding,
             ),
+        )
+
+    def failures(self, client: Client) -> Watch[SizablePod]:
+        """The other watch loses a pod as it fails, and never hears why."""
+        return Watch(
+            client,
+            "/api/v1/pods",
+            SizablePod,
+            changed=lambda _, pod: self.workloads.pod_failed(pod, pod_record(pod).workload),
+            gone=lambda _: None,
+            params={"fieldSelector": "status.phase=Failed"},
         )
 
     def node_changed(self, name: str, node: objects.Node) -> None:
@@ -98,7 +113,7 @@ class Cluster:
         self.soft_taints.pop(name, None)
         self.incomplete.discard(name)
 
-    def pod_changed(self, key: str, pod: objects.Pod) -> None:
+    def pod_changed(self, key: str, pod: SizablePod) -> None:
         if pod.finished or not pod.spec.node_name:
             self.pod_gone(key)
             return
@@ -110,12 +125,14 @@ class Cluster:
         self.ledger.pod_bound(record, node, self.clock())
         if (since := pod.running_since) is not None:
             self.ledger.pod_started(record.uid, since)
+        self.workloads.pod_changed(key, pod, record.workload)
         if is_new and (choice := self.choices.get(record.uid)):
             self._count_binding(choice, node)
 
     def pod_gone(self, key: str) -> None:
         if (uid := self.uids.pop(key, None)) is not None:
             self.ledger.pod_gone(uid, self.clock())
+            self.workloads.pod_gone(key)
 
     def remember(self, uid: str, choice: Choice) -> None:
         self.choices[uid] = choice
@@ -134,6 +151,7 @@ class Cluster:
         keys, numbers = _columns(samples)
         uids = [self.uids.get(key, "") for key in keys]
         self.ledger.pods_sampled(uids, numbers[:, 2:], numbers[:, 0], numbers[:, 1], self.clock())
+        self.workloads.pods_sampled(samples)
 
     def _count_binding(self, choice: Choice, node: str) -> None:
         self._metrics.bindings["first" if node == choice.node else "other"].inc()

@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 _ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 _CONFIGURATIONS = (
     f"{_ADMISSION}/mutatingwebhookconfigurations/plimsoll-routing",
+    f"{_ADMISSION}/mutatingwebhookconfigurations/plimsoll-sizing",
     f"{_ADMISSION}/mutatingwebhookconfigurations/plimsoll-quota",
     f"{_ADMISSION}/validatingwebhookconfigurations/plimsoll-quota",
 )

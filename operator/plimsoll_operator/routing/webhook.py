@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_operator.admission import endpoint, patching
-from plimsoll_operator.routing.liveness import Liveness, follow_lease
+from plimsoll_operator.liveness import Liveness, follow_lease
 from plimsoll_operator.routing.rules import NodePool, Outcome, route
 
 _STRANDED = "Plimsoll's scheduler is not running, so this pod will stay Pending until it is back."
@@ -35,7 +35,13 @@ class Routing:
         self.router.add_api_route("/route", endpoint(self._answer), methods=["POST"])
 
     async def run(self) -> None:
-        await follow_lease(self._client, self._liveness, namespace=self._namespace, read=self._lease_read)
+        await follow_lease(
+            self._client,
+            self._liveness,
+            namespace=self._namespace,
+            name="plimsoll-scheduler",
+            read=self._lease_read,
+        )
 
     def unready(self) -> str | None:
         return None if self._lease_read.is_set() else "the scheduler's Lease has not been read yet"

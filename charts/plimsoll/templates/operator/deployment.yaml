@@ -51,6 +51,10 @@ spec:
             {{- if include "plimsoll.routes" . }}
             - {{ printf "--routing=%s" (toJson .Values.placement.routing.nodePool) | quote }}
             {{- end }}
+            {{- if .Values.sizing.enabled }}
+            - --sizing
+            - --learn-for={{ .Values.sizing.learnFor }}
+            {{- end }}
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -51,7 +51,7 @@ rules:
   {{- if $issues }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames: [plimsoll-routing, plimsoll-quota]
+    resourceNames: [plimsoll-routing, plimsoll-sizing, plimsoll-quota]
     verbs: [get, patch]
   {{- end }}
   {{- if .Values.placement.enabled }}

@@ -76,6 +76,10 @@ spec:
             - --metrics-port=9090
             - --policy={{ $placement.policy }}
             - --zone-label={{ $placement.zoneLabel }}
+            - --learn-for={{ .Values.sizing.learnFor }}
+            {{- if .Values.sizing.enabled }}
+            - --sizing
+            {{- end }}
             {{- if $placement.shadow }}
             - --shadow
             {{- end }}

@@ -1,4 +1,4 @@
-"""Tells from its Lease whether Plimsoll's scheduler is alive."""
+"""Tells from a Lease whether its holder is alive."""
 
 import asyncio
 import logging
@@ -39,9 +39,11 @@ class Liveness:
         self._alive_until = now + spec.get("leaseDurationSeconds", 0) - age
 
 
-async def follow_lease(client: Client, liveness: Liveness, *, namespace: str, read: asyncio.Event) -> None:
+async def follow_lease(
+    client: Client, liveness: Liveness, *, namespace: str, name: str, read: asyncio.Event
+) -> None:
     """Sets `read` after the first attempt. A Lease that cannot be read goes stale like any other."""
-    path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/plimsoll-scheduler"
+    path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}"
     was_alive, last_problem = None, ""
     while True:
         try:
@@ -51,12 +53,10 @@ async def follow_lease(client: Client, liveness: Liveness, *, namespace: str, re
             pass
         except KubeError as error:
             if str(error) != last_problem:
-                logger.warning("Cannot read the scheduler's Lease: %s", error)
+                logger.warning("Cannot read the Lease %s: %s", name, error)
             last_problem = str(error)
         read.set()
         if (alive := liveness.alive(time.monotonic())) != was_alive:
-            logger.info(
-                "The scheduler's Lease is %s", "live: routing pods" if alive else "stale: not routing"
-            )
+            logger.info("The Lease %s is %s", name, "live" if alive else "stale")
             was_alive = alive
         await asyncio.sleep(_READ_SECONDS)

@@ -1,6 +1,6 @@
 from datetime import UTC, datetime
 
-from plimsoll_operator.routing.liveness import Liveness
+from plimsoll_operator.liveness import Liveness
 
 START = 1_800_000_000
 

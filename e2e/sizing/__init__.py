@@ -1,0 +1,1 @@
+"""Sizing on the real control plane."""

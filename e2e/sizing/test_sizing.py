@@ -1,0 +1,198 @@
+"""The tests share their workloads, and those that change the whole cluster come last."""
+
+import pytest
+
+from e2e.quota.helpers import eventually, kubectl
+from e2e.sizing.helpers import AS_WRITTEN, HPA, PADDED, SHORT, requests_of, template, written_of
+from plimsoll_kube.sizing.pods import LABEL, pair
+from plimsoll_kube.sizing.profiles import profiles_in
+from plimsoll_sandbox import manifests
+
+GIB = 2**30
+
+
+def lowered(pod):
+    return requests_of(pod)[0] <= 1 and requests_of(pod)[1] < GIB / 2
+
+
+def admitted(app, check):
+    return eventually(app.new_pod, check)
+
+
+def test_a_new_pod_is_lowered_and_keeps_its_limits_and_what_was_written(apps):
+    pod = admitted(apps["padded"], lowered)
+    assert requests_of(pod) >= (0.2, 200 * 2**20)
+    assert pod["spec"]["containers"][0]["resources"]["limits"] == {"cpu": "4", "memory": "2Gi"}
+    assert written_of(pod) == {"app": PADDED}
+    assert apps["padded"].api.get(apps["padded"].path)["spec"] == apps["padded"].created["spec"]
+
+
+def test_running_pods_get_the_size_of_a_new_one_without_a_restart(apps, services, in_place):
+    """If they differed, an autoscaler would remove nodes that the replacements then need."""
+    app = apps["padded"]
+    pods = app.until(
+        lambda pod: (
+            lowered(pod)
+            and pair(pod["status"]["containerStatuses"][0]["resources"]["requests"]) == requests_of(pod)
+        )
+    )
+    for pod in pods:
+        assert requests_of(pod) == pytest.approx(requests_of(app.new_pod()), rel=0.15)
+        assert (written_of(pod), pod["status"]["containerStatuses"][0]["restartCount"]) == (
+            {"app": PADDED},
+            0,
+        )
+    eventually(lambda: services["operator"].metric("plimsoll_sizing_saved_cores"), lambda cores: cores > 3)
+    assert services["operator"].metric("plimsoll_sizing_resizes_total", result="lowered") >= 3
+
+
+def test_a_short_request_is_raised_and_a_sidecar_is_sized(apps, in_place):
+    apps["short"].until(lambda pod: requests_of(pod)[0] >= 1 and requests_of(pod)[1] >= 200 * 2**20)
+    apps["sidecar"].until(lambda pod: pair(pod["spec"]["initContainers"][0]["resources"]["requests"])[0] <= 1)
+
+
+def test_kubectl_shows_what_is_written_used_and_advised(apps, sandbox):
+    apps["unlabelled"].profile()
+    header, row = kubectl(sandbox.plane, "get", "workloadprofiles", "-n", "unlabelled").splitlines()
+    shown = dict(zip(header.split(), row.split(), strict=True))
+    assert (shown["WRITTEN"], shown["USED"], shown["WHY-NOT-SIZED"]) == ("2/1Gi", "200m/200Mi", "NotLabelled")
+    assert 0.2 < pair({"cpu": shown["ADVISED"].split("/")[0]})[0] < 1
+
+
+@pytest.mark.parametrize("role", ["view", "edit", "admin"])
+def test_a_tenant_reads_profiles_and_cannot_write_them(apps, sandbox, role):
+    kubectl(
+        sandbox.plane, "create", "rolebinding", role, "-n=padded", f"--clusterrole={role}", f"--user={role}"
+    )
+
+    def may(verb):
+        asked = {"namespace": "padded", "verb": verb, "group": "plimsoll.dev", "resource": "workloadprofiles"}
+        review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "metadata": {}}
+        return sandbox.api.create(review | {"spec": {"user": role, "resourceAttributes": asked}})["status"][
+            "allowed"
+        ]
+
+    eventually(lambda: may("list"), bool)
+    assert not any(map(may, ("create", "update", "patch", "delete")))
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("unlabelled", "NotLabelled"),
+        ("guaranteed", "Guaranteed"),
+        ("disabled", "Disabled"),
+        ("pod-level", "PodLevelResources"),
+        ("vpa", "VPA"),
+    ],
+)
+def test_an_exempt_workload_has_advice_and_stays_as_written(apps, name, reason):
+    app = apps[name]
+    if name == "pod-level" and "resources" not in app.created["spec"]["template"]["spec"]:
+        pytest.skip("this Kubernetes has no pod-level resources")
+    status = app.profile()["status"]
+    assert status["reason"] == reason and pair(status["containers"][0]["advised"])[0] < 1
+    admitted(apps["padded"], lowered)
+    for pod in (*app.pods(), app.new_pod()):
+        assert (requests_of(pod), written_of(pod)) == (AS_WRITTEN, None)
+
+
+@pytest.mark.parametrize(("name", "reason"), [("hpa", "HPA"), ("downward", "DownwardAPI")])
+def test_a_request_that_something_reads_stays_while_the_other_is_sized(apps, name, reason, in_place):
+    (pod,) = apps[name].until(lambda pod: requests_of(pod)[1] < GIB)
+    assert requests_of(pod)[0] == requests_of(apps[name].new_pod())[0] == 2
+    assert apps[name].profile()["status"]["reason"] == reason
+
+
+def test_an_hpa_that_comes_later_gets_the_written_request_back(apps, in_place):
+    apps["late-hpa"].until(lowered)
+    apps["late-hpa"].add(HPA)
+    apps["late-hpa"].until(lambda pod: requests_of(pod)[0] == 2 and requests_of(pod)[1] < GIB)
+
+
+def test_a_resource_whose_resize_restarts_is_sized_only_at_admission(apps, in_place):
+    (pod,) = apps["restarting"].until(lambda pod: requests_of(pod)[0] <= 1)
+    assert (requests_of(pod)[1], pod["status"]["containerStatuses"][0]["restartCount"]) == (GIB, 0)
+    admitted(apps["restarting"], lowered)
+
+
+def test_no_running_pod_changes_its_qos_class(apps, in_place):
+    admitted(apps["best-effort"], lambda pod: all(requests_of(pod)))
+    (raised,) = apps["at-its-limits"].until(lambda pod: requests_of(pod)[0] > 0.19)
+    assert (
+        raised["status"]["qosClass"] == apps["at-its-limits"].new_pod()["status"]["qosClass"] == "Burstable"
+    )
+    (pod,) = apps["best-effort"].pods()
+    assert (requests_of(pod), written_of(pod)) == ((0, 0), None)
+
+
+def test_limit_ranges_bound_a_size_and_refuse_no_pod(apps, in_place):
+    for name, check in {
+        "container-range": lambda pod: requests_of(pod) == (1.001, 600 * 2**20),
+        "pod-range": lambda pod: requests_of(pod)[0] == 1.5 and requests_of(pod)[1] < GIB,
+    }.items():
+        admitted(apps[name], check)
+        apps[name].until(check)
+
+
+def test_a_raise_takes_no_quota_that_written_pods_need(apps):
+    admitted(apps["ample-quota"], lambda pod: requests_of(pod)[0] >= 1)
+    app = apps["tight-quota"]
+    admitted(app, lambda pod: requests_of(pod)[1] > pair(SHORT)[1])
+    app.api.patch(app.path, {"spec": {"replicas": 15}})
+    assert {requests_of(pod)[0] for pod in eventually(app.pods, lambda pods: len(pods) == 15)} == {0.1}
+
+
+def test_a_raise_fits_the_nodes_that_the_pod_may_use(apps):
+    assert requests_of(admitted(apps["small-node"], written_of))[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"), [("oom", {"oom_kills": "1"}), ("evicted", {"evicted_for": "memory"})]
+)
+def test_memory_rises_after_it_ran_out(apps, services, name, fault, in_place):
+    (pod,) = apps[name].until(lowered)
+    kills = services["extender"].metric("plimsoll_sizing_memory_kills_total", sized="true")
+    apps[name].annotate(pod, **fault)
+    apps[name].until(lambda now: requests_of(now)[1] >= 1.2 * requests_of(pod)[1])
+    assert services["extender"].metric("plimsoll_sizing_memory_kills_total", sized="true") == kills + 1
+
+
+def test_removing_the_label_restores_as_far_as_the_node_has_room(apps, in_place):
+    app, api = apps["leaving"], apps["leaving"].api
+    app.until(lambda pod: lowered(pod) and "PodResizeInProgress" not in str(pod["status"]))
+    filler = api.create(
+        manifests.pod("default", "filler", template({"cpu": "1"}, spec={"nodeName": "tight"}))
+    )
+    api.patch("/api/v1/namespaces/leaving", {"metadata": {"labels": {LABEL: None}}})
+
+    pods = app.until(lambda pod: requests_of(pod)[1] == GIB)
+    assert sorted(requests_of(pod)[0] == 2 for pod in pods) == [False, True]
+    api.delete(api.path_of(filler))
+    app.until(lambda pod: requests_of(pod) == AS_WRITTEN and written_of(pod) is None)
+
+
+def test_no_resize_was_refused(apps, services):
+    assert services["operator"].metric("plimsoll_sizing_resizes_total", result="failed") == 0
+
+
+def test_a_restart_carries_on_from_the_profiles_and_resizes_nothing(apps, sandbox, services):
+    app = apps["padded"]
+    before = app.profile()["status"]
+    sizes = [requests_of(pod) for pod in app.pods()]
+    for service in services.values():
+        service.process.stop(grace_s=30)
+    assert requests_of(app.new_pod()) == AS_WRITTEN  # the webhook fails open
+    sandbox.api.delete(apps["deleted"].path)
+    saved = sandbox.api.get(app.profile_path)["status"]
+
+    for service in services.values():
+        service.process.start()
+    for service in services.values():
+        service.wait_until_ready()
+
+    after = app.profile(lambda status: status["updatedAt"] > saved["updatedAt"])["status"]
+    assert after["state"] == "Ready" and after["observedSeconds"] >= before["observedSeconds"]
+    admitted(app, lowered)
+    eventually(lambda: sandbox.api.items(profiles_in("deleted")), lambda left: not left)
+    assert [requests_of(pod) for pod in app.pods()] == sizes

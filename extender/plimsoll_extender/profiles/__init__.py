@@ -1,0 +1,1 @@
+"""Publishes what is known of each workload as a WorkloadProfile, and carries on from those."""

@@ -1,0 +1,1 @@
+"""Applies the advice of WorkloadProfiles to pods, at admission and in place."""
