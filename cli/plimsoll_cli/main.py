@@ -11,6 +11,7 @@ from plimsoll_cli.evaluate import placement as evaluate_placement
 from plimsoll_cli.evaluate import quota as evaluate_quota
 from plimsoll_cli.explain import command as explain
 from plimsoll_cli.quota import commands as quota
+from plimsoll_cli.sizes import command as sizes
 from plimsoll_cli.trace import commands as trace
 from plimsoll_cli.train import placement as train_placement
 from plimsoll_cli.train import quota as train_quota
@@ -24,6 +25,7 @@ app.command()(sandbox.demo)
 app.command()(extender.extender)
 app.command()(operator_service.operator)
 app.command()(explain.explain)
+app.command()(sizes.sizes)
 app.add_typer(quota.app, name="quota")
 app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(trace.app, name="trace")

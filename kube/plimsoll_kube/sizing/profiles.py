@@ -13,6 +13,15 @@ PROFILES = f"/apis/{API_VERSION}/workloadprofiles"
 USAGE_LEASE = "plimsoll-usage"  # renewed for as long as the extender gets fresh usage of pods
 
 State = Literal["Learning", "Ready", "Stale", "Changed"]
+NEVER_SIZED = (
+    "DaemonSet",
+    "StaticPod",
+    "PodLevelResources",
+    "Guaranteed",
+    "Disabled",
+    "VPA",
+    "SystemNamespace",
+)
 
 _PLAIN_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _MAX_NAME = 253
