@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -54,6 +54,10 @@ def up(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="A chart value, as for Helm. Repeat it for several."),
     ] = None,
+    autoscaler: Annotated[
+        Literal["none", "karpenter", "cluster-autoscaler"],
+        typer.Option(help="Add and remove nodes by that autoscaler's rules, in seconds instead of minutes."),
+    ] = "none",
 ) -> None:
     """Run the demo's cluster, empty, for kubectl. It stays in the foreground until Ctrl-C."""
     with _until_interrupted(exit_code=0):
@@ -67,9 +71,15 @@ def up(
             reported(SandboxError, KubeError),
             Sandbox(folder, version=kubernetes or DEFAULT_VERSION, settings=settings or ()) as sandbox,
         ):
-            for number in range(nodes):
-                sandbox.api.create(manifests.node(f"node-{number}", zone=f"zone-{'abc'[number % 3]}"))
+            autoscaling = None if autoscaler == "none" else sandbox.autoscaler(autoscaler)
+            if autoscaling:
+                autoscaling.add_nodes(nodes)
+            else:
+                for number in range(nodes):
+                    sandbox.api.create(manifests.numbered_node("node", number))
             services = sandbox.start_services("--usage-interval=5")
+            if autoscaling:
+                autoscaling.start()
             kubeconfig = sandbox.plane.publish_kubeconfig()
             typer.echo(
                 f"Kubernetes {sandbox.plane.version} is ready, with {nodes} nodes. In another shell:\n\n"

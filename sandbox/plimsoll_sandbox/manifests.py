@@ -30,6 +30,11 @@ def node(
     }
 
 
+def numbered_node(prefix: str, number: int, labels: dict[str, str] | None = None) -> Json:
+    """Three zones take turns."""
+    return node(f"{prefix}-{number}", zone=f"zone-{'abc'[number % 3]}", labels=labels)
+
+
 def pod_template(
     *,
     requests: dict[str, str] | None = None,

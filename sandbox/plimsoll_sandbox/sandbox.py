@@ -17,6 +17,7 @@ from plimsoll_sandbox.binaries import DEFAULT_VERSION
 from plimsoll_sandbox.chart import NAMESPACE
 from plimsoll_sandbox.control_plane import ControlPlane
 from plimsoll_sandbox.nodes import simulated_nodes
+from plimsoll_sandbox.nodes.autoscaler import NodeAutoscaler
 from plimsoll_sandbox.nodes.metrics_api import PodUsage
 from plimsoll_sandbox.processes import Process, free_port
 
@@ -103,6 +104,13 @@ class Sandbox:
         for service in services.values():
             service.wait_until_ready()
         return services
+
+    def autoscaler(self, name: str, *, pool: str = "node") -> NodeAutoscaler:
+        """`karpenter` or `cluster-autoscaler`, for a pool of 8-core nodes. It acts once it is started."""
+        log = self.plane.logs / "autoscaler.log"
+        autoscaler = NodeAutoscaler(Api(self.plane.kubeconfig), name, pool=pool, log=log)
+        self._stack.callback(autoscaler.stop)
+        return autoscaler
 
     def scheduler_config(self, extender_port: int | None = None) -> Json:
         """The chart's KubeSchedulerConfiguration, pointed at the local extender."""
