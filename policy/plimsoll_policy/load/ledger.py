@@ -6,17 +6,28 @@ were running when it was taken. So a pod counts from the moment it is scored unt
 
 import math
 from collections import OrderedDict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from plimsoll_policy.load import exporting
 from plimsoll_policy.load.forecast import FOOTPRINT, PRESENT, REQUEST, VARIANCE_SOON, WIDTH
-from plimsoll_policy.load.nodes import BACKGROUND_DOUBT, CAPACITY, SLI_EXCESS, Nodes, Summary
+from plimsoll_policy.load.nodes import (
+    BACKGROUND_DOUBT,
+    CAPACITY,
+    LEAVING,
+    SLI_EXCESS,
+    STARTING,
+    Nodes,
+    Summary,
+)
 from plimsoll_policy.load.pods import Pods, placement
 from plimsoll_policy.load.profiles import HOUR
-from plimsoll_policy.load.records import GIB, MAX_POD_LOAD, PAIR, UNITS, Floats, Indices, Node, Pod
+from plimsoll_policy.load.records import CPU, GIB, HOT, MAX_POD_LOAD, PAIR, UNITS, Floats, Indices, Node, Pod
 from plimsoll_policy.load.rows import sum_by
+from plimsoll_policy.load.starts import LONGEST_START
 
 BATCH = 2000  # a call with this many samples takes a few milliseconds
 MAX_DEPARTURES = 4096
@@ -26,7 +37,13 @@ MAX_NODE_LOAD = 1.5  # times allocatable: a sample covers the whole machine, but
 class Ledger:
     """Not thread-safe. Events may repeat, and may name nodes and pods that it has not been told of."""
 
-    def __init__(self, *, max_sample_age: float = 180.0, reservation_seconds: float = 30.0) -> None:
+    def __init__(
+        self, *, max_sample_age: float = 180.0, reservation_seconds: float = 30.0, hot: ArrayLike = HOT
+    ) -> None:
+        """`hot` is the share of a node's CPU, and of its memory, above which it is hot."""
+        self.hot: Floats = np.array(hot, float)
+        if self.hot.shape != (PAIR,) or not ((self.hot > 0) & (self.hot <= 1)).all():
+            raise ValueError(f"the hot line needs shares of CPU and memory above 0 and at most 1, not {hot}")
         self.max_sample_age, self.reservation_seconds = max_sample_age, reservation_seconds
         self.nodes, self.pods = Nodes(), Pods()
         self.bad_samples = 0  # so far: incomplete, negative or implausibly large
@@ -47,6 +64,8 @@ class Ledger:
             nodes.known[row], nodes.zone[row], nodes.known_row[node.name] = True, zone, row
             nodes.set_size(row, capacity)
             self._summary = None
+        if nodes.table[row, LEAVING] != node.leaving:
+            nodes.table[row, LEAVING], self._summary = node.leaving, None
 
     def node_gone(self, name: str) -> None:
         if (row := self.nodes.row.get(name)) is not None:
@@ -74,14 +93,22 @@ class Ledger:
             self.nodes.table[self.nodes.row[node], REQUEST] += self.pods.resize(pod, node)
             return reserved
         stays = placed and placed[0] == node
-        started_at = self.pods.started_at[self.pods.row[pod.uid]] if stays else math.inf
+        old = self.pods.row[pod.uid] if stays else None
+        times = (math.inf,) * 2 if old is None else (self.pods.started_at[old], self.pods.ready_at[old])
         self._remove(pod.uid)
         row = self._add(pod, node, now)
-        self.pods.started_at[row] = started_at
+        self.pods.started_at[row] = times[0]
+        if times[1] < math.inf:
+            self.pod_ready(pod.uid, times[1])
         return reserved
 
-    def pod_started(self, uid: str, time: float) -> None:
-        """`time` is when its main containers began to run. Until then, its samples are ignored."""
+    def pod_started(self, uid: str, time: float, *, ready: bool = True) -> None:
+        """`time` is when its main containers began to run. Until then, its samples are ignored.
+
+        Unless it is `ready` at once, it carries start-up load until `pod_ready`.
+        """
+        if ready:
+            self.pod_ready(uid, time)
         row = self.pods.row.get(uid)
         if row is None or self.pods.started_at[row] < math.inf:
             return
@@ -94,6 +121,15 @@ class Ledger:
             cores = float(self.pods.footprint[row, PRESENT.start])
             self._arrived_cores += cores * math.exp((time - latest) / HOUR)
             self._arrived_at = latest
+
+    def pod_ready(self, uid: str, time: float) -> None:
+        """Only the first time counts."""
+        row = self.pods.row.get(uid)
+        if row is not None and self.pods.ready_at[row] == math.inf:
+            self.pods.ready_at[row] = time
+            if self.pods.startup[row]:
+                self.nodes.table[self.pods.node[row], STARTING] -= self.pods.startup[row]
+                self.pods.startup[row] = 0
 
     def pod_gone(self, uid: str, now: float) -> None:
         """It finished or was deleted."""
@@ -121,6 +157,13 @@ class Ledger:
         new = (end > pods.sampled_at[rows]) & (pods.started_at[rows] <= end - length)
         if not new.all():
             rows, used, end, length = rows[new], used[new], end[new], length[new]
+        if not pods.settled[rows].all():
+            unready = pods.watch_starts(rows, used[:, CPU], end, length)
+            # The node's own sample shows this much of their start-up load from now on.
+            shown = used[unready, CPU] - pods.footprint[rows[unready], PRESENT][:, CPU]
+            self._lower_startup(rows[unready], shown)
+            pods.sampled_at[rows[unready]] = end[unready]
+            rows, used, end, length = rows[~unready], used[~unready], end[~unready], length[~unready]
         if len(rows):
             pods.observe(rows, used, end, length)
             self._renew(rows, now, measured=True)
@@ -155,6 +198,15 @@ class Ledger:
         if len(times) > 1:
             self.pods.recall(workload, used[sound][first], times)
 
+    def export_profile(self, workload: str) -> dict[str, Any] | None:
+        """Under 1 KB of JSON, or None if nothing is known of the workload."""
+        return exporting.export(self.pods.profiles, workload)
+
+    def restore_profile(self, workload: str, exported: Mapping[str, Any]) -> None:
+        """Does nothing if the ledger has observed the workload for longer. ValueError if it is malformed."""
+        exporting.restore(self.pods.profiles, workload, exported)
+        self.pods.newcomers.forget()
+
     def slis_sampled(self, names: Sequence[str], ratios: ArrayLike, now: float) -> None:
         """For each node, the worst of its optional SLIs over that SLI's objective: above 1 is a violation."""
         rows, worst = self.nodes.find_known(names), np.asarray(ratios, float)
@@ -177,6 +229,10 @@ class Ledger:
         silent = np.flatnonzero(pods.live[: pods.end] & (pods.estimated_at[: pods.end] < oldest))
         if len(silent):
             self._renew(silent[:BATCH], now, measured=False)
+        starting = np.flatnonzero(pods.live[: pods.end] & (pods.startup[: pods.end] > 0))
+        started_at = pods.started_at[starting]
+        since = np.where(started_at < math.inf, started_at, pods.placed_at[starting])
+        self._lower_startup(starting[since < now - LONGEST_START], np.inf)
         while self._departures and self._departures[0][0] < oldest:
             self._departures.popleft()
         self._summary = None
@@ -200,11 +256,13 @@ class Ledger:
         if self._sample_shows(row):
             self.nodes.discount(node, self.pods.footprint[row, PRESENT])
         self.nodes.table[node, FOOTPRINT] -= self.pods.footprint[row]
+        self.nodes.table[node, STARTING] -= self.pods.startup[row]
 
     def _add(self, pod: Pod, name: str, now: float) -> int:
         node = self.nodes.claim(name)
         row = self.pods.place(pod, name, node, now)
         self.nodes.table[node, FOOTPRINT] += self.pods.footprint[row]
+        self.nodes.table[node, STARTING] += self.pods.startup[row]
         self._moves += 1
         return row
 
@@ -217,6 +275,11 @@ class Ledger:
         self.pods.take_away(uid)
         self.nodes.release_if_unused(self.nodes.key[self.pods.node[row]])
         self._moves += 1
+
+    def _lower_startup(self, rows: Indices, cores: Floats | float) -> None:
+        before = self.pods.startup[rows].astype(float)
+        self.pods.startup[rows] -= np.clip(cores, 0, before)
+        np.add.at(self.nodes.table[:, STARTING], self.pods.node[rows], self.pods.startup[rows] - before)
 
     def _sample_shows(self, rows: int | Indices) -> NDArray[np.bool_]:
         """Whether each pod ran throughout its node's latest sample."""

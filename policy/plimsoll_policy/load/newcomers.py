@@ -6,7 +6,8 @@ import numpy as np
 
 from plimsoll_policy.load import forecast
 from plimsoll_policy.load.profiles import Profiles
-from plimsoll_policy.load.records import GIB, MAX_POD_LOAD, Floats, Pod
+from plimsoll_policy.load.records import CPU, GIB, MAX_POD_LOAD, Floats, Pod
+from plimsoll_policy.load.starts import startup_cores
 
 KEPT_SECONDS, MAX_KEPT = 10.0, 1024
 
@@ -17,6 +18,8 @@ class Newcomer:
     staying: Floats  # its footprint while it runs
     faded: Floats  # and allowing for its end
     finite: bool
+    startup: float  # cores on top of its footprint, until it is ready
+    startup_seen: bool  # or else that is a guess
 
 
 def requests(pod: Pod) -> tuple[float, float]:
@@ -37,9 +40,8 @@ class Newcomers:
         self._kept.clear()
 
     def expect(self, pod: Pod, now: float) -> Newcomer:
-        row = self._profiles.row.get(pod.workload)
         # Workloads that nothing is known of differ only in their requests.
-        known = row is not None and (self._profiles.observed[row] or self._profiles.lives[row, 0])
+        known = self._profiles.knows(self._profiles.row.get(pod.workload, -1))
         key = (pod.workload if known else "", pod.finite, pod.cpu_request, pod.memory_request, pod.cpu_limit)
         kept = self._kept.get(key)
         if kept is None or abs(now - kept.made_at) > KEPT_SECONDS:
@@ -71,4 +73,5 @@ class Newcomers:
         if pod.finite:
             faded = staying.copy()
             forecast.fade(faded, forecast.survival(profiles, rows, np.zeros(1)))
-        return Newcomer(now, staying[0], faded[0], pod.finite)
+        startup = startup_cores(profiles, row, pod, float(staying[0, forecast.PRESENT][CPU]))
+        return Newcomer(now, staying[0], faded[0], pod.finite, startup, bool(profiles.starts[row]))

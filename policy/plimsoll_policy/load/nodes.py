@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plimsoll_policy.load.forecast import MEAN, PODS, PRESENT, SERIES, STEPS, VARIANCE, WIDTH
+from plimsoll_policy.load.forecast import MEAN, PODS, PRESENT, REQUEST, SERIES, STEPS, VARIANCE, WIDTH
 from plimsoll_policy.load.records import CPU, PAIR, Floats, Indices
 from plimsoll_policy.load.rows import Columns, Rows
 
@@ -17,6 +17,8 @@ SIZE = _columns.one()  # log of the node's CPU over the average node's
 SCALES = _columns.block(SERIES.stop // STEPS)  # what turns each series of a footprint into shares of the node
 SLI_EXCESS = _columns.one()  # how far the node's worst optional SLI is over its objective, as a share of it
 ZONE_SLI_EXCESS = _columns.one()
+STARTING = _columns.one()  # cores that its pods will use on top, until they are ready
+LEAVING = _columns.one()  # 1 if an autoscaler is about to remove it
 
 BACKGROUND_DOUBT = 0.1**2  # the relative variance of load that belongs to no pod
 _ZONE_RANGE, _SIZE_RANGE = 0.15, 0.8  # past these, the actor learns nothing more from the two features
@@ -30,6 +32,8 @@ class Summary:
     load: Floats  # (CPU, memory) over allocatable
     arrival_rate: float  # the share of the cluster's CPU that new pods bring in an hour
     slis_broken: bool = False
+    leaving: bool = False  # some node is
+    use_per_request: float = 1.0  # of CPU
 
 
 class Nodes(Rows):
@@ -110,4 +114,10 @@ class Nodes(Rows):
         self.table[rows, ZONE] = np.clip(zone_load - mean, -_ZONE_RANGE, _ZONE_RANGE)
         size = np.log(capacity[:, CPU] * len(rows) / whole[CPU])
         self.table[rows, SIZE] = np.clip(size, -_SIZE_RANGE, _SIZE_RANGE)
-        return Summary(mean, arriving_cores / whole[CPU], bool(broken.any()))
+        return Summary(
+            load=mean,
+            arrival_rate=arriving_cores / whole[CPU],
+            slis_broken=bool(broken.any()),
+            leaving=bool(self.table[rows, LEAVING].any()),
+            use_per_request=used[:, CPU].sum() / max(self.table[rows, REQUEST][:, CPU].sum(), _NEGLIGIBLE),
+        )

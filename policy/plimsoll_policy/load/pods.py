@@ -4,8 +4,9 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from plimsoll_policy.load import forecast
+from plimsoll_policy.load import forecast, starts
 from plimsoll_policy.load.newcomers import Newcomers, declared_peak, requests
 from plimsoll_policy.load.profiles import OFFSET_MEMORY, RECENT_MEMORY, Profiles, hour_of_day, share
 from plimsoll_policy.load.records import PAIR, Floats, Indices, Pod
@@ -33,6 +34,11 @@ class Pods(Rows):
         self.request = np.zeros((size, PAIR))
         self.declared_peak = np.zeros((size, PAIR))
         self.started_at = np.zeros(size)  # infinite until it runs
+        self.ready_at = np.zeros(size)  # and until it is ready
+        self.startup = np.zeros(size, np.float32)  # cores that its node carries for it until then
+        self.start_peak = np.zeros(size, np.float32)  # the most CPU that it was seen to use while it started
+        self.settled = np.zeros(size, bool)  # its start has nothing more to teach
+        self.placed_at = np.zeros(size)
         self.sampled_at = np.zeros(size)
         self.estimated_at = np.zeros(size)
         self.observed = np.zeros(size)
@@ -48,14 +54,15 @@ class Pods(Rows):
         self.newcomers = Newcomers(self.profiles)
 
     def place(self, pod: Pod, name: str, node: int, now: float) -> int:
-        footprint = self.newcomers.expect(pod, now).faded
+        newcomer = self.newcomers.expect(pod, now)
         row = self.add(pod.uid)
         self.placed[pod.uid] = placement(pod, name)
         self.live[row], self.node[row], self.finite[row] = True, node, pod.finite
         self.profile[row] = self.profiles.join(pod.workload)
         self.request[row], self.declared_peak[row] = requests(pod), declared_peak(pod)
         self.started_at[row], self.sampled_at[row], self.estimated_at[row] = np.inf, -np.inf, now
-        self.footprint[row] = footprint
+        self.footprint[row], self.placed_at[row], self.ready_at[row] = newcomer.faded, now, np.inf
+        self.startup[row], self.settled[row] = newcomer.startup, pod.finite
         if twins := self.count(pod.workload, pod.revision, node, +1) - 1:
             self.twins[row] = twins
             self.footprint[row, forecast.VARIANCE] *= 1 + 2 * twins
@@ -85,6 +92,20 @@ class Pods(Rows):
         self.profiles.leave(workload)
         self.live[row] = False
         self.remove(uid)
+
+    def watch_starts(self, rows: Indices, cores: Floats, time: Floats, window: Floats) -> NDArray[np.bool_]:
+        """Learns start-up load from samples. Marks those from before a pod was ready, which are not usual."""
+        started_at, middle = self.started_at[rows], time - window / 2
+        ready_at = np.minimum(self.ready_at[rows], started_at + starts.LONGEST_START)
+        unready = (middle < ready_at) & ~self.finite[rows]
+        starting = unready | (middle < started_at + starts.SHORTEST_START)
+        watched = (self.start_peak[rows] > 0) | (time - window <= started_at + starts.FIRST_SAMPLE_WITHIN)
+        peak = np.maximum(self.start_peak[rows], cores)
+        over = ~starting & ~self.settled[rows]
+        if (taught := over & watched).any():
+            starts.learn_startup(self.profiles, self.profile[rows[taught]], (peak - cores)[taught])
+        self.start_peak[rows[starting]], self.settled[rows[over]] = peak[starting], True
+        return unready
 
     def observe(self, rows: Indices, usage: Floats, time: Floats, window: Floats) -> None:
         """Learns from one new sample for each of some distinct pods."""

@@ -46,7 +46,12 @@ class Profiles(Rows):
         self.hourly = np.zeros((size, 24, 2, PAIR), np.float32)
         self.hourly_observed = np.zeros((size, 24), np.float32)
         self.lives = np.zeros((size, 3))  # pods that ended, and the mean of log(life) and of its square
+        self.startup = np.zeros(size)  # cores that a pod uses until it is ready, above its use afterwards
+        self.starts = np.zeros(size)  # that this was learned from
         self._idle: OrderedDict[str, None] = OrderedDict()
+
+    def knows(self, row: int) -> bool:
+        return bool(self.observed[row] or self.lives[row, 0] or self.starts[row])
 
     def claim(self, workload: str) -> int:
         if workload not in self.row:

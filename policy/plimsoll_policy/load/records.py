@@ -16,7 +16,7 @@ PAIR = len(RESOURCES)
 GIB = 2.0**30
 UNITS = np.array([1.0, GIB])
 MAX_POD_LOAD = 1e5  # cores or GiB: more is not believed
-HOT = np.array([0.85, 0.90])  # the SLOs: the share of a node's CPU and memory above which it is hot
+HOT = np.array([0.85, 0.90])  # by default, the share of a node's CPU and memory above which it is hot
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +25,7 @@ class Node:
     zone: str  # "" if it has none
     cpu: float  # allocatable
     memory: float
+    leaving: bool = False  # an autoscaler is about to remove it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

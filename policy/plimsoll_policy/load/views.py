@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from plimsoll_policy.load.forecast import MEAN, PODS, PRESENT, REQUEST, STEPS, VARIANCE_SOON
+from plimsoll_policy.load.forecast import MEAN, PODS, PRESENT, REQUEST, STEPS, VARIANCE, VARIANCE_SOON
 from plimsoll_policy.load.ledger import Ledger
-from plimsoll_policy.load.nodes import CAPACITY
+from plimsoll_policy.load.nodes import CAPACITY, LEAVING
 from plimsoll_policy.load.records import PAIR, UNITS, Floats, Indices, Pod
 
 
@@ -20,6 +21,8 @@ class NodeLoads:
     expected: Floats  # with the pods that no sample shows yet
     spread: Floats  # one standard deviation
     forecast: Floats  # (nodes, 2, horizons): the mean at each of forecast.HORIZONS
+    variance: Floats  # and the variance
+    leaving: NDArray[np.bool_]  # (nodes,)
     pods: Indices  # (nodes,)
     sampled_at: Floats  # 0 if it never was
 
@@ -35,9 +38,11 @@ class PodEstimate:
 class PodLoad:
     pod: Pod
     started_at: float  # infinite until it runs
+    ready_at: float  # and until it is ready
     measured: bool  # it has had a sample of its own
     present: Floats  # (2,)
     forecast: Floats  # (2, horizons)
+    variance: Floats
 
 
 def node_loads(ledger: Ledger, names: Sequence[str] | None = None) -> NodeLoads:
@@ -55,6 +60,8 @@ def node_loads(ledger: Ledger, names: Sequence[str] | None = None) -> NodeLoads:
         expected=np.maximum(nodes.table[rows, PRESENT], 0) * UNITS,
         spread=np.sqrt(np.maximum(nodes.table[rows, VARIANCE_SOON], 0)) * UNITS,
         forecast=np.maximum(nodes.table[rows, MEAN], 0).reshape(-1, PAIR, STEPS) * UNITS[:, None],
+        variance=np.maximum(nodes.table[rows, VARIANCE], 0).reshape(-1, PAIR, STEPS) * UNITS[:, None] ** 2,
+        leaving=nodes.table[rows, LEAVING] > 0,
         pods=nodes.table[rows, PODS].round().astype(np.intp),
         sampled_at=nodes.sampled_at[rows],
     )
@@ -67,9 +74,11 @@ def node_pods(ledger: Ledger, name: str) -> list[PodLoad]:
         PodLoad(
             pod=pods.record(row),
             started_at=float(pods.started_at[row]),
+            ready_at=float(pods.ready_at[row]),
             measured=bool(pods.observed[row]),
             present=pods.footprint[row, PRESENT] * UNITS,
             forecast=pods.footprint[row, MEAN].reshape(PAIR, -1) * UNITS[:, None],
+            variance=pods.footprint[row, VARIANCE].reshape(PAIR, -1) * UNITS[:, None] ** 2,
         )
         for row in np.flatnonzero((pods.node[: pods.end] == node) & pods.live[: pods.end]).tolist()
     ]

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 from plimsoll_policy.load.forecast import FOOTPRINT, VARIANCE
 from plimsoll_policy.load.ledger import Ledger
+from plimsoll_policy.load.nodes import STARTING
 from plimsoll_policy.load.records import Pod
 
 
@@ -31,9 +32,11 @@ class WhatIf(ExitStack):
     def add(self, pod: Pod, node: str) -> None:
         """A new pod like this one starts on a known node."""
         pods, row = self._ledger.pods, self._ledger.nodes.known_row[node]
-        footprint = pods.newcomers.expect(pod, self._now).faded.copy()
+        newcomer = pods.newcomers.expect(pod, self._now)
+        footprint = newcomer.faded.copy()
         footprint[VARIANCE] *= 2 * self._count(pod, row, +1) - 1
         self._ledger.nodes.table[row, FOOTPRINT] += footprint
+        self._ledger.nodes.table[row, STARTING] += newcomer.startup
 
     def _count(self, pod: Pod, node: int, change: int) -> int:
         nodes, count = self._ledger.nodes, self._ledger.pods.count

@@ -6,8 +6,8 @@ import numpy as np
 
 from plimsoll_policy.load import nodes
 from plimsoll_policy.load.ledger import Ledger
-from plimsoll_policy.load.records import CPU, HOT, Floats
-from plimsoll_policy.placement import features
+from plimsoll_policy.load.records import CPU, Floats
+from plimsoll_policy.placement import features, packing
 from plimsoll_policy.placement.controller import Controller
 from plimsoll_policy.placement.features import INDEX
 
@@ -28,6 +28,22 @@ class Weights:
     siblings: float = 0.1
     single_zone: float = 1.0
     zone_siblings: float = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackingWeights:
+    """For the goal `pack`, where the target of Eq. 17 is a full node and the barrier is the forecast harm."""
+
+    control: float = 0.0
+    harm: float = 1.0
+    fullness: float = -1.0
+    lopsided: float = 0.5
+    filling: float = 1.0
+    zone: float = 0.0
+    stacked: float = 0.6
+    siblings: float = 0.1
+    single_zone: float = 0.3
+    zone_siblings: float = 0.0
 
 
 def rise_in_cost_to_go(A: Floats, B: Floats, P: Floats, x: Floats, u: Floats) -> Floats:
@@ -59,11 +75,11 @@ def slo_cost(excess: Floats, penalty: float) -> Floats:
 
 
 class Expert:
-    def __init__(self, controller: Controller, weights: Weights) -> None:
+    def __init__(self, controller: Controller, weights: Weights | PackingWeights) -> None:
         self.controller, self.weights = controller, weights
-        self._spreading = np.zeros(len(features.NAMES), np.float32)
-        for name in ("stacked", "siblings", "single_zone", "zone_siblings"):
-            self._spreading[INDEX[name]] = getattr(weights, name)
+        # A weight that has the name of a feature multiplies it.
+        names = packing.NAMES if isinstance(weights, PackingWeights) else features.NAMES
+        self._linear = np.array([getattr(weights, name, 0) for name in names], np.float32)
         self._summary: nodes.Summary | None = None
         self._system = controller.at(controller.bounds[0])
 
@@ -79,14 +95,16 @@ class Expert:
 
         pod = described[features.POD]
         state = described[features.NOW] - pod - described[features.CLUSTER]
-        cautious = pseudo_cost(described[features.LIFE] + 2 * described[features.SPREAD], weights)
-        node = weights.control * rise_in_cost_to_go(A, B, P, state, pod)
-        node += (1 - weights.control) * cautious.max(0)
+        if isinstance(weights, PackingWeights):
+            node = weights.harm * np.exp(described[INDEX["harm_life"]])
+        else:
+            node = pseudo_cost(described[features.LIFE] + 2 * described[features.SPREAD], weights).max(0)
+        node = (1 - weights.control) * node + weights.control * rise_in_cost_to_go(A, B, P, state, pod)
 
         share = pod * table[nodes.CAPACITY] / table[nodes.ZONE_CAPACITY]
         zone = rise_in_cost_to_go(A, B, P, zone_load - described[features.CLUSTER], share)
-        zone += slo_cost(zone_load + share - HOT[:, None], HOT_PENALTY).sum(0)
+        zone += slo_cost(zone_load + share - ledger.hot[:, None], HOT_PENALTY).sum(0)
         if zone_sli.any():
             zone += SOFT_PENALTY * zone_sli * zone_sli + slo_cost(table[nodes.SLI_EXCESS], WAIT_PENALTY)
-        total: Floats = node + weights.zone * zone + self._spreading @ described
+        total: Floats = node + weights.zone * zone + self._linear @ described
         return -total

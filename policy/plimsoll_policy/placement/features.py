@@ -24,7 +24,7 @@ from plimsoll_policy.load.forecast import (
 from plimsoll_policy.load.ledger import Ledger
 from plimsoll_policy.load.newcomers import Newcomer
 from plimsoll_policy.load.profiles import DAY, HOUR
-from plimsoll_policy.load.records import CPU, HOT, MEMORY, PAIR, RESOURCES, Floats, Indices, Pod
+from plimsoll_policy.load.records import CPU, MEMORY, PAIR, RESOURCES, Floats, Indices, Pod
 
 CREDIT_HORIZON = 4 * HOUR  # later load counts for less, because later placements can make up for it
 VIEWS = ("soon", "life", "later")  # the next minutes, the pod's expected life, and the coming day
@@ -80,11 +80,10 @@ _EDGES = np.concatenate(([0], (HORIZONS[1:] + HORIZONS[:-1]) / 2, [DAY]))
 _CREDIT = -np.diff(np.exp(-_EDGES / CREDIT_HORIZON))
 _SOON, _LATER = np.eye(STEPS)[0], np.diff(_EDGES) / DAY
 _AFTER_THE_FIRST = np.arange(SERIES.stop) % STEPS > 0
-_HOT = HOT.astype(np.float32)[:, None, None]
 _FLOORS = np.array([[1e-4 if "harm" in name else 0.05] for name in NAMES[_LOGGED]], np.float32)
 _ZERO, _ONE = np.array(0, np.float32), np.array(1, np.float32)
 _NOISE = np.array(0.014**2, np.float32)  # no node is known better than this
-_SLOPE = np.array(0.78, np.float32)  # fits tanh to the normal distribution, with load's longer tail
+SLOPE = np.array(0.78, np.float32)  # fits tanh to the normal distribution, with load's longer tail
 _PREPARED: WeakKeyDictionary[Newcomer, tuple[Floats, Floats, Floats]] = WeakKeyDictionary()
 
 
@@ -105,9 +104,9 @@ def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float) -> Floats:
     spread = state[:, _VARIANCES]
     spread += _NOISE
     np.sqrt(spread, out=spread)
-    danger = state[:, _MEANS] - _HOT
+    danger = state[:, _MEANS] - ledger.hot.astype(np.float32)[:, None, None]
     danger /= spread
-    exposed = np.tanh(np.maximum(danger[:, CPU], danger[:, MEMORY]) * _SLOPE)
+    exposed = np.tanh(np.maximum(danger[:, CPU], danger[:, MEMORY]) * SLOPE)
     exposed += _ONE
     exposed *= state[:, _ALIVE]  # half the pods, so this is their number times the chance of being hot
     np.subtract(exposed[1], exposed[0], out=state[1, _ALIVE])

@@ -11,7 +11,7 @@ from plimsoll_policy.models.files import ModelError, ModelFile, read_model, ship
 from plimsoll_policy.placement import features
 from plimsoll_policy.placement.actor import REWARD_FEATURES, Actor
 from plimsoll_policy.placement.controller import Controller
-from plimsoll_policy.placement.expert import Weights
+from plimsoll_policy.placement.expert import PackingWeights, Weights
 
 _FEATURES = {"actor": list(features.NAMES), "reward": list(REWARD_FEATURES)}
 _CONTROLLER = {"bounds": (2, 2)} | dict.fromkeys("ABK", (4, 2, 2)) | dict.fromkeys("PQR", (2, 2))
@@ -25,6 +25,8 @@ class Model:
     controller: Controller
     weights: Weights
     actor: Actor
+    packing_weights: PackingWeights = field(default_factory=PackingWeights)
+    packing_actor: Actor | None = None  # without one, the expert packs
     recipe: dict[str, Any] = field(default_factory=dict)
     credit: list[str] = field(default_factory=list)
 

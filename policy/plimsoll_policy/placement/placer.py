@@ -2,27 +2,30 @@
 
 import logging
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from plimsoll_policy.load import Ledger, WhatIf
 from plimsoll_policy.load.nodes import SLI_EXCESS, ZONE_SLI_EXCESS
-from plimsoll_policy.load.records import HOT, Floats, Pod
-from plimsoll_policy.placement import features
+from plimsoll_policy.load.records import Floats, Pod
+from plimsoll_policy.placement import features, packing
+from plimsoll_policy.placement.actor import Actor
 from plimsoll_policy.placement.expert import Expert
 from plimsoll_policy.placement.model import Model
+from plimsoll_policy.placement.rules import apply_rules
 
 logger = logging.getLogger(__name__)
 
+Goal = Literal["spread", "pack"]
 Policy = Literal["irl", "lpv"]
 GuardReason = Literal["slo", "out_of_range", "non_finite", "error"]
 GUARD_REASONS: tuple[GuardReason, ...] = get_args(GuardReason)
-_CPU, _MEMORY = features.INDEX["cpu_now"], features.INDEX["memory_now"]
 _ZONE_SLI_LOGITS = 100.0
-_HOT_CPU, _HOT_MEMORY = HOT.tolist()
 
 
 class Scorer(Protocol):
@@ -38,6 +41,7 @@ class Ranking:
     policy: Policy  # who decided
     guard: GuardReason | None  # why the expert decided in the actor's place
     features: Floats  # (features, candidates), named by features.NAMES; NaN for a node that is not known
+    overloaded: NDArray[np.bool_]  # would be hot with the pod, while some other would not: these rank last
 
     @property
     def best(self) -> int:
@@ -52,9 +56,15 @@ class Ranking:
 class Placer:
     """Holds no state of its own, so a new model is just a new Placer on the same ledger."""
 
-    def __init__(self, ledger: Ledger, model: Model, policy: Policy = "irl") -> None:
-        self.ledger, self.model, self.policy = ledger, model, policy
-        self._expert = Expert(model.controller, model.weights)
+    def __init__(self, ledger: Ledger, model: Model, policy: Policy = "irl", goal: Goal = "spread") -> None:
+        if goal not in get_args(Goal):
+            raise ValueError(f"the goal must be spread or pack, not {goal!r}")
+        self.ledger, self.model, self.goal = ledger, model, goal
+        packs = goal == "pack"
+        self._describe = packing.describe if packs else features.describe
+        self._expert = Expert(model.controller, model.packing_weights if packs else model.weights)
+        self._actor = None if policy == "lpv" else model.packing_actor if packs else model.actor
+        self.policy: Policy = "irl" if self._actor else "lpv"
         self._failure_logged = False
 
     def rank(self, pod: Pod, candidates: Sequence[str], now: float) -> Ranking:
@@ -72,53 +82,65 @@ class Placer:
         rows: list[Any] = list(map(self.ledger.nodes.known_row.get, candidates))
         if rows and None not in rows:
             return self._rank(pod, rows, now)
-        # A node that the watch has not shown yet ranks in the middle: neither shunned nor swamped.
         known = np.array([row is not None for row in rows], bool)
         scores, described = np.zeros(len(rows)), np.full((len(features.NAMES), len(rows)), np.nan)
+        overloaded = np.zeros(len(rows), bool)
         if not known.any():
-            return Ranking(scores, self.policy, None, described)
+            return Ranking(scores, self.policy, None, described, overloaded)
         ranking = self._rank(pod, [row for row in rows if row is not None], now)
-        scores[:] = np.nextafter(np.median(ranking.scores.astype(float)), -np.inf)
+        # A node that the watch has not shown yet ranks amid the cool ones: neither shunned nor swamped.
+        scores[:] = np.nextafter(np.median(ranking.scores[~ranking.overloaded].astype(float)), -np.inf)
         scores[known], described[:, known] = ranking.scores, ranking.features
-        return Ranking(scores, ranking.policy, ranking.guard, described)
+        overloaded[known] = ranking.overloaded
+        return Ranking(scores, ranking.policy, ranking.guard, described, overloaded)
 
     def _rank(self, pod: Pod, rows: list[int], now: float) -> Ranking:
-        described = features.describe(self.ledger, pod, rows, now)
-        if self.policy == "lpv":
-            return self._expert_ranking(rows, described, now, None)
+        described = self._describe(self.ledger, pod, rows, now)
+        scores, reason = self._guarded(self._actor, rows, described, now) if self._actor else (None, None)
+        policy: Policy = "irl" if self._actor and not reason else "lpv"
+        if scores is None:
+            scores = self._expert_scores(rows, described, now)
+        scores, overloaded = apply_rules(self.ledger, pod, rows, described, scores, now)
+        return Ranking(scores, policy, reason, described[: len(features.NAMES)], overloaded)
+
+    def _guarded(
+        self, actor: Actor, rows: list[int], described: Floats, now: float
+    ) -> tuple[Floats | None, GuardReason | None]:
+        """The actor's scores, or why the expert must decide."""
         try:
-            logits = self.model.actor.scores(self.ledger, rows, described, now)
+            logits = actor.scores(self.ledger, rows, described, now)
         except Exception:  # whatever is wrong with the actor, the pod still needs a node
             if not self._failure_logged:
                 logger.exception("The actor failed, so the LPV expert decides")
                 self._failure_logged = True
-            return self._expert_ranking(rows, described, now, "error")
+            return None, "error"
         if not math.isfinite(logits @ logits):
-            return self._expert_ranking(rows, described, now, "non_finite")
+            return None, "non_finite"
         slis_broken = self.ledger.summary(now).slis_broken  # the actor has no feature for the optional SLIs
         if slis_broken:
             logits = logits - _ZONE_SLI_LOGITS * self.ledger.nodes.table[rows, ZONE_SLI_EXCESS] ** 2
         best = int(logits.argmax())
         chosen = described[:, best].tolist()
-        if not self.model.actor.knows(chosen):
-            return self._expert_ranking(rows, described, now, "out_of_range")
+        if not actor.knows(chosen):
+            return None, "out_of_range"
         if (strain := self._strain(rows[best], chosen)) > 1:
-            expert = self._expert_ranking(rows, described, now, "slo")
-            if self._strain(rows[expert.best], described[:, expert.best].tolist()) < strain:
-                return expert
-        elif slis_broken:
-            logits = logits - (np.ptp(logits) + 1) * (self.ledger.nodes.table[rows, SLI_EXCESS] > 0)
-        return Ranking(logits, "irl", None, described)
+            expert = self._expert_scores(rows, described, now)
+            best = int(expert.argmax())
+            if self._strain(rows[best], described[:, best].tolist()) < strain:
+                return expert, "slo"
+        return logits, None
 
-    def _expert_ranking(
-        self, rows: list[int], described: Floats, now: float, reason: GuardReason | None
-    ) -> Ranking:
+    def _expert_scores(self, rows: list[int], described: Floats, now: float) -> Floats:
         scores = self._expert.scores(self.ledger, rows, described, now)
-        if not math.isfinite(scores.sum()):
-            scores = np.nan_to_num(scores, nan=-1e30, posinf=-1e30, neginf=-1e30)
-        return Ranking(scores, "lpv", reason, described)
+        return (
+            scores
+            if math.isfinite(scores.sum())
+            else np.nan_to_num(scores, nan=-1e6, posinf=-1e6, neginf=-1e6)
+        )
 
     def _strain(self, row: int, candidate: list[float]) -> float:
         """The node's worst indicator with the pod on it, over its objective: above 1 breaks an SLO."""
         excess = self.ledger.nodes.table.item(row, SLI_EXCESS)
-        return max(candidate[_CPU] / _HOT_CPU, candidate[_MEMORY] / _HOT_MEMORY, excess and 1 + excess)
+        return max(
+            *map(operator.truediv, candidate[features.NOW], self.ledger.hot.tolist()), excess and 1 + excess
+        )
