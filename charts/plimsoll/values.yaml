@@ -29,6 +29,12 @@ placement:
     tokenSecret: ""
     # A ConfigMap whose key "ca.crt" signs Prometheus's certificate.
     caConfigMap: ""
+    # A Secret with the keys "username" and "password", for basic auth.
+    basicAuthSecret: ""
+    # Headers for every query, such as {X-Scope-OrgID: prod}.
+    headers: {}
+    # Headers from Secrets, such as {X-Api-Key: {name: mimir, key: api-key}}.
+    secretHeaders: {}
     # PromQL in place of the defaults, by name: node-cpu, node-memory, pod-cpu, pod-memory. Also sli, which has none.
     queries: {}
   model:
@@ -56,6 +62,8 @@ placement:
       repository: registry.k8s.io/kube-scheduler
       # Defaults to the cluster's version, without the provider's suffix.
       tag: ""
+      # The version's last number, for when Helm is told only 1.33, as by Argo CD before 3.4.
+      patch: 0
       pullPolicy: IfNotPresent
     extraArgs: []
     resources:
@@ -104,6 +112,12 @@ retraining:
     tokenSecret: ""
     # A ConfigMap whose key "ca.crt" signs Prometheus's certificate.
     caConfigMap: ""
+    # A Secret with the keys "username" and "password", for basic auth.
+    basicAuthSecret: ""
+    # Headers for every query, such as {X-Scope-OrgID: prod}.
+    headers: {}
+    # Headers from Secrets, such as {X-Api-Key: {name: mimir, key: api-key}}.
+    secretHeaders: {}
   # Label matchers for every query, such as cluster="prod".
   selector: ""
   # The image of the Dockerfile's train target. By default, image.repository with -train after the tag.

@@ -3,14 +3,12 @@
 import logging
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from plimsoll_cli import prometheus as access
 from plimsoll_cli.errors import fail, reported
-
-if TYPE_CHECKING:
-    from plimsoll_kube.usage.prometheus import PrometheusAccess
 
 ZONE_LABEL = "topology.kubernetes.io/zone"
 Kubeconfig = Annotated[
@@ -20,8 +18,6 @@ PolicyName = Annotated[Literal["irl", "lpv"], typer.Option(help="The learned pol
 ModelPath = Annotated[Path | None, typer.Option(help="A placement model, in place of the shipped one.")]
 ZoneLabel = Annotated[str, typer.Option(help="The node label that names a node's zone.")]
 PrometheusUrl = Annotated[str | None, typer.Option(help="Read usage from here, not from metrics.k8s.io.")]
-TokenFile = Annotated[Path | None, typer.Option(help="A bearer token for Prometheus.")]
-CaFile = Annotated[Path | None, typer.Option(help="The CA that signs Prometheus's certificate.")]
 Queries = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=PROMQL", help="Sets node-cpu, node-memory, pod-cpu, pod-memory or sli."),
@@ -39,24 +35,6 @@ def learning_seconds(learn_for: str) -> float:
     if seconds <= 0:
         fail("--learn-for must be more than 0")
     return seconds
-
-
-def prometheus_options(
-    url: str | None, token_file: Path | None, ca_file: Path | None, queries: list[str] | None
-) -> tuple["PrometheusAccess | None", dict[str, str]]:
-    from plimsoll_kube.usage.prometheus import PrometheusAccess
-
-    if not url:
-        if token_file or ca_file or queries:
-            fail("the other --prometheus options need --prometheus-url")
-        return None, {}
-    named = {}
-    for query in queries or ():
-        name, _, text = query.partition("=")
-        if not text.strip():
-            fail(f"--prometheus-query takes NAME=PROMQL, and got {query!r}")
-        named[name.strip()] = text
-    return PrometheusAccess(url=url, token_file=token_file, ca_file=ca_file), named
 
 
 def extender(
@@ -83,8 +61,11 @@ def extender(
         float, typer.Option(min=0.1, max=3600, help="Seconds between readings of usage.")
     ] = 15,
     prometheus_url: PrometheusUrl = None,
-    prometheus_token_file: TokenFile = None,
-    prometheus_ca_file: CaFile = None,
+    prometheus_token_file: access.TokenFile = None,
+    prometheus_ca_file: access.CaFile = None,
+    prometheus_basic_auth_file: access.BasicAuthFile = None,
+    prometheus_header: access.Headers = None,
+    prometheus_header_file: access.HeaderFiles = None,
     prometheus_query: Queries = None,
 ) -> None:
     """Rank nodes for kube-scheduler by their real load. A changed --model is loaded without a restart."""
@@ -95,8 +76,14 @@ def extender(
     from plimsoll_kube.api.errors import KubeError
     from plimsoll_policy.models.files import ModelError
 
-    prometheus, queries = prometheus_options(
-        prometheus_url, prometheus_token_file, prometheus_ca_file, prometheus_query
+    queries = access.named_queries(prometheus_url, prometheus_query)
+    prometheus = access.access_to(
+        prometheus_url,
+        token_file=prometheus_token_file,
+        ca_file=prometheus_ca_file,
+        basic_auth_file=prometheus_basic_auth_file,
+        headers=prometheus_header,
+        header_files=prometheus_header_file,
     )
     settings = Settings(
         kubeconfig=kubeconfig,

@@ -18,10 +18,12 @@ Kubeconfig = Annotated[Path | None, typer.Option(help="By default, the pod's ser
 
 @app.command()
 def crds(folder: Path, kubeconfig: Kubeconfig = None) -> None:
-    """Bring the CRDs up to date."""
+    """Bring the CRDs up to date, and clear the way for the webhooks."""
     from plimsoll_operator.hooks.crds import upgrade_crds
+    from plimsoll_operator.hooks.webhooks import reclaim_webhooks
 
     _run(kubeconfig, lambda client: upgrade_crds(client, folder, say=typer.echo))
+    _run(kubeconfig, lambda client: reclaim_webhooks(client, say=typer.echo))
 
 
 @app.command()

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 from typer.testing import CliRunner
 
 from plimsoll_cli.main import app
@@ -18,6 +19,7 @@ READS = [
     {"apiGroups": [""], "resources": ["nodes", "pods", "resourcequotas"], "verbs": ["list"]},
     {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]},
     {"apiGroups": ["plimsoll.dev"], "resources": ["quotarequests"], "verbs": ["list"]},
+    {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": ["list"]},
 ]
 NOT_BATCH = {"key": "pool", "operator": "NotIn", "values": ["batch"]}
 PODS = 5
@@ -59,6 +61,16 @@ def sandbox(tmp_path_factory, kubernetes_version):
         del logs["spec"]["replicas"]
         api.create(logs)
         create(api, "plimsoll.dev/v1alpha1", "QuotaRequest", "compute", "shop", spec={"hard": {"cpu": "9"}})
+        scoped = {"hard": {"requests.memory": "1Gi"}, "scopes": ["Terminating"]}
+        create(api, "v1", "ResourceQuota", "batch", "shop", spec=scoped)
+        web = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+        scaling = {
+            "scaleTargetRef": web,
+            "minReplicas": 2,
+            "maxReplicas": 2,
+            "targetCPUUtilizationPercentage": 60,
+        }
+        create(api, "autoscaling/v1", "HorizontalPodAutoscaler", "front", "shop", spec=scaling)
         rbac = "rbac.authorization.k8s.io/v1"
         create(api, rbac, "ClusterRole", "recorder", rules=READS)
         role, user = {"kind": "ClusterRole", "name": "recorder"}, {"kind": "User", "name": "reader"}
@@ -114,6 +126,27 @@ def test_a_live_cluster_is_recorded_with_its_usage_rules_and_real_nodes(folder, 
         for name, group in zip(pods.workload, pods.allowed, strict=True)
     }
     assert (allowed["web"], allowed["anywhere"]) == (["general"], nodes.name.tolist())
+
+
+def test_hpas_are_recorded_and_what_could_not_be_read_is_noted(folder):
+    trace = read_placement(folder)
+    assert dict(zip(trace.pods.workload, trace.pods.hpa_target[:, 0], strict=True)) == {
+        "web": 0.6,
+        "logs": 0,
+        "anywhere": 0,
+    }
+    assert (trace.autoscaler, set(trace.pods.workload[trace.movable])) == ("none", {"web"})
+    notes = " ".join(trace.provenance.notes)
+    assert "may not list verticalpodautoscalers" in notes
+    assert "Left out ResourceQuotas that have a scope: 1" in notes
+
+
+def test_an_admin_who_impersonates_has_only_that_user_s_rights(sandbox, tmp_path):
+    config = yaml.safe_load(sandbox.plane.kubeconfig.read_text())
+    config["users"][0]["user"]["as"] = "nobody"
+    (tmp_path / "config").write_text(yaml.safe_dump(config))
+    flags = [f"--kubeconfig={tmp_path}/config", f"--out={tmp_path}/out", "--step=1s", "--duration=2s"]
+    assert 'User "nobody" cannot list' in CliRunner().invoke(app, ["trace", "record", *flags]).stderr
 
 
 def test_a_teams_ask_is_its_request_and_its_demand_is_what_it_uses(folder):

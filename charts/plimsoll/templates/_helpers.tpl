@@ -41,7 +41,7 @@ labels:
 {{/* Providers report versions such as v1.30.4-eks-a1b2c3 or v1.31.1+k3s1, for which no image exists. */}}
 {{- define "plimsoll.schedulerTag" -}}
 {{- $cluster := semver .Capabilities.KubeVersion.Version -}}
-{{ .Values.placement.scheduler.image.tag | default (printf "v%d.%d.%d" $cluster.Major $cluster.Minor $cluster.Patch) }}
+{{ .Values.placement.scheduler.image.tag | default (printf "v%d.%d.%d" $cluster.Major $cluster.Minor ($cluster.Patch | default (int .Values.placement.scheduler.image.patch))) }}
 {{- end }}
 
 {{- define "plimsoll.containerSecurity" -}}
@@ -127,8 +127,10 @@ spec:
 {{- end }}
 
 {{- define "plimsoll.webhookAnnotations" -}}
-{{- if .Values.certManager.enabled -}}
 annotations:
+  {{- /* Or AKS edits each namespaceSelector, and Helm 4's next upgrade fails on the conflict. */}}
+  admissions.enforcer/disabled: "true"
+{{- if .Values.certManager.enabled }}
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/plimsoll-webhook
 {{- end }}
 {{- end }}

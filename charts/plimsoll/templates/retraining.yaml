@@ -54,15 +54,9 @@ spec:
                 - --folder=/tmp/retraining
                 - {{ printf "--namespace=%s" .Release.Namespace | quote }}
                 - {{ printf "--duration=%s" $retraining.duration | quote }}
-                - {{ printf "--prometheus-url=%s" $prometheus.url | quote }}
+                {{- include "plimsoll.prometheusArgs" $prometheus | nindent 16 }}
                 {{- with $retraining.selector }}
                 - {{ printf "--selector=%s" . | quote }}
-                {{- end }}
-                {{- if $prometheus.tokenSecret }}
-                - --prometheus-token-file=/prometheus/token/token
-                {{- end }}
-                {{- if $prometheus.caConfigMap }}
-                - --prometheus-ca-file=/prometheus/ca/ca.crt
                 {{- end }}
                 {{- range $job, $name := $configMaps }}
                 - {{ printf "--%s-config-map=%s" $job $name | quote }}
@@ -73,23 +67,11 @@ spec:
                 {{- toYaml $retraining.resources | nindent 16 }}
               volumeMounts:
                 - {name: tmp, mountPath: /tmp}
-                {{- if $prometheus.tokenSecret }}
-                - {name: prometheus-token, mountPath: /prometheus/token, readOnly: true}
-                {{- end }}
-                {{- if $prometheus.caConfigMap }}
-                - {name: prometheus-ca, mountPath: /prometheus/ca, readOnly: true}
-                {{- end }}
+                {{- include "plimsoll.prometheusMounts" $prometheus | nindent 16 }}
           volumes:
             - name: tmp
               emptyDir: {}
-            {{- with $prometheus.tokenSecret }}
-            - name: prometheus-token
-              secret: {secretName: {{ quote . }}}
-            {{- end }}
-            {{- with $prometheus.caConfigMap }}
-            - name: prometheus-ca
-              configMap: {name: {{ quote . }}}
-            {{- end }}
+            {{- include "plimsoll.prometheusVolumes" (list $prometheus false) | nindent 12 }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -114,7 +96,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: plimsoll-retrai
 subjects:
   - {kind: ServiceAccount, name: plimsoll-retraining, namespace: {{ quote .Release.Namespace }}}
 ---
-# For the node labels and affinity rules that Prometheus lacks.
+# For the node labels, affinity rules, quota scopes and autoscalers that Prometheus lacks.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -123,8 +105,10 @@ metadata:
     {{- include "plimsoll.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [nodes, pods, resourcequotas]
     verbs: [list]
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

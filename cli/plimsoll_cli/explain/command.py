@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from plimsoll_cli import extender as shared
+from plimsoll_cli import prometheus as access
 from plimsoll_cli.errors import fail, reported
 
 if TYPE_CHECKING:
@@ -42,8 +43,11 @@ def explain(
     model: shared.ModelPath = None,
     zone_label: shared.ZoneLabel = shared.ZONE_LABEL,
     prometheus_url: shared.PrometheusUrl = None,
-    prometheus_token_file: shared.TokenFile = None,
-    prometheus_ca_file: shared.CaFile = None,
+    prometheus_token_file: access.TokenFile = None,
+    prometheus_ca_file: access.CaFile = None,
+    prometheus_basic_auth_file: access.BasicAuthFile = None,
+    prometheus_header: access.Headers = None,
+    prometheus_header_file: access.HeaderFiles = None,
     prometheus_query: shared.Queries = None,
 ) -> None:
     """Show how Plimsoll ranks a live cluster's nodes for a pod or a manifest. Changes nothing."""
@@ -60,8 +64,14 @@ def explain(
 
     if not (pod or file):
         fail("name a pod, or give a manifest with -f")
-    prometheus, queries = shared.prometheus_options(
-        prometheus_url, prometheus_token_file, prometheus_ca_file, prometheus_query
+    queries = access.named_queries(prometheus_url, prometheus_query)
+    prometheus = access.access_to(
+        prometheus_url,
+        token_file=prometheus_token_file,
+        ca_file=prometheus_ca_file,
+        basic_auth_file=prometheus_basic_auth_file,
+        headers=prometheus_header,
+        header_files=prometheus_header_file,
     )
     if extender and (model or prometheus or policy != "irl" or zone_label != shared.ZONE_LABEL):
         fail(

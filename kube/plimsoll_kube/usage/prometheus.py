@@ -171,7 +171,7 @@ class Prometheus:
                 raise PrometheusError(f"the header {name} must be one line of ASCII")
             headers[name] = value
         if path := self._access.token_file:
-            if not (token := _secret(path)).isascii():
+            if not (token := _secret(path, "the token")).isascii():
                 raise PrometheusError(f"{path} must hold one bearer token")
             headers["Authorization"] = f"Bearer {token}"
         if path := self._access.basic_auth_file:
@@ -182,12 +182,12 @@ class Prometheus:
         return headers
 
 
-def _secret(path: Path) -> str:
+def _secret(path: Path, what: str = "the secret") -> str:
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_SECRET_BYTES + 1)
     except OSError as error:
-        raise PrometheusError(f"cannot read {path}: {error.strerror}") from error
+        raise PrometheusError(f"cannot read {what} {path}: {error.strerror}") from error
     text = data.decode("utf-8-sig", errors="replace").strip()
     if len(data) > _MAX_SECRET_BYTES or not (text and text.isprintable()):
         raise PrometheusError(f"{path} must hold one line of UTF-8, of at most 64 KiB")

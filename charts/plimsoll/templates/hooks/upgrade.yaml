@@ -7,6 +7,10 @@
     - {{ ($.Files.Get $path | fromYaml).metadata.name }}
     {{- end }}
   verbs: [get, create, patch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [plimsoll-routing, plimsoll-quota]
+  verbs: [get, patch]
 {{- end }}
 {{ include "plimsoll.hookAccount" $hook }}
 ---

@@ -1,7 +1,7 @@
 {{- if .Values.placement.enabled }}
 {{- $placement := .Values.placement }}
 {{- with $placement.prometheus }}
-{{- if and (not .url) (or .tokenSecret .caConfigMap .queries) }}
+{{- if and (not .url) (or .tokenSecret .caConfigMap .basicAuthSecret .headers .secretHeaders .queries) }}
 {{- fail "The other values of placement.prometheus need placement.prometheus.url." }}
 {{- end }}
 {{- end }}
@@ -88,13 +88,7 @@ spec:
             {{- end }}
             {{- with $placement.prometheus }}
             {{- if .url }}
-            - {{ printf "--prometheus-url=%s" .url | quote }}
-            {{- end }}
-            {{- if .tokenSecret }}
-            - --prometheus-token-file=/prometheus/token/token
-            {{- end }}
-            {{- if .caConfigMap }}
-            - --prometheus-ca-file=/prometheus/ca/ca.crt
+            {{- include "plimsoll.prometheusArgs" . | nindent 12 }}
             {{- end }}
             {{- range $name, $query := .queries }}
             {{- /* The kubelet would expand $(NAME), and turn $$ into $. */}}
@@ -117,22 +111,10 @@ spec:
             {{- if $placement.model.configMap }}
             - {name: model, mountPath: /models, readOnly: true}
             {{- end }}
-            {{- if $placement.prometheus.tokenSecret }}
-            - {name: prometheus-token, mountPath: /prometheus/token, readOnly: true}
-            {{- end }}
-            {{- if $placement.prometheus.caConfigMap }}
-            - {name: prometheus-ca, mountPath: /prometheus/ca, readOnly: true}
-            {{- end }}
+            {{- include "plimsoll.prometheusMounts" $placement.prometheus | nindent 12 }}
       # What only the extender reads is optional, so that its absence does not hold the scheduler back.
       volumes:
-        {{- with $placement.prometheus.tokenSecret }}
-        - name: prometheus-token
-          secret: {secretName: {{ quote . }}, optional: true}
-        {{- end }}
-        {{- with $placement.prometheus.caConfigMap }}
-        - name: prometheus-ca
-          configMap: {name: {{ quote . }}, optional: true}
-        {{- end }}
+        {{- include "plimsoll.prometheusVolumes" (list $placement.prometheus true) | nindent 8 }}
         - name: config
           configMap: {name: plimsoll-scheduler}
         - name: tmp

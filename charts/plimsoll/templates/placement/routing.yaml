@@ -27,6 +27,7 @@ webhooks:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson $excluded }}}
         {{- if $routing.allNamespaces }}
         - {key: plimsoll.dev/placement, operator: NotIn, values: [disabled]}
+        - {key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks]}
         {{- else }}
         - {key: plimsoll.dev/placement, operator: In, values: [enabled]}
         {{- end }}
