@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 
 from plimsoll_policy.load import Ledger, forecast
 from plimsoll_policy.load.profiles import DAY, HOUR
-from plimsoll_policy.load.records import CPU, HOT, MEMORY, PAIR, Floats, Indices
+from plimsoll_policy.load.records import CPU, MEMORY, PAIR, Floats, Indices
 from plimsoll_policy.sizing.containers import Containers
 from plimsoll_policy.sizing.fitting import MIB, SMALLEST, Size
 
 FORMAT_VERSION = 1
 State = Literal["learning", "stale", "ready"]
 
-SCALE, RISK, MOST_SIGMAS = 1.0, 0.5, 1.5
-AHEAD = 1.0 * HOUR
+SCALE, SIGMAS, NOISE = 1.0, 0.5, 0.75
+_AHEAD = (forecast.HORIZONS > 600) & (forecast.HORIZONS <= 3 * HOUR)
 MEMORY_HEADROOM = 1.03
 YOUTH_MARGIN, YOUTH = 0.25, 4 * HOUR  # more memory until the daily peak has had a chance to show
 KILL_RAISE, LEAST_KILL_RAISE = 1.25, 100 * MIB
@@ -76,11 +76,15 @@ class Advisor:
         present = table.sampled_at[rows] >= latest[owner] - HOUR  # the others left with a rollout
         weight = (table.cpu[rows] + 1e-6) * present
         part = weight / np.add.reduceat(weight, starts)[owner]
-        wanted = np.column_stack((self._cores(profile, now)[owner] * part, self._bytes(rows)))
+        mean, spread = (each[owner] * part for each in self._cores(profile, now))
+        steady = SCALE * mean / self.ledger.hot[CPU] + SIGMAS * spread
+        starting = mean + STARTING_SHARE * profiles.startup[profile][owner] * part
+        wanted = np.column_stack((np.maximum(steady, starting), self._bytes(rows)))
         wanted = np.maximum(np.ceil(wanted / _GRAIN - 1e-6) * _GRAIN, SMALLEST).round(3)
 
         advised = table.advised[rows]
         moves = (wanted > STEADY * advised) | (STEADY * wanted < advised)
+        moves[:, CPU] &= (abs(wanted - advised)[:, CPU] > NOISE * spread) | (advised[:, CPU] == 0)
         moves[:, MEMORY] |= np.maximum(table.peak[rows], table.killed[rows]) > advised[:, MEMORY]
         moves &= (wanted > advised) | (present & ~stale[owner])[:, None]
         moves[:, CPU] &= ~stale[owner] | (advised[:, CPU] == 0)
@@ -101,8 +105,8 @@ class Advisor:
             table.drop(names[index], table.key[row].rpartition(" ")[2])
         return changed
 
-    def _cores(self, profile: Indices, now: float) -> Floats:
-        """A pod's expected use, and its share of the room that a node needs for surprises."""
+    def _cores(self, profile: Indices, now: float) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation of one pod's use over the coming hours."""
         profiles, nothing = self.ledger.pods.profiles, np.zeros((len(profile), PAIR))
         footprint = forecast.footprints(
             profiles,
@@ -116,13 +120,10 @@ class Advisor:
             now=now,
         )
         mean, variance = (
-            footprint[:, block].reshape(len(profile), PAIR, -1)[:, CPU, forecast.HORIZONS <= AHEAD]
+            footprint[:, block].reshape(len(profile), PAIR, -1)[:, CPU, _AHEAD].mean(1)
             for block in (forecast.MEAN, forecast.VARIANCE)
         )
-        # Independent pods add their variances, so a node's margin is nearly a sum of each one's.
-        risk = np.minimum(RISK * variance, MOST_SIGMAS * np.sqrt(variance))
-        cores: Floats = (SCALE * mean + risk).max(1) / HOT[CPU]
-        return cores
+        return mean, np.sqrt(variance)
 
     def _bytes(self, rows: Indices) -> Floats:
         table = self._containers
