@@ -53,7 +53,7 @@ async def log_in(memo: Any, **_: Any) -> kopf.AiohttpSession:
 
     memo.session = session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=credentials.tls),
-        headers={"Authorization": credentials.authorization} if credentials.authorization else {},
+        headers=credentials.headers,
         proxy=credentials.proxy,
         middlewares=[name_server],
     )

@@ -1,8 +1,12 @@
-"""Writes traces as Parquet tables."""
+"""Writes traces as Parquet tables, and what is made from them. A failure leaves the earlier file whole."""
 
+import os
+import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -56,6 +60,26 @@ def write_quota(folder: Path, trace: QuotaTrace) -> None:
     }
     # A recording's two traces share one manifest.
     _write(folder, tables, trace.origin, trace.provenance, read_manifest(folder).autoscaler)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    """A text file that takes the place of `path` once it is complete. An error names `path`."""
+    is_stream = path.exists() and not path.is_file()  # such as /dev/stdout
+    target = path if is_stream else path.resolve()
+    partial = target if is_stream else target.with_name(f".partial-{os.getpid()}")
+    try:
+        with partial.open("w", newline="", encoding="utf-8", errors="replace") as file:
+            yield file
+        if not is_stream:
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        if not is_stream and partial.exists():
+            partial.unlink()
 
 
 def _nodes(trace: PlacementTrace) -> Columns:

@@ -9,6 +9,9 @@ from plimsoll_kube.objects.constraints import ConstrainedPod
 
 MAX_REQUEST_BYTES = 32 * 2**20  # without nodeCacheCapable, a request carries whole Node objects
 MAX_CANDIDATES = 20_000
+MAX_POD_BYTES = 3 * 2**20  # the API server's own limit
+_SMALL_BYTES = 2**20  # a request that cannot decode to much
+_NULL = msgspec.Raw(b"null")
 _FEW_ENOUGH = msgspec.Meta(max_length=MAX_CANDIDATES)
 
 
@@ -36,6 +39,16 @@ class Arguments(msgspec.Struct, rename="pascal", gc=False):
     nodes: _NodeList | None = None
 
 
+class _Outline(msgspec.Struct, rename="pascal", gc=False):
+    pod: msgspec.Raw
+    node_names: msgspec.Raw = _NULL
+    nodes: msgspec.Raw = _NULL
+
+
+class _NamedList(msgspec.Struct, gc=False):
+    items: list[_Named] | None = None
+
+
 class _HostScore(msgspec.Struct, rename="pascal", gc=False):
     host: str
     score: int
@@ -49,7 +62,7 @@ encode = msgspec.json.Encoder().encode
 def read_request(body: bytes) -> tuple[Arguments, list[str]]:
     """The arguments, and the candidates' names in whichever form they came."""
     try:
-        arguments = decode_any_depth(_decode_arguments, body)
+        arguments = decode_any_depth(_decode_arguments, _bounded(body) if len(body) > _SMALL_BYTES else body)
         if arguments.node_names is not None:
             return arguments, arguments.node_names
         if arguments.nodes is not None:
@@ -57,6 +70,17 @@ def read_request(body: bytes) -> tuple[Arguments, list[str]]:
     except ValueError as error:
         raise BadRequestError(f"not an extender request: {error}") from error
     raise BadRequestError("not an extender request: it has neither NodeNames nor Nodes")
+
+
+def _bounded(body: bytes) -> bytes:
+    """Millions of empty items would take 30 times their size, so they are refused before they are built."""
+    outline = decode_any_depth(msgspec.json.Decoder(_Outline).decode, body)
+    if len(outline.pod) > MAX_POD_BYTES:
+        raise ValueError(f"the pod is over the limit of {MAX_POD_BYTES // 2**20} MiB")
+    if max(bytes(outline.node_names).count(b","), bytes(outline.nodes).count(b'"metadata"')) > MAX_CANDIDATES:
+        raise ValueError(f"it has over {MAX_CANDIDATES:,} candidates")
+    decode_any_depth(msgspec.json.Decoder(_NamedList | None).decode, outline.nodes)
+    return encode(outline)  # without any earlier key of the same name, which was not measured
 
 
 def priorities(scores: list[tuple[str, int]]) -> bytes:

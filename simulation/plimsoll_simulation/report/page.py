@@ -11,6 +11,7 @@ from plimsoll_simulation.report.placement import PlacementFindings
 from plimsoll_simulation.report.quota import QuotaFindings
 from plimsoll_simulation.report.savings import TOLERANCE
 from plimsoll_traces.summary import amount_text, duration_text
+from plimsoll_traces.writing import replacing
 
 
 def write_page(
@@ -30,4 +31,5 @@ def write_page(
     page = environment.get_template("page.html").render(
         title=title, placement=placement, quota=quota, provenance=sources[0], version=version("kube-plimsoll")
     )
-    path.write_text(page.lstrip(), encoding="utf-8", errors="replace")
+    with replacing(path) as file:
+        file.write(page.lstrip())

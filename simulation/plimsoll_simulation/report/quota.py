@@ -8,7 +8,7 @@ from plimsoll_policy.quota import Model
 from plimsoll_simulation.quota import Result, replay
 from plimsoll_simulation.quota.measures import OVERRUN_BUDGET, measure_resources, share_met
 from plimsoll_simulation.report.pictures import line, time_ticks
-from plimsoll_simulation.report.verdicts import Verdict
+from plimsoll_simulation.report.verdicts import Verdict, unless_faulty
 from plimsoll_traces import QuotaTrace
 from plimsoll_traces.base import RECORD_COMMAND, Floats
 from plimsoll_traces.summary import Summary, summarize_quota
@@ -76,12 +76,12 @@ def quota_findings(
         reclaiming = replay(trace, "masp", model=model, reclaim=True)
         rows.insert(2, PolicyRow(label="Plimsoll, with reclaim", measures=reclaiming.measures))
     baseline = rows[0] if recorded else max(rows[-2:], key=lambda row: _overall(row.measures)[0])
+    summary = summarize_quota(trace)
+    found = verdict(ours.measures, baseline.measures, baseline.label) if trace.demand.any() else _NO_DEMAND
     return QuotaFindings(
         trace=trace,
-        summary=summarize_quota(trace),
-        verdict=verdict(ours.measures, baseline.measures, baseline.label)
-        if trace.demand.any()
-        else _NO_DEMAND,
+        summary=summary,
+        verdict=unless_faulty(found, summary),
         rows=rows,
         teams={name: _teams(trace, ours, column) for column, name in enumerate(trace.resources)},
         ticks=time_ticks(ours.warm_up, trace.duration),

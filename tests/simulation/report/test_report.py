@@ -164,3 +164,10 @@ def test_a_table_of_the_trace_is_not_overwritten(tmp_path):
     ]
     assert CliRunner().invoke(app, command).exit_code == 1
     assert (tmp_path / "pods.csv").read_text() == PLACEMENT["pods"]
+
+
+def test_a_quota_trace_in_two_units_gets_its_cause_in_place_of_a_verdict(tmp_path):
+    folder = write_tables(tmp_path / "trace", QUOTA, capacity="time,resource,capacity\n0,cpu,40000\n")
+    _, page = report("quota", folder, tmp_path)
+    assert "No verdict: this trace looks wrong. Capacity for cpu" in page.text
+    assert "millicores" in page.text
