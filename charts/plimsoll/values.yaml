@@ -85,8 +85,8 @@ sizing:
 quota:
   # Answers QuotaRequests.
   enabled: true
-  # Wakes a workload that quota blocked as soon as its grant comes. Lets the operator patch workloads everywhere.
-  nudge: false
+  # Wakes a workload that quota blocked as soon as there is room, by annotating it. Only in pooled namespaces.
+  nudge: true
   model:
     # A ConfigMap with the key quota.safetensors, used in place of the shipped model and reloaded on change.
     configMap: ""

@@ -155,6 +155,13 @@ class Team:
         status = self.until(lambda status: condition({"status": status}, "Enforced")["reason"] == reason)
         return condition({"status": status}, "Enforced")
 
+    def until_watched(self):
+        """Returns when the refusal webhook covers the namespace."""
+        eventually(
+            lambda: self.api.get(self.path)["metadata"]["labels"],
+            lambda found: "plimsoll.dev/pooled" in found,
+        )
+
     def hard(self, name="compute"):
         quota = self.api.find(f"{self.path}/resourcequotas/{name}")
         return quota and quota["spec"].get("hard", {})

@@ -24,6 +24,7 @@ spec:
         - {name: Relax Factor, type: string, jsonPath: .status.summary.relaxFactor}
         - {name: Mode, type: string, jsonPath: .spec.mode}
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Lent, type: string, jsonPath: .status.summary.lent}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -39,7 +40,7 @@ spec:
               required: [namespaceSelector]
               properties:
                 namespaceSelector:
-                  description: The namespaces that share the pool. An empty selector takes every namespace.
+                  description: The namespaces that share the pool. A label selector, or a map of labels. `{}` takes all.
                   type: object
                   x-kubernetes-map-type: atomic
                   # A plain map of labels works too. Pruned, it would select everything.
@@ -82,8 +83,24 @@ spec:
                           key: {type: string}
                           operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
                           values: {type: array, items: {type: string}}
+                tolerations:
+                  description: Taints whose nodes count. Others count only for GPUs, or if nodeSelector picks them.
+                  type: array
+                  maxItems: 64
+                  items:
+                    type: object
+                    properties:
+                      key: {type: string}
+                      operator: {type: string, enum: [Equal, Exists]}
+                      value: {type: string}
+                      effect: {type: string, enum: ["", NoSchedule, PreferNoSchedule, NoExecute]}
+                karpenterNodePools:
+                  description: The limits of these NodePools replace the nodes' capacity.
+                  type: array
+                  maxItems: 64
+                  items: {type: string, maxLength: 253}
                 capacity:
-                  description: Replaces the nodes' capacity for these keys. Set it under a node autoscaler.
+                  description: Replaces any other capacity for these keys. Set it under Cluster Autoscaler.
                   type: object
                   maxProperties: 64
                   additionalProperties: {x-kubernetes-preserve-unknown-fields: true}
@@ -118,15 +135,69 @@ spec:
                       maxProperties: 64
                       additionalProperties: {x-kubernetes-preserve-unknown-fields: true}
                     max:
-                      description: The most that one namespace is granted.
+                      description: The most that one namespace is granted and lent. It lowers no firm quota.
                       type: object
                       maxProperties: 64
                       additionalProperties: {x-kubernetes-preserve-unknown-fields: true}
+                lending:
+                  type: object
+                  properties:
+                    enabled:
+                      description: Lend what a refused pod needs, while the pool has real room.
+                      type: boolean
+                      default: true
+                    idleFor:
+                      description: A loan follows use down after this long.
+                      type: string
+                      default: 1h
+                      maxLength: 32
+                      pattern: '^([0-9]+(\.[0-9]+)?[smhd])+$'
+                    aboveAsk:
+                      description: 0.5 lends up to 1.5 times the ask.
+                      type: number
+                      default: 0
+                      minimum: 0
+                      maximum: 100
+                groups:
+                  description: Sets of namespaces. A namespace is in the first group that selects it.
+                  type: array
+                  maxItems: 500
+                  items:
+                    type: object
+                    required: [name]
+                    # A schema cannot recurse, so Plimsoll checks the selector and the groups within.
+                    properties:
+                      name: {type: string, maxLength: 63}
+                      namespaceSelector:
+                        description: Optional in a group that has groups.
+                        type: object
+                        x-kubernetes-map-type: atomic
+                        x-kubernetes-preserve-unknown-fields: true
+                      guaranteed:
+                        description: Granted at once when asked. Others may only borrow it.
+                        type: object
+                        maxProperties: 64
+                        additionalProperties: {x-kubernetes-preserve-unknown-fields: true}
+                      max:
+                        description: The most that the group is granted and lent.
+                        type: object
+                        maxProperties: 64
+                        additionalProperties: {x-kubernetes-preserve-unknown-fields: true}
+                      weight:
+                        description: Its share of scarce room, and of basic shares. By default 1.
+                        type: number
+                        minimum: 0.001
+                        maximum: 1000
+                      groups:
+                        description: Groups within this one, with the same fields, up to 8 deep.
+                        type: array
+                        maxItems: 500
+                        items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 reclaim:
                   type: object
                   properties:
                     enabled:
-                      description: Take back quota that stayed idle for `idleFor`.
+                      description: Take back firm quota that stayed idle for `idleFor`.
                       type: boolean
                       default: false
                     idleFor:
@@ -136,7 +207,7 @@ spec:
                       maxLength: 32
                       pattern: '^([0-9]+(\.[0-9]+)?[smhd])+$'
                 overrides:
-                  description: Quota that an admin gives at once, above every limit, until a set time.
+                  description: Quota that an admin gives at once, above every limit, until a set time. The last for a key wins.
                   type: array
                   maxItems: 256
                   items:
@@ -151,9 +222,9 @@ spec:
                       until: {type: string, format: date-time}
                       reason: {type: string, maxLength: 256}
                 policy:
-                  description: MASP learns the relax factor. MaxMin shares equally at relaxFactor.min.
+                  description: MASP (learnt), Rule (fixed) or MaxMin (equal shares at relaxFactor.min). Each falls back to the next.
                   type: string
-                  enum: [MASP, MaxMin]
+                  enum: [MASP, Rule, MaxMin]
                   default: MASP
                 mode:
                   description: Recommend decides and reports, and changes no quota.
@@ -172,17 +243,37 @@ spec:
                   type: object
                   additionalProperties: {type: string}
                 granted:
-                  description: The pool's charge. Each namespace is charged the larger of its quota and its use.
+                  description: The pool's charge. Each namespace is charged the larger of its quota, with its loan, and its use.
+                  type: object
+                  additionalProperties: {type: string}
+                lent:
+                  description: The part of the charge that is on loan.
                   type: object
                   additionalProperties: {type: string}
                 used:
+                  description: What the pool's pods request.
                   type: object
                   additionalProperties: {type: string}
+                leftOut:
+                  description: The nodes and NodePools that add no capacity, and why.
+                  type: array
+                  items: {type: string}
+                groups:
+                  description: Each group's charge, loans and use.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name: {type: string}
+                      namespaces: {type: integer}
+                      granted: {type: object, additionalProperties: {type: string}}
+                      lent: {type: object, additionalProperties: {type: string}}
+                      used: {type: object, additionalProperties: {type: string}}
                 relaxFactor:
                   type: object
                   additionalProperties: {type: number}
                 policy:
-                  description: The policy that is deciding. MaxMin when MASP has fallen back.
+                  description: The policy that is deciding.
                   type: string
                 summary:
                   description: The columns of `kubectl get`.
@@ -190,6 +281,7 @@ spec:
                   properties:
                     capacity: {type: string}
                     granted: {type: string}
+                    lent: {type: string}
                     used: {type: string}
                     relaxFactor: {type: string}
                 ledger:

@@ -22,6 +22,7 @@ spec:
         - {name: Granted, type: string, jsonPath: .status.summary.granted}
         - {name: Phase, type: string, jsonPath: .status.phase}
         - {name: Enforced, type: string, jsonPath: '.status.conditions[?(@.type=="Enforced")].status'}
+        - {name: Lent, type: string, jsonPath: .status.summary.lent}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Pool, type: string, jsonPath: .status.pool, priority: 1}
         - {name: Message, type: string, jsonPath: .status.message, priority: 1}
@@ -39,7 +40,7 @@ spec:
               required: [hard]
               properties:
                 hard:
-                  description: The whole quota wanted, not an increment, with the keys of a ResourceQuota.
+                  description: The whole quota wanted, not an increment, with up to 64 keys of a ResourceQuota.
                   type: object
                   minProperties: 1
                   maxProperties: 64
@@ -54,14 +55,31 @@ spec:
               type: object
               properties:
                 phase:
+                  description: Granted, PartiallyGranted, Waiting (nothing yet) or Rejected.
                   type: string
                   enum: [Granted, PartiallyGranted, Waiting, Rejected]
                 granted:
-                  description: What was granted. Under a pool in Recommend mode, what would be.
+                  description: Firm quota. Under a pool in Recommend mode, what would be.
                   type: object
                   additionalProperties: {type: string}
+                lent:
+                  description: A loan on top. The ResourceQuota holds the sum.
+                  type: object
+                  additionalProperties: {type: string}
+                refusals:
+                  description: Pods and volume claims that the quota refused, until they are let in.
+                  type: array
+                  maxItems: 8
+                  items:
+                    type: object
+                    required: [kind, name, requested, time]
+                    properties:
+                      kind: {type: string}
+                      name: {type: string}
+                      requested: {type: object, additionalProperties: {type: string}}
+                      time: {type: string, format: date-time}
                 message:
-                  description: Why, and what would get the rest.
+                  description: What the team has, what it waits for, and what it can do.
                   type: string
                 pool:
                   description: The QuotaPool that answers this request.
@@ -73,7 +91,7 @@ spec:
                   description: A decayed record of how much of its quota the namespace deployed, from 0 to 1.
                   type: number
                 requestedBy:
-                  description: Who last changed the spec.
+                  description: Who last changed the spec. If the webhook was down, only their tool is known.
                   type: string
                 observedGeneration: {type: integer, format: int64}
                 summary:
@@ -82,6 +100,7 @@ spec:
                   properties:
                     asked: {type: string}
                     granted: {type: string}
+                    lent: {type: string}
                 applied:
                   description: The ResourceQuota as Plimsoll last left it. A lost quota is restored from this.
                   type: object

@@ -9,6 +9,7 @@ from plimsoll_kube.api.client import Client, Json
 from plimsoll_operator.quota.api import keys, names
 from plimsoll_operator.quota.api.records import Quota, Request
 
+_APPLY_FILES = ("helm", "argo", "flux", "kustomize", "kubectl", "terraform", "tofu", "pulumi", "ansible")
 STEPS = """\
 # Each request below equals today's quota, so applying it changes no limit.
 # If the ResourceQuotas are in Git, hand them over in this order, or they will be pruned or emptied:
@@ -55,7 +56,9 @@ def adoption(quotas: Iterable[Quota], requests: Iterable[Request]) -> tuple[list
         if key in managed:
             notes.append(f"Skipped {where}: QuotaRequest {managed[key]} manages it already.")
         elif quota.scoped:
-            notes.append(f"Skipped {where}: it has scopes, so it stays as it is and is not charged.")
+            notes.append(f"Skipped {where}: it has scopes, so it stays as it is and still binds those pods.")
+        elif keeper := quota.keeper or _other_manager(quota):
+            notes.append(f"Skipped {where}: it is kept by {keeper}, which adopting would lock out.")
         elif hard := _askable(quota, notes):
             name = f"{quota.name[:240].rstrip('.-')}-adopted" if key in taken else quota.name
             metadata = {"name": name, "namespace": quota.namespace}
@@ -68,11 +71,16 @@ def adoption(quotas: Iterable[Quota], requests: Iterable[Request]) -> tuple[list
     return manifests, notes
 
 
+def _other_manager(quota: Quota) -> str | None:
+    manager = quota.labels.get("app.kubernetes.io/managed-by", "")
+    return manager if manager and not any(tool in manager.lower() for tool in _APPLY_FILES) else None
+
+
 def _askable(quota: Quota, notes: list[str]) -> dict[str, str]:
     """Of two spellings, the one that binds."""
     hard: dict[str, tuple[str, str]] = {}
     for spelling, quantity in quota.written.items():
-        amounts, problem = keys.checked({spelling: quantity})
+        amounts, problem = keys.checked_ask({spelling: quantity})
         key = keys.canonical(spelling)
         if problem:
             notes.append(f"Left a key of {quota.namespace}/{quota.name} as it is: {problem.message}")

@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
+from plimsoll_cli.quota.surveying import visible_quotas
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ConflictError, NotFoundError
 from plimsoll_operator.quota.api import keys, names
+from plimsoll_operator.quota.api.keys import Amounts
 from plimsoll_operator.quota.api.records import Request, condition
 
 MAX_KEYS = 64
@@ -29,26 +31,46 @@ def parse_asks(arguments: Sequence[str]) -> dict[str, str]:
             raise AskError(f"{key} is given twice, as {hard[key]} and as {value}")
     if not 0 < len(hard) <= MAX_KEYS:
         raise AskError(f"a request has from 1 to {MAX_KEYS} keys")
-    if problem := keys.checked(hard)[1]:
+    if problem := keys.checked_ask(hard)[1]:
         raise AskError(problem.message)
     return hard
+
+
+def with_increments_added(hard: dict[str, str], base: Amounts) -> dict[str, str]:
+    """`+4` is a valid quantity, and would be taken for 4."""
+    whole = dict(hard)
+    for spelling in (spelling for spelling, quantity in hard.items() if quantity.startswith("+")):
+        key = keys.canonical(spelling)
+        if key not in base:
+            raise AskError(f"there is no {key} to add to yet: give the whole amount, without the +")
+        whole[spelling] = keys.text(key, base[key] + keys.amounts_of({key: hard[spelling]})[key])
+    return whole
 
 
 async def file_request(
     client: Client, namespace: str, hard: dict[str, str], *, name: str | None, quota_name: str | None
 ) -> Json:
-    """Sets these keys and keeps the others. Without a name, it means the namespace's one request."""
+    """Sets these keys and keeps the others. `+4` adds to the ask, or to the quota if there is none."""
     for _ in range(_ATTEMPTS):
         requests = {
             body["metadata"]["name"]: body for body in await client.list(names.requests_in(namespace))
         }
         chosen = name or _only(requests, quota_name)
+        body = requests.get(chosen)
+        base = await standing_quota(client, namespace) | (Request(body).hard if body else {})
         with suppress(ConflictError):
-            return await _write(client, namespace, chosen, requests.get(chosen), hard, quota_name)
+            return await _write(
+                client, namespace, chosen, body, with_increments_added(hard, base), quota_name
+            )
     raise AskError("the request keeps changing under us: try again")
 
 
+async def standing_quota(client: Client, namespace: str) -> Amounts:
+    return keys.tightest(quota.hard for quota in await visible_quotas(client, namespace) if not quota.scoped)
+
+
 def _only(requests: dict[str, Json], quota_name: str | None) -> str:
+    """Without a name, a command means the namespace's one request."""
     found = [name for name, body in requests.items() if quota_name in (None, Request(body).quota_name)]
     if len(found) > 1:
         raise AskError(f"the namespace has several requests: choose one of {', '.join(found)} with --name")

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-app = typer.Typer(no_args_is_help=True, help="Ask for quota, see what was granted, and adopt today's quotas.")
+app = typer.Typer(
+    no_args_is_help=True, help="Ask for quota, see who holds what, override it, and adopt today's quotas."
+)
 
 
 def _checked_name(name: str | None) -> str | None:
@@ -67,7 +69,10 @@ def _own_namespace(kubeconfig: Path | None) -> str:
 def request(
     asks: Annotated[
         list[str],
-        typer.Argument(metavar="KEY=QUANTITY...", help="The whole quota wanted, such as cpu=8 memory=32Gi."),
+        typer.Argument(
+            metavar="KEY=QUANTITY...",
+            help="The whole quota wanted, such as cpu=8 memory=32Gi. cpu=+4 adds 4.",
+        ),
     ],
     namespace: Namespace = None,
     name: Annotated[
@@ -80,7 +85,7 @@ def request(
 ) -> None:
     """File or change a QuotaRequest, and show the answer. Keys that you leave out are kept."""
     from plimsoll_cli.quota import asking, surveying
-    from plimsoll_cli.quota.tables import print_request
+    from plimsoll_cli.quota.tables import print_request, printable
     from plimsoll_operator.quota.api.records import Request
 
     with reported(asking.AskError):
@@ -97,7 +102,9 @@ def request(
         typer.echo(json.dumps(report, indent=2))
     else:
         print_request(report)
-    if report["phase"] == "Rejected" or (report["phase"] == "Unanswered" and wait):
+    if report["phase"] == "Rejected":
+        fail(printable(report["message"]))
+    if report["phase"] == "Unanswered" and wait:
         raise typer.Exit(1)
 
 
@@ -107,18 +114,28 @@ def status(
     pool: Annotated[str | None, _name_option(help="Show this pool, in place of a namespace.")] = None,
     kubeconfig: Kubeconfig = None,
     as_json: AsJson = False,
+    output: Annotated[
+        Literal["table", "csv", "json"],
+        typer.Option("--output", "-o", help="csv has the pool's groups and teams."),
+    ] = "table",
+    as_csv: Annotated[bool, typer.Option("--csv", help="The same as --output csv.")] = False,
 ) -> None:
     """Show a namespace's requests, and the whole pool if you may see it."""
     from plimsoll_cli.quota import surveying
-    from plimsoll_cli.quota.tables import print_pool, print_request
+    from plimsoll_cli.quota.tables import print_holdings_csv, print_pool, print_request
 
     async def read(client: "Client") -> dict[str, Any]:
         where = namespace or (None if pool else _own_namespace(kubeconfig))
         return await surveying.status_report(client, where, pool)
 
     report = _run(kubeconfig, read)
-    if as_json:
+    if as_json or output == "json":
         typer.echo(json.dumps(report, indent=2))
+        return
+    if as_csv or output == "csv":
+        if not report["pools"]:
+            fail("CSV shows a pool, and you can see none: that takes the ClusterRole plimsoll-pool-viewer")
+        print_holdings_csv(report["pools"])
         return
     if report["namespace"] and not report["requests"]:
         typer.echo(
@@ -128,6 +145,41 @@ def status(
         print_request(found)
     for found in report["pools"]:
         print_pool(found)
+
+
+@app.command()
+def override(
+    amounts: Annotated[
+        list[str],
+        typer.Argument(metavar="KEY=AMOUNT...", help="The whole quota, such as cpu=90. cpu=+8 adds 8."),
+    ],
+    namespace: Annotated[str, _name_option("--namespace", "-n", help="The team's namespace.")],
+    duration: Annotated[str, typer.Option("--for", help="How long, such as 90m or 2d.")],
+    reason: Annotated[str, typer.Option(help="Shown to the team.")],
+    wait: Annotated[float, typer.Option(min=0, max=86400, help="Seconds to wait until it is enforced.")] = 30,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Set a namespace's quota at once, above every limit, for a time."""
+    from plimsoll_cli.quota import asking, overriding
+    from plimsoll_kube.objects.durations import duration_seconds
+
+    with reported(ValueError):
+        hard, seconds = asking.parse_asks(amounts), duration_seconds(duration)
+    if not 1 <= seconds <= 366 * 86400:
+        fail("--for is from 1s to 366d")
+    if not 0 < len(reason.strip()) <= 256:
+        fail("--reason has from 1 to 256 characters")
+
+    async def add(client: "Client") -> bool:
+        pool, entry = await overriding.add_override(
+            client, namespace, hard, seconds=seconds, reason=reason.strip()
+        )
+        given = ", ".join(f"{key}={amount}" for key, amount in entry["hard"].items())
+        typer.echo(f"Pool {pool} sets {given} for {namespace} until {entry['until']}.")
+        return not wait or await overriding.wait_until_enforced(client, entry, seconds=wait)
+
+    if not _run(kubeconfig, add):
+        fail("the override is stored, and not yet enforced. Is the operator running, and the pool Ready?")
 
 
 @app.command()

@@ -5,12 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from plimsoll_cli.quota.holdings import holding, holding_rows
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ForbiddenError, KubeError
 from plimsoll_operator.quota.api import keys, names
+from plimsoll_operator.quota.api.keys import Amounts
 from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import Namespace, Quota, Record, Request, condition
 from plimsoll_operator.quota.cache.membership import Membership
+from plimsoll_operator.quota.cache.usage import NOTHING_USED, measured_use
 from plimsoll_operator.quota.status.pools import pool_notices
 
 Kept = TypeVar("Kept", bound=Record)
@@ -20,6 +23,7 @@ Kept = TypeVar("Kept", bound=Record)
 class Survey:
     pools: dict[str, QuotaPool]
     membership: Membership
+    namespaces: dict[str, Namespace]
     requests: dict[str, list[Request]]  # by namespace
     quotas: dict[str, list[Quota]]
 
@@ -32,10 +36,13 @@ class Survey:
 async def survey(client: Client) -> Survey:
     """Raises ForbiddenError for those who may not see the whole cluster."""
     pools = {pool.name: pool for pool in map(QuotaPool, await client.list(names.POOLS))}
-    namespaces = map(Namespace, await client.list(names.NAMESPACES))
+    namespaces = {
+        one.name: one for one in map(Namespace, await client.list(names.NAMESPACES)) if not one.ending
+    }
     return Survey(
         pools,
-        Membership(pools.values(), (namespace for namespace in namespaces if not namespace.ending), {}),
+        Membership(pools.values(), namespaces.values(), {}),
+        namespaces,
         _by_namespace(map(Request, await client.list(names.REQUESTS))),
         _by_namespace(map(Quota, await client.list(names.QUOTAS))),
     )
@@ -69,11 +76,12 @@ async def status_report(client: Client, namespace: str | None, pool: str | None)
             raise
         return {"namespace": namespace, "requests": requests, "pools": []}
     own = found.membership.pools_of.get(namespace or "", [])[:1]
+    measured = await measured_use(client)
     shown = [found.pool(pool).name] if pool else own or sorted(found.pools)
     return {
         "namespace": namespace,
         "requests": requests,
-        "pools": [pool_report(found, name) for name in shown],
+        "pools": [pool_report(found, name, measured) for name in shown],
     }
 
 
@@ -93,6 +101,7 @@ def request_report(request: Request, quotas: Iterable[Quota]) -> Json:
         "phase": status["phase"] if request.answered else "Unanswered",
         "asked": {key: str(value) for key, value in request.written.items()},
         "granted": status.get("granted", {}),
+        "lent": status.get("lent", {}),
         "used": used,
         "enforced": request.answered and enforced.get("status") == "True",
         "creditScore": status.get("creditScore"),
@@ -102,12 +111,17 @@ def request_report(request: Request, quotas: Iterable[Quota]) -> Json:
     }
 
 
-def pool_report(found: Survey, name: str) -> Json:
+def pool_report(found: Survey, name: str, measured: dict[str, Amounts] | None) -> Json:
     """With a row for each request, and for each quota that is charged without one."""
-    rows = []
+    pool, rows, teams = found.pools[name], [], {}
     for namespace in sorted(found.membership.shares[name].namespaces):
         requests, quotas = found.requests[namespace], found.quotas[namespace]
         rows += [request_report(request, quotas) for request in requests]
+        use = {} if measured is None else measured.get(namespace, NOTHING_USED)
+        teams[namespace] = (
+            pool.tree.group_of(found.namespaces[namespace].labels),
+            holding(requests, quotas, use),
+        )
         requested = {request.quota_name for request in requests}
         rows += [
             {"namespace": namespace, "name": quota.name, "phase": "NoRequest", "asked": {}}
@@ -115,9 +129,16 @@ def pool_report(found: Survey, name: str) -> Json:
             for quota in quotas
             if not quota.scoped and quota.name not in requested
         ]
-    status = found.pools[name].status
+    status = pool.status
     figures = {
-        field: status.get(field, {}) for field in ("capacity", "ceiling", "granted", "used", "relaxFactor")
+        field: status.get(field, {})
+        for field in ("capacity", "ceiling", "granted", "lent", "used", "relaxFactor")
     }
-    warnings = [notice.message for notice in pool_notices({}, status)]
-    return {"name": name, **figures, "warnings": warnings, "namespaces": rows}
+    warnings = [notice.message for notice in pool_notices({}, status)] + status.get("leftOut", [])
+    return {
+        "name": name,
+        **figures,
+        "warnings": warnings,
+        "namespaces": rows,
+        "holdings": holding_rows(pool, teams),
+    }

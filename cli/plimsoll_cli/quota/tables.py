@@ -1,5 +1,6 @@
 """The tables of `plimsoll quota`."""
 
+import csv
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -8,15 +9,17 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from plimsoll_cli.quota.holdings import FIGURES
 from plimsoll_operator.quota.api import keys
 
 
 def print_request(report: dict[str, Any]) -> None:
     enforced = "enforced" if report["enforced"] else "not enforced"
     _say(f"{report['namespace']}/{report['name']}: {report['phase']}, {enforced}")
-    columns = [keys.amounts_of(report[field]) for field in ("granted", "used")]
+    columns = [keys.amounts_of(report.get(field)) for field in ("granted", "used", "lent")]
+    columns = columns if columns[-1] else columns[:-1]
     rows = [[key, asked, *_cells(keys.canonical(key), columns)] for key, asked in report["asked"].items()]
-    _print_table(["KEY", "ASKED", "GRANTED", "USED"], rows)
+    _print_table(["KEY", "ASKED", "GRANTED", "USED", "LENT"][: 2 + len(columns)], rows)
     _say(f"{report['message']}\n")
 
 
@@ -34,17 +37,43 @@ def print_pool(report: dict[str, Any]) -> None:
         for row in report["namespaces"]
     ]
     _print_table(["NAMESPACE", "NAME", "PHASE", "ASKED", "GRANTED", "USED", "CREDIT"], rows)
+    _say("\nGroups and teams, by the quota that they hold and do not really use")
+    rows = [
+        [row["group"] or "-", row["namespace"] or "(all)", keys.short(row["key"])]
+        + ["-" if row[name] is None else keys.readable(row["key"], keys.exact(row[name])) for name in FIGURES]
+        for row in report["holdings"]
+    ]
+    _print_table(
+        ["GROUP", "NAMESPACE", "KEY", "ASKED", "FIRM", "LENT", "REQUESTED", "REALLY USED", "IDLE"], rows
+    )
     for line in [*report["warnings"], ""]:
         _say(line)
+
+
+def print_holdings_csv(pools: list[dict[str, Any]]) -> None:
+    """In cores, bytes or units. A group's own rows have no namespace."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["pool", "group", "namespace", "key", *FIGURES])
+    for pool in pools:
+        for row in pool["holdings"]:
+            figures = (
+                "" if row[name] is None else f"{keys.exact(row[name]).normalize():f}" for name in FIGURES
+            )
+            # Each of these names begins with a letter or a digit, so a spreadsheet takes none for a formula.
+            writer.writerow([pool["name"], row["group"], row["namespace"], row["key"], *figures])
 
 
 def _cells(key: str, columns: Iterable[keys.Amounts]) -> list[str]:
     return [keys.readable(key, column[key]) if key in column else "-" for column in columns]
 
 
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+
+
 def _plain(text: str) -> Text:
     """What a tenant wrote is neither markup nor a terminal's control sequence."""
-    return Text("".join(c if c.isprintable() or c == "\n" else "?" for c in text))
+    return Text(printable(text))
 
 
 def _say(text: str) -> None:

@@ -9,7 +9,7 @@ from e2e.quota.helpers import Pool, Team, eventually, refusal
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.sandbox import Sandbox
 
-VALUES = {"placement": {"enabled": False}, "quota": {"nudge": True}}
+VALUES = {"placement": {"enabled": False}}
 
 
 @pytest.fixture(scope="package")
@@ -25,7 +25,7 @@ def operator(sandbox):
     operator = sandbox.start_operator()
     sandbox.send_webhooks_to(operator)
     outsider = Team(sandbox.api)
-    manifest = outsider.manifest({"pods": "1"})
+    manifest = outsider.manifest({"pods": "many"})
     eventually(lambda: refusal(lambda: sandbox.api.create(manifest, dryRun="All")), bool)
     yield operator
     assert "Traceback" not in operator.process.log.read_text()

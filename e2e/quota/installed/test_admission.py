@@ -12,6 +12,7 @@ MISTAKES = [
     ({GPU: "500m"}, "InvalidQuantity", "Ask for a whole number, such as 1"),
     ({"cpu": "1", CPU: "2"}, "ConflictingKeys", "Keep only requests.cpu"),
     ({MEMORY: "12GB"}, "InvalidQuantity", "write it like"),
+    ({MEMORY: 64}, "InvalidQuantity", "means 64 bytes. Give it a unit, such as 64Gi"),
     ({CPU: "NaN"}, "InvalidQuantity", "write it like"),
     ({CPU: -1}, "InvalidQuantity", "zero or more"),
 ]
@@ -48,17 +49,34 @@ def test_the_webhook_refuses_a_mistake_with_its_cause_and_cure(new_pool, hard, _
     assert cure in message and next(iter(hard)) in message
 
 
-def test_the_webhook_refuses_a_second_request_a_scoped_quota_and_a_namespace_in_no_pool(new_pool, api):
+def test_the_webhook_refuses_a_scoped_quota_and_only_warns_of_what_a_sync_may_yet_mend(new_pool, api):
     team = new_pool("10").team()
     team.give_quota({"pods": "3"}, "low", scopes=["BestEffort"])
     team.file({CPU: "1"})
     outsider = Team(api)
 
-    assert "Edit compute instead" in refusal(lambda: team.file({CPU: "2"}, "again", quotaName="compute"))
+    api.create(team.manifest({CPU: "2"}, "renamed", quotaName="compute"), dryRun="All")
+    assert "Edit compute instead" in api.warnings[0]
     assert "never takes over a scoped quota" in eventually(
         lambda: refusal(lambda: api.create(team.manifest({"pods": "9"}, "low"), dryRun="All")), bool
     )
-    assert "is in no QuotaPool. Ask the platform team" in refusal(lambda: outsider.file({CPU: "1"}))
+    outsider.file({CPU: "1"})
+    assert "is in no QuotaPool. Ask the platform team" in api.warnings[0]
+    assert "is in no QuotaPool" in outsider.until()["message"]
+
+
+def test_the_webhook_warns_of_a_quota_below_use(new_pool, api):
+    pool = new_pool("100", perNamespace={"max": {CPU: "5"}})
+    team = pool.team()
+    team.run_pod("9")
+    pool.until(lambda status: status["used"][CPU] == "9")
+
+    for ask, words in (
+        ("4", "You ask for 4 cpu"),
+        ("12", f"perNamespace.max of pool {pool.name} allows 5 cpu"),
+    ):
+        api.create(team.manifest({CPU: ask}), dryRun="All")
+        assert f"{words}, and the namespace already uses 9." in api.warnings[0]
 
 
 def test_the_webhook_refuses_a_pool_with_a_mistake(new_pool):

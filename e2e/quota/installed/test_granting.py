@@ -92,8 +92,8 @@ def test_a_first_request_in_a_full_pool_gets_an_explicit_quota_and_a_reason(new_
     status = team.ask({CPU: "4"})
 
     assert (status["phase"], reason(status), team.hard()) == ("Waiting", "PoolFull", {CPU: "0"})
-    assert "Granted 0 of 4 requests.cpu" in status["message"]
-    assert "when other teams give quota back" in status["message"]
+    assert "You have 0 of 4 cpu" in status["message"]
+    assert "has no more cpu to give" in status["message"]
     assert "exceeded quota" in refusal(lambda: team.run_pod("1"))
 
 
@@ -259,7 +259,7 @@ def test_a_wait_for_gpus_holds_up_nothing_else_and_gpus_are_not_overcommitted(ne
     status = pool.team().ask({CPU: "16", GPU: "4", "requests.example.com/fpga": "1"})
 
     assert status["granted"] == {CPU: "16", GPU: "2", "requests.example.com/fpga": "0"}
-    assert "has none of this" in status["message"]
+    assert "has no example.com/fpga" in status["message"]
     assert pool.until()["relaxFactor"] == {CPU: 2, MEMORY: 2, GPU: 1}
 
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from e2e.quota.helpers import CPU, FIXED, MAX_MIN, MEMORY, Team, condition, cores, eventually, kubectl
-from plimsoll_operator.quota.status.requests import rfc3339
+from plimsoll_operator.quota.api.times import rfc3339
 from plimsoll_sandbox import manifests
 
 LATER = "2999-01-01T00:00:00Z"
@@ -198,7 +198,7 @@ def test_kubectl_shows_the_figures_the_reason_and_the_events(new_pool, sandbox):
     assert row[:4] == ["compute", "cpu=12,memory=1Gi", "cpu=10,memory=1Gi", "PartiallyGranted"]
     team.until_event("PartiallyGranted")
     described = kubectl(sandbox.plane, "describe", *request)
-    assert "admin asked for cpu=12,memory=1Gi. Granted 10 of 12 requests.cpu" in described.split("Events:")[1]
+    assert "admin asked for cpu=12,memory=1Gi. You have 10 of 12 cpu" in described.split("Events:")[1]
     team.api.create(
         manifests.pod(team.name, "p", manifests.pod_template(requests={"cpu": "3", "memory": "1Gi"}))
     )

@@ -16,14 +16,18 @@ from plimsoll_kube.api.errors import KubeError
 from plimsoll_kube.api.leases import Election
 from plimsoll_operator.quota.api import rejections
 from plimsoll_operator.quota.api.records import Request
+from plimsoll_operator.quota.apply.labels import Labeller
 from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.cache.follower import Follower
+from plimsoll_operator.quota.cache.usage import measured_use
 from plimsoll_operator.quota.pacing import BATCH, Alarm
 from plimsoll_operator.quota.plan import answers
 from plimsoll_operator.quota.rounds import Decider, Tools
 from plimsoll_operator.quota.status.metrics import Metrics
+from plimsoll_operator.quota.status.refusals import RefusalNotes
 from plimsoll_operator.quota.status.reporter import Reporter
-from plimsoll_operator.quota.webhooks import Webhooks
+from plimsoll_operator.quota.webhooks.refusals import RefusalWebhook
+from plimsoll_operator.quota.webhooks.requests import RequestWebhooks
 from plimsoll_policy.models.reloading import ReloadingModel
 from plimsoll_policy.quota import load_model
 
@@ -31,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 LEASE = "plimsoll-operator"
 _SAVE_SECONDS = 2.0
+_MEASURE_SECONDS = 30.0
 
 
 class _Running(NamedTuple):
@@ -76,7 +81,10 @@ class Quotas:
             namespace=namespace,
             nudge=nudge,
         )
-        self.router = Webhooks(client, cache).router
+        self._labeller = Labeller(client, cache)
+        self._notes = RefusalNotes(client, cache)
+        self.router = RefusalWebhook(cache, self._notes).router
+        self.router.include_router(RequestWebhooks(client, cache).router)
 
     def unready(self) -> str | None:
         return self.follower.problem() or self._election.problem
@@ -89,6 +97,8 @@ class Quotas:
                 tasks.create_task(self.follower.run())
                 tasks.create_task(self._tools.model.run(loaded=loaded.inc, refused=refused.inc))
                 tasks.create_task(self._tools.reporter.post_events())
+                tasks.create_task(self._notes.run())
+                tasks.create_task(self._measure())
                 while self.follower.problem():  # a replica that cannot decide should not lead
                     await asyncio.sleep(0.05)
                 tasks.create_task(self._election.run())
@@ -99,6 +109,12 @@ class Quotas:
                     for running in self._running.values() if self._election.leading else ():
                         await running.decider.history.save()
             await self._election.release()
+
+    async def _measure(self) -> None:
+        while True:
+            if self._running:
+                self._tools.metrics.measured = await measured_use(self._tools.client)
+            await asyncio.sleep(_MEASURE_SECONDS if self._running else 1)
 
     def _wake(self, namespace: str | None, urgent: bool) -> None:
         pool = self._cache.known_pool_of(namespace) if namespace else None
@@ -130,7 +146,7 @@ class Quotas:
             await alarm.wait()
 
     async def _oversee(self, tasks: asyncio.TaskGroup) -> bool:
-        """Keeps a decider running for each pool, and answers the requests that no pool will."""
+        """Keeps a decider running for each pool, answers the requests that no pool will, and sets labels."""
         pools = {pool.name: pool for pool in self._cache.pools}
         for name, running in list(self._running.items()):
             if name not in pools or pools[name].uid != running.uid:
@@ -139,7 +155,7 @@ class Quotas:
             decider, alarm = Decider(pools[name], self._tools), Alarm()
             task = tasks.create_task(self._repeat(alarm, decider.run_round))
             self._running[name] = _Running(pools[name].uid, decider, alarm, task)
-        return await self._answer_the_unpooled()
+        return any([await self._answer_the_unpooled(), await self._labeller.label()])
 
     async def _answer_the_unpooled(self) -> bool:
         cache, client = self._cache, self._tools.client

@@ -3,22 +3,25 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import ApiError, ConflictError, KubeError, NotFoundError
 from plimsoll_kube.api.leases import Election
+from plimsoll_operator.quota.api import names
 from plimsoll_operator.quota.api.keys import Problem
 from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.api.records import condition
 from plimsoll_operator.quota.apply.brakes import Brakes
 from plimsoll_operator.quota.apply.history import HistoryKeeper
 from plimsoll_operator.quota.apply.nudges import Nudger
-from plimsoll_operator.quota.apply.reservations import QuotaWriter
+from plimsoll_operator.quota.apply.reservations import NotLeadingError, QuotaWriter, within_budget
 from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.pacing import BATCH, for_each
 from plimsoll_operator.quota.plan import answers
 from plimsoll_operator.quota.plan.drafts import Write
-from plimsoll_operator.quota.plan.planner import plan_round
+from plimsoll_operator.quota.plan.planner import Plan, plan_round
 from plimsoll_operator.quota.status import pools as pool_statuses
 from plimsoll_operator.quota.status.metrics import Metrics
 from plimsoll_operator.quota.status.reporter import Reporter
@@ -28,6 +31,8 @@ from plimsoll_policy.quota import Model
 
 logger = logging.getLogger(__name__)
 
+_POLL_SECONDS = 4.0
+_FAILURES_TOLD = 3  # fewer in a row may be a restart of the API server
 _UNSETTLED = Problem(
     "WriteFailed", "The last write to the ResourceQuota got no answer. It will be tried again."
 )
@@ -57,20 +62,31 @@ class Decider:
             tools.client, tools.cache, identity=election.identity, leading=lambda: election.leading
         )
         self._brakes = Brakes()
-        self._nudger = Nudger(tools.client, tools.cache)
+        self._nudger = Nudger(tools.client)
+        self._plan: Plan | None = None
+        self._failures = 0  # in a row
+        self._node_pools_read = (0, 0.0)  # for which generation of the pool, and when
         self.history = HistoryKeeper(tools.client, tools.namespace, pool)
 
     async def run_round(self) -> bool:
         """Returns whether another should follow at once."""
         try:
-            return await self._round()
+            more = await self._round()
         except (ConflictError, NotFoundError):  # the pool has changed since the round read it
             await self._cache.pools.refresh(self._tools.client)
             return True
+        except NotLeadingError:
+            raise
+        except Exception as error:
+            await self._report_failure(error)
+            raise
+        self._failures = 0
+        return more
 
     async def _round(self) -> bool:
         # 1. Make sure that nothing can land behind our back.
         await self._writer.settle()
+        await self._read_node_pools()
         pool = self._cache.pools.get(self._name)
         if pool is None or pool.uid != self._uid:
             return False
@@ -88,16 +104,23 @@ class Decider:
             paused[reservation["namespace"]].setdefault(reservation["quotaName"], _UNSETTLED)
         began = time.thread_time()
         plan = plan_round(
-            pool, self._cache, self.history.memory, model=self._tools.model.current, paused=paused, now=now
+            pool,
+            self._cache,
+            self.history.memory,
+            model=self._tools.model.current,
+            paused=paused,
+            now=now,
+            last=self._plan,
         )
-        for tenant in plan.tenants:
-            self._cache.peaks.pop(tenant.name, None)
+        self._plan = plan
+        for namespace in plan.outcomes:
+            self._cache.peaks.pop(namespace, None)
         planning_seconds = time.thread_time() - began
         status = pool_statuses.pool_status(pool, self._cache.membership.shares[pool.name], plan, now)
         contested = {(w.namespace, w.name): why for w in plan.writes if (why := self._brakes.contest(w, now))}
         wanted = {(w.namespace, w.name): w for w in plan.writes if (w.namespace, w.name) not in contested}
         # Room is counted as free only once it is, so any of these can be written without the others.
-        writes = sorted(wanted.values(), key=self._urgency)[:BATCH]
+        writes = within_budget(sorted(wanted.values(), key=self._urgency)[:BATCH], self._writer.unsettled)
 
         # 3. Reserve, then write.
         released = pool.journal.get("reservations", []) != self._writer.unsettled
@@ -120,11 +143,42 @@ class Decider:
         ]
         more = await self._tools.reporter.answer(told)
         if self._tools.nudge and pool.enforces:
-            await self._nudger.nudge((tenant.name for tenant in plan.tenants if tenant.blocked), now)
+            await self._nudger.nudge(outcome.tenant for outcome in plan.outcomes.values())
         await self.history.save_if_due(changed=changed)
         self._tools.metrics.round_ended(pool.name, plan, now)
         await asyncio.sleep(2 * planning_seconds)  # a large pool must leave the loop to webhooks and watches
         return more or bool(writes) or released
+
+    async def _read_node_pools(self) -> None:
+        """Polled, since Karpenter's API may be absent, or come later. On a failure, the last limits stand."""
+        pool, (generation, at) = self._cache.pools.get(self._name), self._node_pools_read
+        if (
+            pool
+            and pool.node_pools
+            and (generation != pool.generation or time.monotonic() - at > _POLL_SECONDS)
+        ):
+            self._node_pools_read = pool.generation, time.monotonic()
+            try:
+                await self._cache.node_pools.refresh(self._tools.client)
+            except KubeError as error:
+                logger.warning("Cannot read Karpenter's NodePools for pool %s: %s", self._name, error)
+
+    async def _report_failure(self, error: Exception) -> None:
+        self._failures += 1
+        self._tools.metrics.round_failures.labels(self._name).inc()
+        pool = self._cache.pools.get(self._name)
+        if (
+            pool
+            and self._failures >= _FAILURES_TOLD
+            and condition(pool.status, "Ready").get("reason") != "RoundsFailing"
+        ):
+            # The reservations stay as they are stored: the failed round may have been taking them over.
+            status = pool_statuses.failing_pool_status(pool, error, time.time())
+            with suppress(KubeError):
+                reply = await self._tools.client.replace(
+                    f"{names.POOLS}/{pool.name}/status", pool.with_status(status)
+                )
+                self._cache.pools.put_reply(reply)
 
     def _urgency(self, write: Write) -> tuple[bool, float]:
         requests = self._cache.requests.within(write.namespace).values()

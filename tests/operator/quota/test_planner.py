@@ -1,7 +1,5 @@
-"""Rounds on a cache that is built by hand, for the cases that are too many to run on a cluster."""
+"""Firm quota, overrides and what a pool is charged."""
 
-import itertools
-import time
 from pathlib import Path
 
 import pytest
@@ -9,85 +7,12 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plimsoll_kube.objects.core import as_node, as_pod
-from plimsoll_operator.quota.api import keys, names, rejections
+from plimsoll_operator.quota.api import keys, rejections
 from plimsoll_operator.quota.api.keys import CPU
-from plimsoll_operator.quota.api.records import condition, timestamp
-from plimsoll_operator.quota.cache.cluster import ClusterCache
-from plimsoll_operator.quota.plan.planner import plan_round
-from plimsoll_operator.quota.status.pools import pool_status
-from plimsoll_operator.quota.status.requests import request_status, rfc3339
-from plimsoll_policy.quota import Memory, load_model
-
-MODEL = load_model()
-NOW = time.time() + 86400  # long after any pod of these tests has settled
-
-
-class Cluster:
-    def __init__(self, cpu=10, **spec):
-        self.cache, self.memory, self._versions = ClusterCache(), Memory(), itertools.count(1)
-        self.spec = {"namespaceSelector": {}, "capacity": {CPU: cpu}, "policy": "MaxMin"}
-        self.change(**spec)
-
-    def _put(self, store, namespace, name, metadata=None, **parts):
-        version = next(self._versions)
-        known = {"name": name, "namespace": namespace, "resourceVersion": version, "generation": version}
-        store.put({"metadata": known | (metadata or {}), **parts})
-        if namespace:
-            self._put(self.cache.namespaces, "", namespace)
-
-    def change(self, **spec):
-        self.spec |= spec
-        self._put(self.cache.pools, "", "general", spec=self.spec)
-
-    def quota(self, namespace, hard, name="compute", *, enforced=None, used=None, metadata=None):
-        status = {"hard": enforced or hard, "used": used}
-        self._put(self.cache.quotas, namespace, name, metadata, spec={"hard": hard}, status=status)
-
-    def ask(self, namespace, hard, name="compute"):
-        self._put(self.cache.requests, namespace, name, spec={"hard": hard})
-
-    def pod(self, namespace, cpu, why_pending=None):
-        scheduled = {
-            "type": "PodScheduled",
-            "status": "False" if why_pending else "True",
-            "message": why_pending or "",
-        }
-        body = {
-            "spec": {"containers": [{"resources": {"requests": {"cpu": cpu}}}]},
-            "status": {"conditions": [scheduled]},
-        }
-        self.cache.pods.changed(f"{namespace}/{next(self._versions)}", as_pod(body))
-
-    def plan(self, now=NOW):
-        plan = plan_round(
-            self.cache.pools.get("general"), self.cache, self.memory, model=MODEL, paused={}, now=now
-        )
-        self.memory = plan.memory
-        return plan
-
-    def status(self):
-        return pool_status(
-            self.cache.pools.get("general"), self.cache.membership.shares["general"], self.plan(), NOW
-        )
-
-    def apply(self, writes):
-        for write in writes:
-            used = keys.texts(write.replaces.used) if write.replaces else None
-            metadata = {"annotations": write.notes, "labels": {names.MANAGED: "true"}}
-            self.quota(write.namespace, write.hard, write.name, used=used, metadata=metadata)
-
-    def settle(self):
-        for _ in range(20):
-            if not (writes := self.plan().writes):
-                return
-            self.apply(writes)
-        pytest.fail("the writes never stop")
-
-    def limit(self, namespace):
-        return min(
-            (q.hard[CPU] for q in self.cache.quotas.within(namespace).values() if CPU in q.hard), default=0
-        )
+from plimsoll_operator.quota.api.records import condition
+from plimsoll_operator.quota.api.times import rfc3339, timestamp
+from plimsoll_operator.quota.status.requests import request_status
+from tests.operator.quota.cluster import GATED, NO_ROOM, NOW, Cluster
 
 
 def test_room_is_not_granted_again_until_the_api_server_enforces_the_decrease():
@@ -112,36 +37,58 @@ def test_a_quota_without_a_status_is_charged_what_its_pods_request():
 
 
 @pytest.mark.parametrize(
-    ("why_pending", "deployed"),
+    ("pod", "deployed", "waiting"),
     [
-        (None, True),
-        ("0/3 nodes are available: 3 Insufficient cpu.", True),
-        ("0/3 nodes are available: 3 node(s) didn't match Pod's node affinity/selector.", False),
-        ("Scheduling is blocked due to non-empty scheduling gates", False),
+        ({}, 9, 0),
+        ({"deletionTimestamp": rfc3339(NOW + 30)}, 9, 0),
+        ({"deletionTimestamp": rfc3339(NOW)}, 0, 0),
+        ({"node": "made-up"}, 0, 0),
+        ({"node": ""}, 0, 0),
+        ({"why_pending": NO_ROOM}, 0, 9),
+        (
+            {"why_pending": "0/3 nodes are available: 3 node(s) didn't match Pod's node affinity/selector."},
+            0,
+            0,
+        ),
+        ({"why_pending": GATED}, 0, 0),
     ],
 )
-def test_only_a_pod_that_room_would_start_counts_as_deployed(why_pending, deployed):
-    cluster = Cluster(policy="MASP")
-    cluster.quota("a", {CPU: "9"})
-    cluster.pod("a", "9", why_pending)
-
-    cluster.plan()
-    plan = cluster.plan(NOW + 3600)
-
-    assert plan.used[CPU] == 9
-    assert (plan.memory.of_tenants.usual[0, 0] > 0) == deployed
-
-
-def test_a_pod_larger_than_every_node_is_neither_deployed_nor_charged():
+def test_only_a_pod_that_holds_room_on_a_real_node_counts_as_deployed(pod, deployed, waiting):
     cluster = Cluster()
-    cluster.cache.node_changed("node", as_node({"status": {"allocatable": {"cpu": "8"}}}))
-    cluster.pod("a", "500", "0/1 nodes are available: 1 Insufficient cpu.")
-    cluster.pod("a", "8", "0/1 nodes are available: 1 Insufficient cpu.")
-    cluster.ask("a", {CPU: "500"})
+    cluster.quota("a", {CPU: "9"}, used={CPU: "9"})
+    cluster.pod("a", "9", **pod)
 
-    cluster.settle()
+    tenant = cluster.plan().outcomes["a"].tenant
 
-    assert (cluster.plan().tenants[0].deployed[CPU], cluster.limit("a")) == (8, 10)
+    assert (tenant.used[CPU], tenant.deployed.get(CPU, 0), tenant.waiting.get(CPU, 0)) == (
+        9,
+        deployed,
+        waiting,
+    )
+
+
+def test_a_deleted_pod_stops_counting_when_its_grace_period_ends():
+    cluster = Cluster()
+    cluster.pod("a", "9", deletionTimestamp=rfc3339(NOW + 30))
+
+    assert [cluster.plan(NOW + seconds).charge[CPU] for seconds in (29, 30)] == [9, 0]
+
+
+def test_a_pod_larger_than_every_node_is_not_charged():
+    cluster = Cluster()
+    cluster.pod("a", "500")
+    cluster.pod("a", "8")
+
+    assert cluster.plan().charge[CPU] == 8
+
+
+def test_pods_that_a_quota_let_in_stay_charged_when_it_is_lowered_before_they_bind():
+    cluster = Cluster()
+    cluster.quota("a", {CPU: "9"}, used={CPU: "9"})
+    cluster.quota("a", {CPU: "1"}, used={CPU: "9"})
+    cluster.quota("there-first", {CPU: "1"}, used={CPU: "240"})
+
+    assert cluster.plan().charge[CPU] == 10
 
 
 def test_a_pool_above_its_ceiling_names_those_who_use_more_than_any_quota():
@@ -150,16 +97,6 @@ def test_a_pool_above_its_ceiling_names_those_who_use_more_than_any_quota():
     cluster.pod("unlimited", "30")
 
     assert "Use beyond any quota: unlimited (30)." in condition(cluster.status(), "OverCeiling")["message"]
-
-
-def test_use_that_no_known_pod_explains_counts_as_deployed_only_once_it_lasts():
-    cluster = Cluster()
-    cluster.quota("a", {CPU: "9"}, used={CPU: "0"})
-    before = time.time()
-
-    cluster.quota("a", {CPU: "9"}, used={CPU: "9"})
-
-    assert [cluster.plan(now).tenants[0].deployed[CPU] for now in (before, NOW)] == [0, 9]
 
 
 def test_a_quota_that_is_emptied_in_the_middle_of_a_round_is_still_restored():
@@ -179,11 +116,7 @@ def test_a_refusal_for_quota_keeps_it_from_being_reclaimed_until_it_is_old():
     cluster.quota("a", {CPU: "9"}, used={CPU: "0"})
     cluster.ask("a", {CPU: "9"})
     cluster.settle()
-    message = (
-        'pods "web-1" is forbidden: exceeded quota: compute, requested: cpu=8, used: cpu=0, limited: cpu=1'
-    )
-    cluster.cache.event_changed("a/web.1", {"message": message, "lastTimestamp": rfc3339(NOW)})
-
+    cluster.refuse("a", {CPU: 8})
     assert [cluster.plan(NOW + seconds).writes for seconds in (300, 600, 900)] == [[], [], []]
     later = [cluster.plan(NOW + seconds).writes for seconds in range(1500, 1800, 30)]
     assert [write.hard for write in next(filter(None, later))] == [{CPU: "1"}]
@@ -244,7 +177,7 @@ def test_objects_stored_by_the_first_release_are_understood():
 
     during, after = cluster.plan(until - 1), cluster.plan(until + 1)
 
-    assert (during.writes, during.tenants[0].held[CPU]) == ([], 95)
+    assert (during.writes, during.outcomes["team-a"].tenant.held[CPU]) == ([], 95)
     assert during.answers[0].request.requested_by == "alice"
     assert after.writes[0].hard == {CPU: "40", "pods": "9"}
 

@@ -8,7 +8,7 @@ from fastapi import Request
 from plimsoll_kube.api.errors import UnreachableError
 from plimsoll_operator.admission import MAX_REVIEW_BYTES
 from plimsoll_operator.quota.cache.cluster import ClusterCache
-from plimsoll_operator.quota.webhooks import Webhooks
+from plimsoll_operator.quota.webhooks.requests import RequestWebhooks
 
 
 class Unreachable:
@@ -21,7 +21,7 @@ async def post(path, body):
         return {"type": "http.request", "body": body}
 
     route = next(
-        route for route in Webhooks(Unreachable(), ClusterCache()).router.routes if route.path == path
+        route for route in RequestWebhooks(Unreachable(), ClusterCache()).router.routes if route.path == path
     )
     return await route.endpoint(Request({"type": "http"}, receive))
 

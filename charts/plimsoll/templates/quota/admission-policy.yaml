@@ -35,7 +35,7 @@ spec:
         variables.deleting
         || object.?spec != oldObject.?spec
         || object.metadata.?labels[?'plimsoll.dev/managed'] != oldObject.metadata.?labels[?'plimsoll.dev/managed']
-        || ['plimsoll.dev/revision', 'plimsoll.dev/granted', 'plimsoll.dev/before-override'].exists(key,
+        || ['plimsoll.dev/revision', 'plimsoll.dev/granted', 'plimsoll.dev/lent', 'plimsoll.dev/before-override'].exists(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   validations:
     - expression: variables.namespaceEnding || !variables.edited || variables.manual

@@ -24,7 +24,17 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [events]
-    verbs: [list, watch, create]
+    verbs: [create]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+  # The admission policies in operator-policy.yaml narrow each patch below to one label or annotation.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [patch]
   {{- if .Values.quota.nudge }}
   - apiGroups: [apps]
     resources: [replicasets, statefulsets, daemonsets]

@@ -39,4 +39,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, resourcequotas]
     verbs: [get, list]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
 {{- end }}

@@ -1,5 +1,5 @@
 {{- if .Values.quota.enabled }}
-# Both fail open: the operator makes the same checks itself, and reports them in the object's status.
+# All fail open: the operator makes the same checks itself, and reports them in the object's status.
 {{- range $kind, $path := dict "Mutating" "/quota/sign" "Validating" "/quota/validate" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -21,5 +21,25 @@ webhooks:
         apiVersions: [v1alpha1]
         resources: [quotarequests{{ if eq $kind "Validating" }}, quotapools{{ end }}]
         operations: [CREATE, UPDATE]
+  {{- if eq $kind "Validating" }}
+  # Sees what a quota is about to refuse, so that more can be lent. It refuses nothing itself.
+  - name: refusals.quota.plimsoll.dev
+    {{- include "plimsoll.webhookClient" (list $ "/quota/refusals") | nindent 4 }}
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    namespaceSelector:
+      matchLabels: {plimsoll.dev/pooled: "true"}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods, persistentvolumeclaims]
+        operations: [CREATE]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods/resize, persistentvolumeclaims]
+        operations: [UPDATE]
+  {{- end }}
 {{- end }}
 {{- end }}

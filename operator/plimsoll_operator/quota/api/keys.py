@@ -25,12 +25,14 @@ _GROUPS = {
     **dict.fromkeys(("jobs", "cronjobs"), "batch"),
     **dict.fromkeys(("ingresses", "networkpolicies"), "networking.k8s.io"),
 }
+_OPENSHIFT = {"openshift.io/imagestreams", "openshift.io/images", "openshift.io/image-tags"}
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _QUALIFIED = re.compile(rf"({_LABEL}(\.{_LABEL})*/)?[A-Za-z0-9]([-\w.]{{0,61}}[A-Za-z0-9])?", re.ASCII)
 _HUGE_PAGES = re.compile(r"requests\.hugepages-\d+[KMG]i", re.ASCII)
 _BY_CLASS = re.compile(
     r".+\.(storageclass\.storage\.k8s\.io/(requests\.storage|persistentvolumeclaims)"
     r"|deviceclass\.resource\.k8s\.io/devices)"
+    r"|requests\.deviceclass\.resource\.kubernetes\.io/.+"
 )
 _MAX_KEY_LENGTH = 253
 
@@ -56,6 +58,10 @@ def is_extended(key: str) -> bool:
 
 def is_on_nodes(key: str) -> bool:
     return key in (CPU, MEMORY, EPHEMERAL) or key.startswith("requests.hugepages-") or is_extended(key)
+
+
+def is_of_pods(key: str) -> bool:
+    return key == "pods" or is_on_nodes(request_of(key))
 
 
 def limit_of(key: str) -> str:
@@ -115,12 +121,23 @@ def largest(tables: Iterable[Amounts]) -> Amounts:
     return found
 
 
+def total(tables: Iterable[Amounts]) -> Amounts:
+    found: Amounts = {}
+    for table in tables:
+        found |= {key: value + found.get(key, ZERO) for key, value in table.items()}
+    return found
+
+
 def short(key: str) -> str:
     return key if key == "requests.storage" else key.removeprefix("requests.")
 
 
 def in_order(key: str) -> tuple[bool, bool, bool, str]:
     return key != CPU, key != MEMORY, not is_extended(key), key
+
+
+def spoken(key: str, value: Decimal) -> str:
+    return f"{readable(key, value)} {short(key)}"
 
 
 def summary(amounts: Amounts, *, most: int = 3) -> str:
@@ -167,6 +184,17 @@ def checked(hard: Mapping[str, object]) -> tuple[Amounts, Problem | None]:
     return found, None
 
 
+def checked_ask(hard: Mapping[str, object]) -> tuple[Amounts, Problem | None]:
+    """The same for a team's quota, which a forgotten unit would all but shut."""
+    amounts, problem = checked(hard)
+    for spelling, quantity in hard.items() if not problem else ():
+        key = canonical(spelling)
+        if step(key) > 1 and 0 < amounts[key] < step(key) and str(quantity).strip()[-1] in "0123456789.":
+            cure = f"Give it a unit, such as {quantity}Gi or {quantity}Mi"
+            return {}, Problem("InvalidQuantity", f"{spelling}: {quantity} means {quantity} bytes. {cure}.")
+    return amounts, problem
+
+
 def _as_stored(quantity: str) -> Decimal:
     """The API server rounds a quota up to a thousandth. Left finer, its value would look like an edit."""
     return parse_quantity(quantity).quantize(Decimal("0.001"), ROUND_CEILING)
@@ -195,7 +223,11 @@ def key_problem(spelling: str) -> str | None:
             f"{spelling[:80]!r} is not a valid quota key. Use one such as requests.cpu or count/jobs.batch."
         )
     key = canonical(spelling)
-    if key in _COUNTS or key == "requests.storage" or request_of(key) in (CPU, MEMORY, EPHEMERAL):
+    if (
+        key in _COUNTS | _OPENSHIFT
+        or key == "requests.storage"
+        or request_of(key) in (CPU, MEMORY, EPHEMERAL)
+    ):
         return None
     if _HUGE_PAGES.fullmatch(key) or _BY_CLASS.fullmatch(key) or is_extended(key):
         return None

@@ -1,12 +1,18 @@
 """A QuotaPool, parsed and checked."""
 
+from decimal import Decimal
 from typing import NamedTuple
 
+import msgspec
+
 from plimsoll_kube.api.client import Json
+from plimsoll_kube.objects.constraints import Toleration
 from plimsoll_kube.objects.durations import duration_seconds
 from plimsoll_operator.quota.api import keys
+from plimsoll_operator.quota.api.groups import GroupTree
 from plimsoll_operator.quota.api.keys import Amounts
-from plimsoll_operator.quota.api.records import Record, Selector, timestamp
+from plimsoll_operator.quota.api.records import Record, Selector
+from plimsoll_operator.quota.api.times import timestamp
 
 _DEFAULT_MAX_FACTOR = 3.0
 
@@ -24,6 +30,7 @@ class QuotaPool(Record):
     def __init__(self, body: Json) -> None:
         super().__init__(body)
         spec = body["spec"]
+        self.seniority = self.created, self.name  # the oldest pool keeps what several select
         self.status: Json = body.get("status") or {}
         self.journal: Json = self.status.get("ledger", {})
         self.namespaces = Selector(spec["namespaceSelector"])
@@ -40,6 +47,14 @@ class QuotaPool(Record):
         self.idle_seconds = (
             self._seconds("reclaim.idleFor", self.idle_for) if reclaim.get("enabled") else None
         )
+        lending = spec.get("lending", {})
+        self.lends: bool = lending.get("enabled", True)
+        self.loan_seconds = self._seconds("lending.idleFor", lending.get("idleFor", "1h")) or 0.0
+        self.above_ask = Decimal(str(lending.get("aboveAsk", 0) if self.lends else 0))
+        self.tolerations = msgspec.convert(spec.get("tolerations", []), list[Toleration])
+        self.node_pools: list[str] = list(dict.fromkeys(spec.get("karpenterNodePools", ())))
+        self.tree = GroupTree(spec.get("groups", []))
+        self.problems += self.tree.problems
         self.overrides = [found for entry in spec.get("overrides", ()) if (found := self._override(entry))]
         self._bounds = self._all_bounds(spec.get("relaxFactor", {}))
         for key in sorted(self.least.keys() & self.most.keys()):

@@ -7,7 +7,8 @@ from plimsoll_operator.quota.api.keys import Problem
 from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import Quota, Request
 
-MAX_QUOTAS = 16  # in a namespace
+MAX_QUOTAS = 16  # in a namespace, with those that earlier requests have left behind
+MAX_QUOTA_KEYS = 128  # with those that earlier specs have left behind
 
 
 def owners(requests: Iterable[Request]) -> dict[str, Request]:
@@ -42,7 +43,34 @@ def why_rejected(
             "TooManyRequests",
             f"A namespace can have {MAX_QUOTAS} requests, and no more. Put these keys in one of them.",
         )
+    return _cannot_take(request, quotas[name]) if name in quotas else _cannot_create(name, owners, quotas)
+
+
+def _cannot_take(request: Request, quota: Quota) -> Problem | None:
+    if quota.keeper:
+        return Problem(
+            "ForeignQuota",
+            f"ResourceQuota {quota.name} is kept by {quota.keeper}. Set spec.quotaName to a new name.",
+        )
+    added = request.hard.keys() - quota.hard.keys()
+    if added and len(quota.hard) + len(added) > MAX_QUOTA_KEYS:
+        return Problem(
+            "TooManyKeys",
+            f"ResourceQuota {quota.name} keeps every key that was ever asked for, and can have "
+            f"{MAX_QUOTA_KEYS}. Leave out the new keys, or ask the platform team to remove old ones.",
+        )
     return None
+
+
+def _cannot_create(name: str, owners: Mapping[str, Request], quotas: Mapping[str, Quota]) -> Problem | None:
+    ours = [quota.name for quota in quotas.values() if quota.managed]
+    if name in islice(dict.fromkeys([*ours, *owners, name]), MAX_QUOTAS):
+        return None
+    return Problem(
+        "TooManyQuotas",
+        f"Plimsoll keeps up to {MAX_QUOTAS} quotas in a namespace, and deletes none. "
+        "Set spec.quotaName to one that exists, or ask the platform team to delete old ones.",
+    )
 
 
 def no_pool(namespace: str, pools: Iterable[QuotaPool]) -> Problem:

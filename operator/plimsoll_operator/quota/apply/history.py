@@ -43,7 +43,7 @@ class HistoryKeeper:
             return  # that of an earlier pool of this name
         try:
             memory = Memory.from_json(json.loads(stored.get("data", {}).get(_KEY, "")))
-        except (MemoryFormatError, ValueError) as error:
+        except (MemoryFormatError, RecursionError, ValueError) as error:
             logger.warning("Pool %s starts its history afresh: %s", self._owner["name"], error)
             return
         if (memory.time or 0) >= (self.memory.time or 0):

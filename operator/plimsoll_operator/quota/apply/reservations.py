@@ -6,6 +6,7 @@
    revision annotation of each reserved quota, which defeats a write still to come, then list all afresh.
 """
 
+import json
 import logging
 import secrets
 from collections.abc import Callable, Sequence
@@ -19,6 +20,8 @@ from plimsoll_operator.quota.pacing import for_each
 from plimsoll_operator.quota.plan.drafts import Write
 
 logger = logging.getLogger(__name__)
+
+_RESERVED_BYTES = 256 * 2**10  # far below the 1.5 MiB that etcd allows a pool
 
 
 class NotLeadingError(KubeError):
@@ -54,7 +57,7 @@ class QuotaWriter:
     async def record(self, pool: QuotaPool, status: Json, reserving: Sequence[Write] = ()) -> None:
         """Writes the status, with what is unsettled and what is about to be written."""
         self._check_leading()
-        reservations = self.unsettled + [_reservation(write) for write in reserving]
+        reservations = self.unsettled + [write.reservation() for write in reserving]
         revision = pool.journal.get("revision", 0) + 1
         journal = {"holder": self._identity, "revision": revision, "reservations": reservations}
         body = pool.with_status(status | {"ledger": journal})
@@ -73,10 +76,10 @@ class QuotaWriter:
                 reply = await self._client.patch(path, _conditional_patch(write), kind="json")
         except ApiError as error:
             if error.status < 500:
-                self.unsettled.remove(_reservation(write))
+                self.unsettled.remove(write.reservation())
             raise
         self._cache.quotas.put_reply(reply)
-        self.unsettled.remove(_reservation(write))
+        self.unsettled.remove(write.reservation())
 
     async def settle(self) -> None:
         """Makes sure that no unsettled write can land later. One that resists stays reserved and charged."""
@@ -124,20 +127,23 @@ class QuotaWriter:
             raise NotLeadingError("this replica no longer holds the Lease")
 
 
-def _reservation(write: Write) -> Json:
-    return {
-        "namespace": write.namespace,
-        "quotaName": write.name,
-        "create": not write.replaces,
-        "hard": write.hard,
-    }
+def within_budget(writes: list[Write], unsettled: list[Json]) -> list[Write]:
+    """Those whose reservations the pool's status has room for. The others come in later rounds."""
+    room, taken = _RESERVED_BYTES - len(json.dumps(unsettled)), list[Write]()
+    for write in writes:
+        size = len(json.dumps(write.reservation()))
+        if size <= room or not (taken or unsettled):
+            taken.append(write)
+            room -= size
+    return taken
 
 
 def _conditional_patch(write: Write) -> list[Json]:
     """Tests all but the status. A resourceVersion would lose to admission, which rewrites a busy quota's."""
     quota = write.replaces
     assert quota
-    others = {k: v for k, v in quota.annotations.items() if k not in (names.GRANTED, names.BEFORE_OVERRIDE)}
+    ours = (names.GRANTED, names.LENT, names.BEFORE_OVERRIDE)
+    others = {key: value for key, value in quota.annotations.items() if key not in ours}
     tests = {
         "/metadata/uid": quota.uid,
         "/metadata/annotations": quota.annotations or None,

@@ -1,17 +1,15 @@
 """All that the deciders know of the cluster."""
 
-import time
 from collections.abc import Callable
 
-from plimsoll_kube.api.client import Json
 from plimsoll_kube.objects.core import Node, Pod
-from plimsoll_operator.quota.api import names
+from plimsoll_operator.quota.api import keys, names
 from plimsoll_operator.quota.api.keys import Amounts
 from plimsoll_operator.quota.api.pools import QuotaPool
-from plimsoll_operator.quota.api.records import Namespace, Quota, Request
-from plimsoll_operator.quota.cache.membership import Machine, Membership
+from plimsoll_operator.quota.api.records import Namespace, NodePool, Quota, Request
+from plimsoll_operator.quota.cache.machines import Machine
+from plimsoll_operator.quota.cache.membership import Membership
 from plimsoll_operator.quota.cache.pods import PodBook
-from plimsoll_operator.quota.cache.refusals import Refusals
 from plimsoll_operator.quota.cache.store import Store
 
 
@@ -23,8 +21,8 @@ class ClusterCache:
         self.requests = Store(names.REQUESTS, Request, self._request_changed)
         self.quotas = Store(names.QUOTAS, Quota, self._quota_changed)
         self.namespaces = Store(names.NAMESPACES, Namespace, self._namespace_changed)
+        self.node_pools = Store(names.NODE_POOLS, NodePool, self._node_pool_changed)
         self.pods = PodBook()
-        self.refusals = Refusals()
         self.peaks: dict[str, Amounts] = {}  # each namespace's highest use since its last round
         self._machines: dict[str, Machine] = {}
         self._membership: Membership | None = None
@@ -33,8 +31,8 @@ class ClusterCache:
     @property
     def membership(self) -> Membership:
         if self._membership is None:
-            self._membership = Membership(self.pools, self.namespaces, self._machines)
-            self.pods.set_nodes((machine.allocatable for machine in self._machines.values()), time.time())
+            self._membership = Membership(self.pools, self.namespaces, self._machines, self.node_pools)
+            self.pods.set_nodes({name: machine.allocatable for name, machine in self._machines.items()})
         return self._membership
 
     def known_pool_of(self, namespace: str) -> str | None:
@@ -53,11 +51,10 @@ class ClusterCache:
 
     def pod_changed(self, key: str, pod: Pod) -> None:
         if self.pods.changed(key, pod):
-            self._wake(key.partition("/")[0], False)
-
-    def event_changed(self, key: str, event: Json) -> None:
-        if self.refusals.changed(key, event):
-            self._wake(key.partition("/")[0], True)
+            namespace = key.partition("/")[0]
+            self._wake(
+                namespace, any(request.refusals for request in self.requests.within(namespace).values())
+            )
 
     def _rearrange(self) -> None:
         self._membership = None
@@ -65,6 +62,10 @@ class ClusterCache:
 
     def _pool_changed(self, old: QuotaPool | None, new: QuotaPool | None) -> None:
         if not old or not new or (old.uid, old.generation) != (new.uid, new.generation):
+            self._rearrange()
+
+    def _node_pool_changed(self, old: NodePool | None, new: NodePool | None) -> None:
+        if not old or not new or old.limits != new.limits:
             self._rearrange()
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
@@ -75,16 +76,14 @@ class ClusterCache:
         if old and new and not old.answered:
             new.seen_at = old.seen_at
         if changed := new or old:
-            self._wake(changed.namespace, not new or not new.answered)
+            refused = bool(old and new and old.refusals != new.refusals)
+            self._wake(changed.namespace, not new or not new.answered or refused)
 
     def _quota_changed(self, old: Quota | None, new: Quota | None) -> None:
-        if new:
-            self.refusals.mark_served(new.namespace, new)
-        if old and new and old.used and old.used != new.used:
-            self.pods.stir(new.namespace)
+        if old and new and old.uid == new.uid:
+            new.follow(old)
         if new and new.managed:
-            peaks = self.peaks.setdefault(new.namespace, {})
-            peaks |= {key: max(used, peaks.get(key, used)) for key, used in new.used.items()}
+            self.peaks[new.namespace] = keys.largest([self.peaks.get(new.namespace, {}), new.admitted])
         elif old:
             self.peaks.pop(old.namespace, None)
         alike = old and new and (old.hard, old.enforced, old.manual) == (new.hard, new.enforced, new.manual)

@@ -11,7 +11,6 @@ from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import KubeError, NotFoundError
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.objects.core import UNFINISHED_PODS, Node, Pod
-from plimsoll_operator.quota.api import names
 from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.cache.store import Store
 
@@ -31,11 +30,10 @@ class Follower:
         self._relisted = asyncio.Event()
         self._refresh_problem: str | None = "QuotaPools and QuotaRequests have not been listed yet"
         watch = partial(Watch[Any], client, renew_seconds=RENEW_SECONDS)
-        pods, events = {"fieldSelector": UNFINISHED_PODS}, {"fieldSelector": "reason=FailedCreate"}
+        pods = {"fieldSelector": UNFINISHED_PODS}
         self._watches = [
             watch("/api/v1/nodes", Node, changed=cache.node_changed, gone=cache.node_gone),
             watch("/api/v1/pods", Pod, changed=cache.pod_changed, gone=cache.pods.gone, params=pods),
-            watch(names.EVENTS, Json, changed=cache.event_changed, gone=cache.refusals.gone, params=events),
             *(watch(s.path, Json, changed=s.seen, gone=s.gone) for s in (cache.namespaces, cache.quotas)),
         ]
 

@@ -3,33 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from decimal import Decimal
-from typing import NamedTuple
 
-from plimsoll_kube.objects.core import Node
-from plimsoll_operator.quota.api import keys
+from plimsoll_operator.quota.api import keys, names
 from plimsoll_operator.quota.api.keys import Amounts
 from plimsoll_operator.quota.api.pools import QuotaPool
-from plimsoll_operator.quota.api.records import Namespace
+from plimsoll_operator.quota.api.records import Namespace, NodePool
+from plimsoll_operator.quota.cache.machines import Machine
 from plimsoll_operator.quota.cache.pods import PodBook
-
-
-class Machine(NamedTuple):
-    labels: dict[str, str]
-    allocatable: Amounts  # by quota key
-    usable: bool
-
-    @classmethod
-    def of(cls, node: Node) -> "Machine":
-        allocatable = keys.amounts_of(
-            {f"requests.{k}": v for k, v in (node.status.allocatable or {}).items()}
-        )
-        down = any(c.type == "Ready" and c.status != "True" for c in node.status.conditions or ())
-        return cls(
-            node.metadata.labels or {},
-            {key: value for key, value in allocatable.items() if value and keys.is_on_nodes(key)},
-            not down and not node.spec.unschedulable,
-        )
 
 
 @dataclass
@@ -39,6 +19,8 @@ class Share:
     namespaces: frozenset[str] = frozenset()
     nodes: dict[str, frozenset[str]] = field(default_factory=dict)  # by resource
     allocatable: Amounts = field(default_factory=dict)
+    left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # nodes, by why
+    node_pools: dict[str, Amounts] = field(default_factory=dict)  # the limits of those that count for it
     # What it has in common with other pools, by (older pool, younger pool).
     shared_namespaces: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
     shared_nodes: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -55,12 +37,17 @@ class Share:
 
 class Membership:
     def __init__(
-        self, pools: Iterable[QuotaPool], namespaces: Iterable[Namespace], machines: Mapping[str, Machine]
+        self,
+        pools: Iterable[QuotaPool],
+        namespaces: Iterable[Namespace],
+        machines: Mapping[str, Machine],
+        node_pools: Iterable[NodePool] = (),
     ) -> None:
-        self._pools = sorted(pools, key=lambda pool: (pool.created, pool.name))
+        self._pools = sorted(pools, key=lambda pool: pool.seniority)
         self.shares = {pool.name: Share() for pool in self._pools}
         self.pools_of: dict[str, list[str]] = {}  # by namespace, oldest first
         self._share_namespaces(namespaces)
+        self._share_node_pools(node_pools)
         self._share_nodes(machines)
 
     def _share_namespaces(self, namespaces: Iterable[Namespace]) -> None:
@@ -75,21 +62,47 @@ class Membership:
         for name, own in members.items():
             self.shares[name].namespaces = frozenset(own)
 
+    def _share_node_pools(self, node_pools: Iterable[NodePool]) -> None:
+        for node_pool in node_pools:
+            if pools := [pool.name for pool in self._pools if node_pool.name in pool.node_pools]:
+                self.shares[pools[0]].node_pools[node_pool.name] = node_pool.limits
+            for younger in pools[1:]:
+                for name in (pair := (pools[0], younger)):
+                    self.shares[name].shared_nodes[pair].append(f"of NodePool {node_pool.name}")
+
     def _share_nodes(self, machines: Mapping[str, Machine]) -> None:
-        nodes = defaultdict[tuple[str, str], list[str]](list)
+        limits = {name: keys.total(share.node_pools.values()) for name, share in self.shares.items()}
+        nodes = {(name, key): list[str]() for name in limits for key in limits[name]}
         for node, machine in machines.items():
-            pools = [pool for pool in self._pools if machine.usable and pool.nodes.matches(machine.labels)]
-            pairs: set[tuple[str, str]] = set()
-            for key in machine.allocatable:
-                # A pool with a capacity of its own does not draw that resource from nodes.
-                if drawing := [pool.name for pool in pools if key not in pool.capacity]:
-                    nodes[drawing[0], key].append(node)
-                    pairs.update((drawing[0], younger) for younger in drawing[1:] if key != keys.EPHEMERAL)
-            for pair in pairs:
+            drawing = defaultdict(list)
+            for pool in self._pools:
+                for key in self._drawn(pool, node, machine, limits[pool.name]):
+                    drawing[key].append(pool.name)
+            for key, pools in drawing.items():
+                nodes.setdefault((pools[0], key), []).append(node)
+            shared = (pools for key, pools in drawing.items() if key != keys.EPHEMERAL)
+            for pair in {(pools[0], younger) for pools in shared for younger in pools[1:]}:
                 for name in pair:
                     self.shares[name].shared_nodes[pair].append(node)
         same: dict[frozenset[str], frozenset[str]] = {}  # one object, so that comparing them is quick
         for (name, key), own in nodes.items():
             share = self.shares[name]
             share.nodes[key] = same.setdefault(frozenset(own), frozenset(own))
-            share.allocatable[key] = sum((machines[node].allocatable[key] for node in own), Decimal(0))
+            unlimited = (  # a NodePool's limit stands for its nodes
+                machine.allocatable[key]
+                for machine in map(machines.__getitem__, own)
+                if key not in share.node_pools.get(machine.labels.get(names.NODE_POOL, ""), ())
+            )
+            share.allocatable[key] = sum(unlimited, limits[name].get(key, keys.ZERO))
+
+    def _drawn(self, pool: QuotaPool, node: str, machine: Machine, limits: Amounts) -> list[str]:
+        """The keys for which the pool counts this node. None is among those of its own capacity."""
+        share, offered = self.shares[pool.name], list[str]()
+        if machine.labels.get(names.NODE_POOL) in share.node_pools:
+            offered = list(machine.allocatable) if machine.usable else []
+        elif pool.nodes.matches(machine.labels):
+            offered, why = machine.offer(pool)
+            offered = [key for key in offered if key not in limits]
+            if why:
+                share.left_out[why].append(node)
+        return [key for key in offered if key not in pool.capacity]

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from plimsoll_kube.api.client import Json
 from plimsoll_operator.quota.api import keys, names
 from plimsoll_operator.quota.api.keys import Amounts, Problem
 from plimsoll_operator.quota.api.records import Quota, Request, condition
@@ -21,6 +22,21 @@ class Write:
     generation: int  # the request's, or 0 for an override of a quota that has none
     restores: bool
 
+    def reservation(self) -> Json:
+        """Leaves out the keys that stay as they are, so that no quota can swell the pool's status."""
+        kept = self.replaces.written if self.replaces else {}
+        hard = {
+            spelling: quantity
+            for spelling, quantity in self.hard.items()
+            if kept.get(spelling) != quantity or keys.canonical(spelling) in (keys.CPU, keys.MEMORY)
+        }
+        return {
+            "namespace": self.namespace,
+            "quotaName": self.name,
+            "create": not self.replaces,
+            "hard": hard,
+        }
+
 
 class Draft:
     def __init__(
@@ -32,6 +48,7 @@ class Draft:
         self.lost = {} if self.manual else self._lost()
         self.written = (quota.written if quota else {}) | self.lost
         self.standing: Amounts = keys.amounts_of(self.written) if self.lost or not quota else quota.hard
+        self.lent: Amounts = quota.lent if quota else {}  # the part of that which is a loan
         self.before_override = {
             k: v for k, v in (quota.before_override if quota else {}).items() if k in self.standing
         }
@@ -48,7 +65,7 @@ class Draft:
         for spelling, quantity in (self.request.applied or keys.texts(noted)).items():
             key = keys.canonical(spelling)
             if key not in present and (not present or key in self.request.spelling):
-                # An admin may have lowered it since, and the room may have gone to others.
+                # A loan is not restored. And an admin may have lowered it, so others may have the room.
                 last = keys.amounts_of(self.request.status.get("granted")).get(key)
                 lowered = last is not None and last < keys.amounts_of({key: quantity})[key]
                 lost[spelling] = keys.text(key, last) if lowered else quantity
@@ -59,8 +76,8 @@ class Draft:
             return None
         return Problem(
             "Manual",
-            f"An admin has taken over ResourceQuota {self.name} with the annotation {names.MANUAL}, "
-            "so Plimsoll leaves it alone. Removing the annotation hands it back.",
+            f"An admin has taken over ResourceQuota {self.name}. "
+            f"This request applies again when they remove its annotation {names.MANUAL}.",
         )
 
     def _edited(self) -> Problem | None:
@@ -78,23 +95,26 @@ class Draft:
         return Problem(
             "OtherWriter",
             f"{quota.other_writers.get(key) or 'Another writer'} set {key} in ResourceQuota {self.name} to "
-            f"{keys.readable(key, quota.hard[key])}, where it was granted {keys.readable(key, ours[key])}. "
-            "Plimsoll leaves that edit in place until this request changes. If the quota is in Git, take it "
-            "out by the steps that `plimsoll quota adopt` prints.",
+            f"{keys.readable(key, quota.hard[key])}, which stands until this request changes. "
+            "If the quota is in Git, take it out by the steps that `plimsoll quota adopt` prints.",
         )
 
     def pause(self, problem: Problem) -> None:
         self.hold, self.asks = problem, {}
 
-    def write(self, values: Amounts, before_override: Amounts) -> Write | None:
-        """What gives the quota these values, unless it has them. Other keys are kept as they are."""
+    def write(self, values: Amounts, lent: Amounts, before_override: Amounts) -> Write | None:
+        """What gives the quota these values, loans included, unless it has them. Other keys are kept."""
         changed = {key: value for key, value in values.items() if self.standing.get(key) != value}
         quota, request = self.quota, self.request
         # Another writer's edit must stay visible, so only what we change is noted as ours.
         granted = {key: values[key] for key in self.asks} or (quota.granted if quota else {})
-        granted = granted | {key: value for key, value in changed.items() if key in granted}
+        granted = granted | {key: values[key] for key in [*lent, *(changed.keys() & granted.keys())]}
         if not changed and not self.lost:
-            noted = quota and quota.granted == granted and quota.before_override == before_override
+            noted = quota and (quota.granted, quota.lent, quota.before_override) == (
+                granted,
+                lent,
+                before_override,
+            )
             if not quota or (noted and (quota.managed or not self.asks)):
                 return None
         hard = dict(self.written)
@@ -102,7 +122,7 @@ class Draft:
             spellings = [spelling for spelling in hard if keys.canonical(spelling) == key]
             for spelling in spellings or [request.spelling[key] if request else key]:
                 hard[spelling] = keys.text(key, value)
-        notes = {names.GRANTED: granted, names.BEFORE_OVERRIDE: before_override}
+        notes = {names.GRANTED: granted, names.LENT: lent, names.BEFORE_OVERRIDE: before_override}
         return Write(
             namespace=self.namespace,
             name=self.name,

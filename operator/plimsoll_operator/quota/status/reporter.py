@@ -4,11 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterable
+from weakref import WeakSet
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ConflictError, KubeError, NotFoundError
 from plimsoll_operator.quota.api import names
 from plimsoll_operator.quota.api.records import Record, Request
+from plimsoll_operator.quota.api.times import rfc3339
 from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.pacing import BATCH, for_each
 from plimsoll_operator.quota.plan.answers import Answer
@@ -30,18 +32,22 @@ class Reporter:
         self._cache = cache
         self._metrics = metrics
         self._leading = leading
+        self._told: WeakSet[Answer] = WeakSet()  # a plan hands out the same answer while nothing has changed
         self._events: asyncio.Queue[Json] = asyncio.Queue(_QUEUED_EVENTS)
 
     async def answer(self, answers: Iterable[Answer]) -> bool:
         """Returns whether some had to be left for the next round."""
         now, cache = time.time(), self._cache
         changes = []
-        for answer in sorted(answers, key=lambda answer: (answer.request.answered, answer.request.seen_at)):
+        news = (answer for answer in answers if answer not in self._told)
+        for answer in sorted(news, key=lambda answer: (answer.request.answered, answer.request.seen_at)):
             request = answer.request
             quota = cache.quotas.get(request.quota_name, request.namespace)
             pools = cache.membership.pools_of.get(request.namespace, [])
             if status := statuses.request_status(answer, quota, pools, now):
                 changes.append((request, status))
+            else:
+                self._told.add(answer)
             if len(changes) > BATCH:
                 break
         await for_each(changes[:BATCH], lambda change: self._write(*change))
@@ -70,7 +76,7 @@ class Reporter:
 
     def notify(self, about: Record, notice: Notice) -> None:
         """Events are a courtesy: they never hold up a round, and are dropped if they pile up."""
-        now = statuses.rfc3339(time.time())
+        now = rfc3339(time.time())
         event = {
             "metadata": {
                 "name": f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}",

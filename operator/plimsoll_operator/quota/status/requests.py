@@ -1,12 +1,12 @@
 """The status of a request, and the Events that a change in it leaves."""
 
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from plimsoll_kube.api.client import Json
 from plimsoll_operator.quota.api import keys
 from plimsoll_operator.quota.api.keys import Problem
 from plimsoll_operator.quota.api.records import Quota, Record, condition
+from plimsoll_operator.quota.api.times import rfc3339
 from plimsoll_operator.quota.plan.answers import Answer
 
 HISTORY = 10
@@ -19,10 +19,6 @@ class Notice(NamedTuple):
     kind: str  # Normal or Warning
     reason: str
     message: str
-
-
-def rfc3339(now: float) -> str:
-    return datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def new_condition(owner: Record, old: Json, kind: str, holds: bool, why: Problem, now: float) -> Json:
@@ -64,7 +60,11 @@ def request_status(answer: Answer, quota: Quota | None, pools: list[str], now: f
         else request.requested_by,
         "conditions": conditions,
     }
+    status |= {"refusals": [refusal.to_json() for refusal in request.refusals if refusal.stands(now)]}
     if answer.granted is not None:
+        status["lent"] = {
+            request.spelling[k]: keys.text(k, value) for k, value in (answer.lent or {}).items()
+        }
         status["granted"] = {
             request.spelling[key]: keys.text(key, value) for key, value in answer.granted.items()
         }
@@ -74,6 +74,7 @@ def request_status(answer: Answer, quota: Quota | None, pools: list[str], now: f
         status.pop("satisfactionRatio", None)
     if answer.applied and not answer.unenforced:
         status["applied"] = {"quotaName": request.quota_name, "hard": answer.applied}
+    status = {field: value for field, value in status.items() if value or field not in ("lent", "refusals")}
     credit = answer.credit
     if status == old and (credit is None or abs(credit - old.get("creditScore", -1)) < _CREDIT_STEP):
         return None
@@ -88,12 +89,14 @@ def request_status(answer: Answer, quota: Quota | None, pools: list[str], now: f
         entry = {"time": rfc3339(now), "generation": request.generation, "phase": answer.phase}
         entry |= {"reason": answer.reason, "requestedBy": status["requestedBy"], **status["summary"]}
         status["decisions"] = [*old.get("decisions", ()), entry][-HISTORY:]
+    status["summary"]["lent"] = keys.summary(keys.amounts_of(status.get("lent"))) or "none"
     return status
 
 
 def _enforcement(answer: Answer, quota: Quota | None) -> Problem:
     name = answer.request.quota_name
-    if quota and all(quota.enforced.get(key) == value for key, value in (answer.granted or {}).items()):
+    whole = keys.total([answer.granted or {}, answer.lent or {}])
+    if quota and whole.items() <= quota.enforced.items():
         return Problem("Enforced", f"The API server enforces this grant through ResourceQuota {name}.")
     return Problem(
         "Pending", f"ResourceQuota {name} is written. kube-controller-manager has yet to pick it up."
@@ -110,6 +113,8 @@ def notices(old: Json, new: Json) -> list[Notice]:
         kind = "Warning" if new["phase"] in ("Rejected", "Waiting") else "Normal"
         asked = f"{new['requestedBy']} asked for {new['summary']['asked']}."
         found.append(Notice(kind, new["phase"], f"{asked} {new['message']}"))
+    elif old.get("lent") != new.get("lent"):
+        found.append(Notice("Normal", "LoanChanged", new["message"]))
     was, enforced = condition(old, "Enforced").get("reason"), condition(new, "Enforced")
     if enforced["reason"] != was and enforced["reason"] in ("Manual", "OtherWriter", "WriteFailed"):
         found.append(Notice("Warning", enforced["reason"], enforced["message"]))

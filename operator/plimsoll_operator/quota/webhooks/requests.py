@@ -1,6 +1,8 @@
-"""The admission webhooks for quota: one records who asked, and one refuses what would be rejected."""
+"""The webhooks on requests and pools: one records who asked, and one refuses what would be rejected."""
 
 import logging
+import time
+from collections.abc import Iterator, Mapping
 
 from fastapi import APIRouter
 
@@ -8,7 +10,6 @@ from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import KubeError
 from plimsoll_operator.admission import endpoint, patching
 from plimsoll_operator.quota.api import keys, names, rejections
-from plimsoll_operator.quota.api.keys import Problem
 from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import Namespace, Quota, Request
 from plimsoll_operator.quota.cache.cluster import ClusterCache
@@ -18,7 +19,7 @@ logger = logging.getLogger(__name__)
 _MUST_BE_DECLARED = (keys.CPU, keys.MEMORY, "limits.cpu", "limits.memory")
 
 
-class Webhooks:
+class RequestWebhooks:
     def __init__(self, client: Client, cache: ClusterCache) -> None:
         self._client = client
         self._cache = cache
@@ -46,37 +47,60 @@ class Webhooks:
     async def _validate_in_place(self, request: Request) -> Json:
         """Refuses only on fresh reads: a manifest often comes a moment after what it depends on."""
         namespace = request.namespace
-        if problem := await self._no_pool(namespace):
+        siblings = list(map(Request, await self._client.list(names.requests_in(namespace))))
+        owners, quotas = rejections.owners(siblings), self._cache.quotas.within(namespace)
+        if rejections.why_rejected(request, owners, quotas):
+            quotas = {q.name: q for q in map(Quota, await self._client.list(names.quotas_in(namespace)))}
+        problem = rejections.why_rejected(request, owners, quotas)
+        # A sync tries all its manifests first, and only then makes the pool or prunes the renamed request.
+        if problem and (problem.reason != "DuplicateRequest" or len(siblings) >= 2 * rejections.MAX_QUOTAS):
             return _refused(problem.message)
-        siblings = map(Request, await self._client.list(names.requests_in(namespace)))
-        quotas = self._cache.quotas.within(namespace)
-        if request.quota_name in quotas and quotas[request.quota_name].scoped:
-            quotas = {
-                quota.name: quota for quota in map(Quota, await self._client.list(names.quotas_in(namespace)))
+        pools, pool = await self._pools(namespace)
+        if problem or not pool:
+            cause = problem or rejections.no_pool(namespace, pools)
+            return {
+                "warnings": [cause.message, "Until that changes, this request's status will say Rejected."]
             }
-        if problem := rejections.why_rejected(request, rejections.owners(siblings), quotas):
-            return _refused(problem.message)
+        return {"warnings": [*self._cuts(request, pool, quotas), *await self._undeclared(request, quotas)]}
+
+    def _cuts(self, request: Request, pool: QuotaPool, quotas: Mapping[str, Quota]) -> Iterator[str]:
+        unscoped = [quota for quota in quotas.values() if not quota.scoped]
+        deployed = self._cache.pods.sums(request.namespace, time.time()).deployed
+        used = keys.largest([deployed, *(quota.admitted for quota in unscoped)])
+        for key, ask in request.hard.items():
+            first = all(key not in quota.hard for quota in unscoped)
+            most = min(ask, pool.most.get(key, ask)) if first else ask
+            if most < used.get(key, 0):
+                cause = "You ask for" if most == ask else f"perNamespace.max of pool {pool.name} allows"
+                yield (
+                    f"{cause} {keys.spoken(key, most)}, and the namespace already uses "
+                    f"{keys.readable(key, used[key])}. New pods and replacements will be refused."
+                )
+
+    async def _undeclared(self, request: Request, quotas: Mapping[str, Quota]) -> list[str]:
+        namespace = request.namespace
         limited = {key for quota in quotas.values() if not quota.scoped for key in quota.hard}
         new = [key for key in _MUST_BE_DECLARED if key in request.hard and key not in limited]
         ranges = await self._client.list(f"{names.NAMESPACES}/{namespace}/limitranges") if new else []
-        return {
-            "warnings": [
-                f"{request.spelling[key]} is new here: pods that do not set {key} will be refused. "
-                "Set it on every container, or add a LimitRange with a default."
-                for key in new
-                if not _has_default(key, ranges)
-            ]
-        }
+        return [
+            f"{request.spelling[key]} is new here: pods that do not set {key} will be refused. "
+            "Set it on every container, or add a LimitRange with a default."
+            for key in new
+            if not _has_default(key, ranges)
+        ]
 
-    async def _no_pool(self, name: str) -> Problem | None:
-        def is_selected(namespace: Namespace | None, pools: list[QuotaPool]) -> bool:
-            return bool(namespace and any(pool.namespaces.matches(namespace.labels) for pool in pools))
+    async def _pools(self, name: str) -> tuple[list[QuotaPool], QuotaPool | None]:
+        """All pools, and the namespace's own."""
 
-        if is_selected(self._cache.namespaces.get(name), list(self._cache.pools)):
-            return None
+        def own(namespace: Namespace | None, pools: list[QuotaPool]) -> QuotaPool | None:
+            selecting = (pool for pool in pools if namespace and pool.namespaces.matches(namespace.labels))
+            return min(selecting, key=lambda pool: pool.seniority, default=None)
+
+        pools = list(self._cache.pools)
+        if pool := own(self._cache.namespaces.get(name), pools):
+            return pools, pool
         pools = list(map(QuotaPool, await self._client.list(names.POOLS)))
-        namespace = Namespace(await self._client.get(f"{names.NAMESPACES}/{name}"))
-        return None if is_selected(namespace, pools) else rejections.no_pool(name, pools)
+        return pools, own(Namespace(await self._client.get(f"{names.NAMESPACES}/{name}")), pools)
 
 
 def _has_default(key: str, ranges: list[Json]) -> bool:

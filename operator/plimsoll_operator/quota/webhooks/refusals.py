@@ -1,0 +1,121 @@
+"""Sees which pods and volume claims a quota is about to refuse. It refuses nothing itself.
+
+The API server checks quota after every webhook, and tells only the creator, so this works the verdict out.
+"""
+
+import time
+from collections import deque
+from typing import NamedTuple
+
+from fastapi import APIRouter
+
+from plimsoll_kube.api.client import Json
+from plimsoll_kube.objects.core import as_pod
+from plimsoll_kube.objects.quantities import amount
+from plimsoll_operator.admission import endpoint
+from plimsoll_operator.quota.api import keys, rejections, scopes
+from plimsoll_operator.quota.api.keys import ZERO, Amounts
+from plimsoll_operator.quota.api.records import Quota, Request
+from plimsoll_operator.quota.api.refusals import WORKLOAD_GROUPS, Refusal, lacking
+from plimsoll_operator.quota.cache.cluster import ClusterCache
+from plimsoll_operator.quota.cache.pods import pod_size
+from plimsoll_operator.quota.status.refusals import RefusalNotes
+
+_LAG_SECONDS = 0.5  # by which the cached use of a quota may trail what was just let in
+
+
+class _Admitted(NamedTuple):
+    at: float
+    quota: str  # its UID
+    used: Amounts  # as it was cached then
+    size: Amounts
+
+
+class RefusalWebhook:
+    def __init__(self, cache: ClusterCache, notes: RefusalNotes) -> None:
+        self._cache = cache
+        self._notes = notes
+        self._lately: deque[_Admitted] = deque(maxlen=256)
+        self.router = APIRouter()
+        self.router.add_route("/quota/refusals", endpoint(self._review), methods=["POST"])
+
+    async def _review(self, review: Json) -> Json:
+        namespace, body = review["namespace"], review["object"]
+        requests = self._cache.requests.within(namespace)
+        if review.get("dryRun") or not requests or not (size := _growth(body, review.get("oldObject"))):
+            return {}
+        now = time.time()
+        quotas = [
+            quota
+            for quota in self._cache.quotas.within(namespace).values()
+            if not quota.scoped or (body["kind"] == "Pod" and scopes.cover(quota.scopes, body["spec"], size))
+        ]
+        refusing = [q for q in quotas if lacking(size, used=self._used(q, now), hard=q.enforced)]
+        kind, name = _workload(body)
+        if not refusing:
+            self._lately.extend(_Admitted(now, quota.uid, quota.used, size) for quota in quotas)
+            for request in requests.values():
+                self._notes.admitted(request, kind, name)
+            return {}
+        owners = rejections.owners(requests.values())
+        if not all(quota.managed and quota.name in owners for quota in refusing):
+            return {}  # no loan would let it in, and the API server names the quota
+        request, quota = owners[refusing[0].name], refusing[0]
+        counted = {key: value for key, value in size.items() if any(key in q.hard for q in quotas)}
+        self._notes.refused(request, Refusal(kind, name, counted, now))
+        # Kubernetes' own controllers would only log a warning.
+        return {} if kind in WORKLOAD_GROUPS else {"warnings": [self._advice(request, quota, size, now)]}
+
+    def _used(self, quota: Quota, now: float) -> Amounts:
+        while self._lately and now - self._lately[0].at > _LAG_SECONDS:
+            self._lately.popleft()
+        used: Amounts = {}
+        for earlier in (one for one in self._lately if one.quota == quota.uid):
+            used = keys.total([keys.largest([used, earlier.used]), earlier.size])
+        return keys.largest([used, quota.used])
+
+    def _advice(self, request: Request, quota: Quota, size: Amounts, now: float) -> str:
+        pool = self._cache.pools.get(request.status.get("pool", ""))
+        used, look = self._used(quota, now), f"See why with: kubectl describe quotarequest {request.name}"
+        if not pool or not pool.enforces or quota.manual:
+            return f"Plimsoll cannot raise this quota. {look}"
+        lendable = {key: ask * (1 + pool.above_ask) for key, ask in request.hard.items()}
+        for key in lacking(size, used=used, hard=keys.largest([quota.hard, lendable]))[:1]:
+            needed = keys.spoken(key, used.get(key, ZERO) + size[key])
+            return f"This needs more than QuotaRequest {request.name} asks for. Ask for {needed} or more."
+        capacity, in_use = (keys.amounts_of(pool.status.get(field)) for field in ("capacity", "used"))
+        if lacking(
+            size, used=used, hard={k: max(most, quota.hard.get(k, most)) for k, most in pool.most.items()}
+        ):
+            return f"This needs more than pool {pool.name} gives one namespace. {look}"
+        if lacking(size, used=in_use, hard=capacity):
+            return f"Pool {pool.name} may have no room for this. Try again later. {look}"
+        giving = "lends" if pool.lends else "raises"
+        return f"Plimsoll {giving} quota for this if the pool has room: try again in a few seconds."
+
+
+def _growth(body: Json, old: Json | None) -> Amounts:
+    """What a creation or a resize adds to the namespace's use."""
+    size, was = _size(body), _size(old) if old else {}
+    return {
+        key: keys.exact(value - was.get(key, 0)) for key, value in size.items() if value > was.get(key, 0)
+    }
+
+
+def _size(body: Json) -> dict[str, float]:
+    if body["kind"] == "Pod":
+        return pod_size(as_pod(body)) | {"count/pods": 1}
+    spec = body["spec"]
+    storage = amount(spec.get("resources", {}).get("requests", {}).get("storage", 0))
+    size = {"requests.storage": storage, "persistentvolumeclaims": 1.0}
+    prefix = f"{spec.get('storageClassName')}.storageclass.storage.k8s.io/"
+    return size | {prefix + key: value for key, value in size.items() if spec.get("storageClassName")}
+
+
+def _workload(body: Json) -> tuple[str, str]:
+    """What stays the same when its creator tries again."""
+    metadata = body["metadata"]
+    for owner in metadata.get("ownerReferences") or ():
+        if body["kind"] == "Pod" and owner.get("controller") and owner["kind"] in WORKLOAD_GROUPS:
+            return owner["kind"], owner["name"][:253]
+    return body["kind"], metadata.get("generateName") or metadata["name"]

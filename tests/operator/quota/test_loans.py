@@ -1,0 +1,237 @@
+"""Loans and groups, and what a team is told."""
+
+import pytest
+
+from plimsoll_operator.quota.api.keys import CPU, MEMORY
+from plimsoll_operator.quota.api.records import condition
+from tests.operator.quota.cluster import GATED, Cluster
+
+
+def crowded(**spec):
+    """Ten teams hold 17 cores each in a pool of 150, and use 70 in all. Team a asks for 60."""
+    cluster = Cluster(150, **spec)
+    for name in "abcdefghij":
+        cluster.quota(name, {CPU: "17"})
+        cluster.ask(name, {CPU: 60 if name == "a" else 17})
+        cluster.pod(name, "7")
+    cluster.settle()
+    return cluster
+
+
+def deploy(cluster, count, cores=3, *, running=7):
+    """Returns the pods of team a that get in, each after a refusal if need be."""
+    pods = []
+    for _ in range(count):
+        if running + cores > cluster.limit("a"):
+            cluster.refuse("a", {CPU: cores})
+            cluster.settle()
+        if running + cores > cluster.limit("a"):
+            return pods
+        cluster.refuse("a")
+        pods.append(cluster.pod("a", str(cores)))
+        running += cores
+    return pods
+
+
+@pytest.mark.parametrize("policy", ["MASP", "Rule", "MaxMin"])
+def test_refused_pods_are_lent_what_they_need_and_the_loan_follows_use_down(policy):
+    cluster = crowded(policy=policy)
+
+    pods = deploy(cluster, 12)
+
+    answer = cluster.answer("a")
+    assert len(pods) == 12 and answer.lent[CPU] > 0 and cluster.status()["policy"] == policy
+    assert cluster.limit("a") == answer.granted[CPU] + answer.lent[CPU] and "on loan" in answer.message
+    for key in pods:
+        cluster.cache.pods.gone(key)
+    cluster.wait(7200)
+    assert cluster.answer("a").lent == {}
+
+
+@pytest.mark.parametrize("change", ["deleted", "key dropped", "invalid", "renamed"])
+def test_no_change_to_the_request_makes_a_loan_firm(change):
+    cluster = crowded()
+    pods = deploy(cluster, 12)
+
+    if change == "deleted":
+        cluster.cache.requests.remove("compute", "a")
+    else:
+        hard = {"key dropped": {"pods": 99}, "invalid": {CPU: "x"}, "renamed": {CPU: 60}}[change]
+        cluster.ask("a", hard, quotaName="other" if change == "renamed" else "compute")
+    cluster.settle()
+    assert cluster.limit("a") == (17 if change == "renamed" else 43)
+    for key in pods:
+        cluster.cache.pods.gone(key)
+    cluster.settle()
+
+    assert cluster.limit("a") == 17
+
+
+def test_an_override_replaces_a_loan_and_ends_at_the_firm_quota():
+    cluster = crowded()
+    pods = deploy(cluster, 12)
+    cluster.change(overrides=[{"namespace": "a", "hard": {CPU: 90}, "until": "2999-01-01T00:00:00Z"}])
+    assert (cluster.answer("a").lent, cluster.limit("a")) == ({}, 90)
+
+    cluster.change(overrides=[])
+    cluster.settle()
+    assert cluster.limit("a") >= 43
+    for key in pods:
+        cluster.cache.pods.gone(key)
+    cluster.wait(7200)
+
+    assert cluster.limit("a") == 17
+
+
+@pytest.mark.parametrize(
+    ("spec", "admitted", "words"),
+    [
+        ({"lending": {"enabled": False}}, 3, "has no more cpu to give"),
+        ({"perNamespace": {"max": {CPU: 25}}}, 6, "perNamespace.max"),
+        ({"maxGranted": {CPU: 178}}, 6, "maxGranted"),
+        ({}, 17, "Ask for more: at least 61 cpu."),
+        ({"lending": {"aboveAsk": 0.1}}, 19, "more cpu than you asked for"),
+    ],
+)
+def test_a_loan_stops_at_each_limit_and_the_team_is_told_which(spec, admitted, words):
+    cluster = crowded(**spec)
+
+    assert len(deploy(cluster, 30)) == admitted
+    assert words in cluster.answer("a").message
+
+
+def test_a_pod_that_can_never_fit_holds_up_no_other():
+    cluster = crowded()
+
+    cluster.refuse("a", {CPU: 500}, {CPU: 12})
+    cluster.settle()
+
+    assert 19 <= cluster.limit("a") < 30
+
+
+def test_pods_on_no_node_earn_no_loan():
+    cluster = crowded()
+    cluster.pod("a", "10", GATED)
+    cluster.quota("a", {CPU: "17"}, used={CPU: "17"})
+
+    cluster.refuse("a", {CPU: 10})
+
+    assert "Pods that are on no node fill your quota" in cluster.answer("a").message
+    assert cluster.limit("a") == 17
+
+
+def test_a_team_that_gets_no_increase_is_not_told_that_it_was_granted():
+    answer = crowded().answer("a")
+
+    assert answer.message == (
+        "You have 17 of 60 cpu. Pool general has no more cpu to give. "
+        "When a pod is refused, you are lent what it needs if the pool has room."
+    )
+
+
+@pytest.mark.parametrize(
+    ("quota", "ask", "cure"),
+    [({CPU: "12"}, 4, "Ask for at least 9 cpu"), (None, 12, "raise perNamespace.max")],
+)
+def test_a_quota_below_use_comes_with_a_warning(quota, ask, cure):
+    cluster = Cluster(100, perNamespace={"max": {CPU: 5}})
+    if quota:
+        cluster.quota("a", quota)
+    cluster.pod("a", "9")
+    cluster.ask("a", {CPU: ask})
+
+    message = cluster.answer("a").message
+
+    assert "new pods and replacements will be refused" in message and cure in message
+
+
+def test_scoped_quotas_that_bind_are_named():
+    cluster = Cluster(100)
+    cluster.quota("a", {CPU: "2"}, "batch", scopes=["Terminating"])
+    cluster.quota("a", {CPU: "4"}, "services", scopes=["NotTerminating"])
+    cluster.ask("a", {CPU: 10})
+
+    assert (
+        "ResourceQuota batch holds Terminating pods to 2 cpu and "
+        "ResourceQuota services holds NotTerminating pods to 4 cpu."
+    ) in cluster.answer("a").message
+
+
+def group(name, **spec):
+    return {"name": name, "namespaceSelector": {"matchLabels": {name: "yes"}}, **spec}
+
+
+def test_a_guarantee_is_granted_at_once_and_others_only_borrow_it():
+    cluster = Cluster(100, groups=[group("payments", guaranteed={CPU: 40})])
+    cluster.namespace("pay", payments="yes")
+    cluster.ask("a", {CPU: 100})
+    assert (cluster.answer("a").granted, cluster.answer("a").reason) == ({CPU: 60}, "Reserved")
+    assert len(deploy(cluster, 7, 10, running=0)) == 7
+
+    cluster.ask("pay", {CPU: 40})
+
+    assert cluster.answer("pay").granted == {CPU: 40}
+
+
+def test_a_groups_max_bounds_the_groups_within_it():
+    tree = [group("shop", max={CPU: 30, "pods": 10}, groups=[group("web", max={CPU: 8})])]
+    cluster = Cluster(100, groups=tree)
+    cluster.namespace("web", shop="yes", web="yes")
+    cluster.namespace("rest", shop="yes")
+    cluster.namespace("elsewhere", web="yes")
+    for name in ("web", "rest", "elsewhere"):
+        cluster.ask(name, {CPU: 50, "pods": 50})
+
+    assert cluster.answer("web").reason == "GroupMax"
+    assert [cluster.limit(name) for name in ("web", "rest", "elsewhere")] == [8, 22, 50]
+    assert cluster.limit("web", "pods") + cluster.limit("rest", "pods") <= 10
+    groups = [(g["name"], g["namespaces"], g["granted"][CPU]) for g in cluster.status()["groups"]]
+    assert groups == [("shop", 2, "30"), ("shop/web", 1, "8")]
+
+
+def test_scarce_room_is_shared_by_weight():
+    cluster = Cluster(90, groups=[group("heavy", weight=2), group("light")])
+    for name in ("heavy", "light"):
+        cluster.namespace(name, **{name: "yes"})
+        cluster.ask(name, {CPU: 90})
+
+    cluster.settle()
+
+    assert (cluster.limit("heavy"), cluster.limit("light")) == (60, 30)
+
+
+def nested(depth):
+    return [group("g", groups=nested(depth - 1))] if depth else []
+
+
+@pytest.mark.parametrize(
+    ("groups", "words"),
+    [
+        ([group("a"), group("a")], "Two groups are named a"),
+        ([{"name": "a"}], "Give it a namespaceSelector"),
+        (
+            [group("a", groups=[group("b", maximum={})])],
+            "In group a/b: Object contains unknown field `maximum`",
+        ),
+        ([group("a", groups=[group("b", weight="heavy")])], "weight"),
+        ([group("a", groups=[{"name": "b", "namespaceSelector": {"matchLabels": 3}}])], "matchLabels"),
+        ([group("=cmd()")], "name"),
+        ([group("a", max={MEMORY: "lots"})], "is not a quantity"),
+        ([group("a", guaranteed={CPU: 9}, max={"cpu": 8})], "more requests.cpu is guaranteed than its max"),
+        (
+            [group("a", guaranteed={CPU: 1}, groups=[group("b", guaranteed={CPU: 2})])],
+            "more requests.cpu than it is",
+        ),
+        (nested(9), "nested 8 deep"),
+    ],
+)
+def test_a_mistake_in_a_group_is_named(groups, words):
+    (problem,) = Cluster(groups=groups).pool.problems
+
+    assert words in problem
+
+
+def test_guarantees_beyond_the_capacity_are_pointed_out():
+    cluster = Cluster(10, groups=[group("a", guaranteed={CPU: 11})])
+
+    assert "guaranteed more requests.cpu than the pool has" in condition(cluster.status(), "Ready")["message"]
