@@ -1,0 +1,108 @@
+"""The fewest moves that cure a hot node, found by what-ifs on the ledger."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from plimsoll_policy.load import Pod, WhatIf, node_loads, pod_estimate
+from plimsoll_policy.load.forecast import HORIZONS
+from plimsoll_policy.load.profiles import DAY, HOUR
+from plimsoll_policy.load.records import Floats
+from plimsoll_policy.load.views import NodeLoads, PodLoad
+from plimsoll_policy.placement import Placer
+from plimsoll_policy.rebalancing.replicas import replicas
+
+# How far under the hot line each node must end, as a share of allocatable.
+SOURCE_MARGIN, TARGET_MARGIN = 0.02, 0.03
+_MOST_PODS, _MOST_TARGETS = 8, 100  # that are weighed for one move
+_WITHIN_THE_HOUR = HORIZONS <= HOUR
+# Later heat counts for less, because there is time to move again.
+_EDGES = np.concatenate(([0], (HORIZONS[1:] + HORIZONS[:-1]) / 2, [DAY]))
+_WEIGHTS = -np.diff(np.exp(-_EDGES / (1.5 * HOUR)))
+
+MayGo = Callable[[Pod, str], bool]
+
+
+class Step(NamedTuple):
+    load: PodLoad
+    target: str
+    exposure: float  # the pods that it is expected to leave on a hot node, at either end
+
+
+class Planner:
+    """For one node, at one moment."""
+
+    def __init__(self, placer: Placer, source: str, may_go: MayGo, now: float) -> None:
+        self.homeless: set[str] = set()  # UIDs of pods for which no target was found
+        self._placer, self._ledger = placer, placer.ledger
+        self._source, self._may_go, self._now = source, may_go, now
+        self._nodes = node_loads(placer.ledger)
+        self._taken = {source}  # each target takes one pod, so its forecast need not be renewed
+
+    def cure(self, movable: Sequence[PodLoad], *, most: int) -> list[Step]:
+        """Empty unless `most` moves are enough."""
+        steps: list[Step] = []
+        with WhatIf(self._ledger, self._now) as trial:
+            while True:
+                source = node_loads(self._ledger, [self._source])
+                excess = (source.expected - source.capacity * (self._ledger.hot - SOURCE_MARGIN))[0]
+                if (excess <= 0).all():
+                    return steps
+                step = self._best_step(source, excess, movable) if len(steps) < most else None
+                if step is None:
+                    return steps if (excess <= SOURCE_MARGIN * source.capacity).all() else []
+                steps.append(step)
+                trial.take_away(step.load.pod.uid)
+                self._taken.add(step.target)
+                movable = [load for load in movable if load is not step.load]
+
+    def _best_step(self, source: NodeLoads, excess: Floats, movable: Sequence[PodLoad]) -> Step | None:
+        """Of the pods that end the excess, the one that leaves least risk. Failing that, the largest."""
+        over = excess > 0
+
+        def relief(load: PodLoad) -> tuple[bool, float]:
+            shares = load.present[over] / excess[over]
+            return bool((shares >= 1).all()), float(shares.sum())
+
+        steps: list[Step] = []
+        for load in sorted(movable, key=relief, reverse=True):
+            if len(steps) == _MOST_PODS or (steps and not relief(load)[0]):
+                break
+            if step := self._step(source, load):
+                steps.append(step)
+            else:
+                self.homeless.add(load.pod.uid)
+        return min(steps, key=lambda step: step.exposure, default=None)
+
+    def _step(self, source: NodeLoads, load: PodLoad) -> Step | None:
+        """The placer chooses among the nodes that would stay cool, and have no replica if any such is left."""
+        nodes, pod = self._nodes, load.pod
+        # The replacement may use what this pod does, or what its workload usually does.
+        brings = np.maximum(load.present, pod_estimate(self._ledger, pod, self._now).expected)
+        later = (nodes.forecast + load.forecast)[:, :, _WITHIN_THE_HOUR].max(2)
+        highest = np.maximum(nodes.expected + brings, later)
+        cool = highest <= nodes.capacity * (self._ledger.hot - TARGET_MARGIN)
+        fits = nodes.requested + np.array((pod.cpu_request, pod.memory_request)) <= nodes.capacity
+        safe = np.flatnonzero((cool & fits & ~np.isnan(nodes.measured)).all(1) & ~nodes.leaving)
+
+        sample = np.random.default_rng(0).permutation(safe).tolist()  # as kube-scheduler weighs only some
+        free = (at for at in sample if nodes.names[at] not in self._taken)
+        rows = list(islice((at for at in free if self._may_go(pod, nodes.names[at])), _MOST_TARGETS))
+        if not rows:
+            return None
+        hosts = {one.node for one in replicas(self._ledger, pod.workload)}
+        rows = [at for at in rows if nodes.names[at] not in hosts] or rows
+        best = rows[self._placer.preview(pod, [nodes.names[at] for at in rows], self._now).best]
+        added = self._exposure(nodes, best, load, +1) - self._exposure(nodes, best, load, 0)
+        return Step(load, nodes.names[best], self._exposure(source, 0, load, -1) + added)
+
+    def _exposure(self, nodes: NodeLoads, at: int, load: PodLoad, change: int) -> float:
+        """With `change` more of the pod on it: a node's pods, times the share of time that it will be hot."""
+        line = (nodes.capacity[at] * self._ledger.hot)[:, None]
+        mean = nodes.forecast[at] + change * load.forecast  # (2, horizons)
+        variance = nodes.variance[at] + change * load.variance
+        deviations = (mean - line) / np.sqrt(np.maximum(variance, 0) + (0.01 * line) ** 2)
+        chance = 0.5 + 0.5 * np.tanh(0.85 * deviations)  # close to the normal distribution's
+        return float((nodes.pods[at] + change) * (chance.max(0) @ _WEIGHTS))
