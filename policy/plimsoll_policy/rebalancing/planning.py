@@ -77,7 +77,7 @@ class Planner:
         return min(steps, key=lambda step: step.exposure, default=None)
 
     def _step(self, source: NodeLoads, load: PodLoad) -> Step | None:
-        """The placer chooses among the nodes that would stay cool, and have no replica if any such is left."""
+        """The placer chooses among the nodes that would stay cool: those without a replica, if it can."""
         nodes, pod = self._nodes, load.pod
         # The replacement may use what this pod does, or what its workload usually does.
         brings = np.maximum(load.present, pod_estimate(self._ledger, pod, self._now).expected)
