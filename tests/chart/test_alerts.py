@@ -36,8 +36,18 @@ HEALTHY = {
     'plimsoll_quota_model_reloads_total{result="refused"}': (0, 0),
     'plimsoll_quota_model_reloads_total{result="loaded"}': (0, 1),
     "plimsoll_webhook_certificate_expiry_timestamp_seconds": (100 * 86400, 0),
+    'plimsoll_sizing_memory_kills_total{sized="true"}': (5, 0),
+    'plimsoll_sizing_memory_kills_total{sized="false"}': (0, 1),
+    'plimsoll_sizing_resizes_total{result="failed"}': (1, 0),
+    "plimsoll_sizing_usage_fresh": (1, 0),
+    'plimsoll_profile_writes_total{result="done"}': (0, 10),
+    'plimsoll_profile_writes_total{result="failed"}': (0, 1),
 }
 FAULTS = {
+    "PlimsollSizedPodsKilled": {'plimsoll_sizing_memory_kills_total{sized="true"}': (0, 1)},
+    "PlimsollResizesFailing": {'plimsoll_sizing_resizes_total{result="failed"}': (0, 1)},
+    "PlimsollSizingPaused": {"plimsoll_sizing_usage_fresh": (0, 0)},
+    "PlimsollProfilesFailing": {'plimsoll_profile_writes_total{result="done"}': (0, 0)},
     "PlimsollPodsUntried": {"plimsoll_scheduler_untried_age_seconds": (0, 60)},
     "PlimsollRoutingStopped": {"plimsoll_routing_active": (0, 0)},
     "PlimsollKubeletRejections": {"plimsoll_kubelet_rejections_total": (0, 1)},
@@ -60,7 +70,11 @@ FAULTS = {
 
 @pytest.fixture(scope="module")
 def rules():
-    return named(render("1.34.3", {"monitoring": {"alerts": True}}), "PrometheusRule", "plimsoll")["spec"]
+    return named(
+        render("1.34.3", {"sizing": {"enabled": True}, "monitoring": {"alerts": True}}),
+        "PrometheusRule",
+        "plimsoll",
+    )["spec"]
 
 
 def case(series, firing):

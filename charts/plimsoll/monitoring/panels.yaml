@@ -35,6 +35,24 @@ placement:
   - title: Pods that a kubelet turned away
     queries:
       in the last 15 minutes: max(increase(plimsoll_kubelet_rejections_total[15m]))
+sizing:
+  - title: Cores saved by sizing
+    queries:
+      written less present requests: max(plimsoll_sizing_saved_cores)
+  - title: Memory saved by sizing
+    unit: bytes
+    queries:
+      written less present requests: max(plimsoll_sizing_saved_memory_bytes)
+  - title: Resizes and sized new pods, in an hour
+    queries:
+      "{{result}}": sum by (result) (increase(plimsoll_sizing_resizes_total[1h]))
+      at admission: sum(increase(plimsoll_sizing_admissions_total{outcome="sized"}[1h]))
+  - title: OOM kills and memory evictions, in an hour
+    queries:
+      "sized: {{sized}}": max by (sized) (increase(plimsoll_sizing_memory_kills_total[1h]))
+  - title: Workload profiles
+    queries:
+      "{{state}}": max by (state) (plimsoll_profiles)
 quota:
   - title: Granted, as a share of capacity
     unit: percentunit

@@ -1,6 +1,6 @@
 {{- $monitoring := .Values.monitoring }}
 {{- $jobs := list }}
-{{- range $job := list "placement" "quota" }}
+{{- range $job := list "placement" "sizing" "quota" }}
 {{- if (get $.Values $job).enabled }}
 {{- $jobs = append $jobs $job }}
 {{- end }}

@@ -124,7 +124,9 @@ class Cluster:
             self.uids[key] = record.uid
         self.ledger.pod_bound(record, node, self.clock())
         if (since := pod.running_since) is not None:
-            self.ledger.pod_started(record.uid, since)
+            self.ledger.pod_started(record.uid, since, ready=False)
+            if (ready_at := pod.ready_since) is not None:
+                self.ledger.pod_ready(record.uid, max(ready_at, since))
         self.workloads.pod_changed(key, pod, record.workload)
         if is_new and (choice := self.choices.get(record.uid)):
             self._count_binding(choice, node)

@@ -1,5 +1,6 @@
 """Follows each workload's containers for the advisor: what is written, what is used, and what was killed."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import nan
@@ -12,6 +13,7 @@ from plimsoll_kube.sizing.pods import Shape, SizablePod, shape_of
 from plimsoll_kube.usage.metrics_api import Sample
 from plimsoll_policy.sizing import Advisor
 
+MAX_IDLE = 20_000  # workloads without a pod; the longest idle goes first
 _KILL_IS_NEWS_SECONDS = 3600.0  # a pod's status shows its last kill for ever
 
 
@@ -25,6 +27,7 @@ class Workload:
     newest_uid: str = ""
     raised_at: float = 0.0  # when its team last wrote a larger request
     killed_at: float = 0.0
+    check_at: float = 0.0  # for whether it is over, while it has no pods
 
 
 class _Member(msgspec.Struct, gc=False):
@@ -42,6 +45,7 @@ class Workloads:
         self.killed: set[str] = set()  # whose advice should rise at once
         self.sampled_at = 0.0  # when fresh usage of any pod last came
         self._members: dict[str, _Member] = {}  # by namespace/name
+        self._idle: OrderedDict[str, None] = OrderedDict()
         self._metrics = metrics
         self._clock = clock
 
@@ -49,10 +53,10 @@ class Workloads:
         member = self._members.get(key)
         if member is None or (member.uid, member.workload.key) != (pod.metadata.uid, workload_key):
             self.pod_gone(key)
-            if (workload := self.known.get(workload_key)) is None:
-                workload = self.known[workload_key] = Workload(workload_key, shape_of(pod), 0.0)
+            workload = self.known.get(workload_key) or self.add(workload_key, shape_of(pod), seen_at=0.0)
+            self._idle.pop(workload_key, None)
             member = self._members[key] = _Member(workload, pod.metadata.uid, killed_at=workload.killed_at)
-            workload.pods, workload.seen_at = workload.pods + 1, self._clock()
+            workload.pods, workload.seen_at, workload.check_at = workload.pods + 1, self._clock(), 0.0
         workload = member.workload
         if (
             pod.created_at > workload.newest_at
@@ -60,10 +64,7 @@ class Workloads:
             or not workload.newest_uid
         ):
             _take_shape(workload, pod)
-        ready = pod.condition("Ready")
-        since = ready.last_transition_time if ready else None
-        is_ready = ready is not None and ready.status == "True"
-        member.ready_at = (since.timestamp() if since else 0.0) if is_ready else float("inf")
+        member.ready_at = float("inf") if (since := pod.ready_since) is None else since
         member.killed_at = self._note_kills(workload, pod, after=member.killed_at)
 
     def pod_failed(self, pod: SizablePod, workload_key: str) -> None:
@@ -75,6 +76,8 @@ class Workloads:
         if member := self._members.pop(key, None):
             member.workload.pods -= 1
             member.workload.seen_at = self._clock()
+            if not member.workload.pods:
+                self._rest(member.workload.key)
 
     def pods_sampled(self, samples: Sequence[Sample]) -> None:
         now = self._clock()
@@ -97,7 +100,19 @@ class Workloads:
         if usage:
             self.advisor.containers_sampled(workloads, names, usage, now)
 
+    def add(self, key: str, shape: Shape, *, seen_at: float) -> Workload:
+        workload = self.known[key] = Workload(key, shape, seen_at)
+        self._rest(key)
+        return workload
+
+    def _rest(self, key: str) -> None:
+        self._idle[key] = None
+        if len(self._idle) > MAX_IDLE:
+            self.forget(next(iter(self._idle)))
+
     def forget(self, key: str) -> None:
+        self._idle.pop(key, None)
+        self.killed.discard(key)
         self.known.pop(key, None)
         self.advisor.forget(key)
 

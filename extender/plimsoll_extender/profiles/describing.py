@@ -55,7 +55,7 @@ def describe(
     return ProfileStatus(
         state=state,
         reason=reasons[0] if reasons else "",
-        message=" ".join(MESSAGES[reason] for reason in reasons),
+        message=" ".join(MESSAGES.get(reason, reason) for reason in reasons),
         pods=workload.pods,
         containers=[
             ContainerProfile(

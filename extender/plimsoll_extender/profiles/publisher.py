@@ -8,7 +8,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import IntEnum
 from typing import NamedTuple
-from urllib.parse import quote
 
 from prometheus_client import CollectorRegistry, Gauge
 from prometheus_client import Counter as CounterMetric
@@ -17,32 +16,25 @@ from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.feed.workloads import Workload
 from plimsoll_extender.profiles import storing
 from plimsoll_extender.profiles.describing import describe, gist
+from plimsoll_extender.profiles.retiring import is_over
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import KubeError, NotFoundError
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.sizing.pods import pair
-from plimsoll_kube.sizing.profiles import PROFILES, USAGE_LEASE, ProfileStatus, profiles_in
+from plimsoll_kube.sizing.profiles import PROFILES, USAGE_LEASE, ProfileStatus, profile_name, profiles_in
 from plimsoll_kube.sizing.surroundings import Surroundings
 
 logger = logging.getLogger(__name__)
 
 WRITES_A_SECOND = 8
 REVIEWS_A_SECOND = 300
-KEEP_IDLE_SECONDS = 8 * 86400.0  # a weekly job keeps its profile
+_SAVES_A_SECOND = 3  # of unchanged profiles, in a large cluster
 _REVIEW_BATCH = 20  # between two chances to score
-_MAX_IDLE_WORKLOADS = 20_000
 _SAVE_SECONDS = (10.0, 1800.0)  # a restart loses little: a young profile is saved sooner than an old one
 _SETTLE_SECONDS = 10.0
+_RETRY_SECONDS = 30.0
 _APPLY = {"fieldManager": "plimsoll-extender", "force": "true"}
-_COLLECTIONS = {
-    kind: f"/apis/{group}/v1/namespaces/%s/{kind.lower()}s/%s"
-    for group, kinds in {
-        "apps": ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"),
-        "batch": ("Job", "CronJob"),
-    }.items()
-    for kind in kinds
-}
 
 
 class _Need(IntEnum):
@@ -85,7 +77,7 @@ class Publisher:
         self._workload_keys: dict[str, str] = {}  # by the profile's namespace/name
         self._unreviewed: deque[str] = deque()
         self._queues: list[dict[str, None]] = [{} for _ in _Need]
-        self._not_before: dict[str, float] = {}
+        self._retry_at: dict[str, float] = {}
         self._renewed_at = 0.0
         self._problem = ""
         self._writes = CounterMetric(
@@ -97,9 +89,11 @@ class Publisher:
 
     def profile_changed(self, name: str, profile: storing.StoredProfile) -> None:
         key, at = profile.workload_key, profile.status.updated_at.timestamp()
+        if profile.metadata.name != profile_name(profile.spec.workload.kind, profile.spec.workload.name):
+            return  # somebody's copy
         self._workload_keys[name] = key
         known = self._published.get(key)
-        if known and at < known.at - 1:
+        if known and self._leading() and at < known.at - 1:
             return  # an earlier write of our own
         self._published[key] = _published(profile.metadata.name, profile.status, at)
         # A standby takes the leader's advice, so that a takeover moves none.
@@ -113,7 +107,7 @@ class Publisher:
         key = self._workload_keys.pop(name, "")
         self._published.pop(key, None)
         if (workload := self._workloads.known.get(key)) and not workload.pods:
-            self._forget(key)
+            self._workloads.forget(key)
 
     async def run(self) -> None:
         """Call it once the pods have been listed."""
@@ -123,8 +117,11 @@ class Publisher:
             await self.watch.synced.wait()
             tasks.create_task(self._failures.run())  # now that the kills already counted are known
             while True:
-                if all(watch.synced.is_set() for watch in self.around.watches):
-                    await self.tick()
+                try:
+                    if all(watch.synced.is_set() for watch in self.around.watches):
+                        await self.tick()
+                except Exception:  # placement must go on
+                    logger.exception("Cannot review the WorkloadProfiles")
                 await asyncio.sleep(1)
 
     async def tick(self) -> None:
@@ -154,10 +151,7 @@ class Publisher:
 
     def _begin_cycle(self) -> None:
         known, now = self._workloads.known, self._clock()
-        unpublished = [each for key, each in known.items() if not each.pods and key not in self._published]
-        for workload in unpublished:
-            if now - workload.seen_at > _SAVE_SECONDS[1] or len(unpublished) > _MAX_IDLE_WORKLOADS:
-                self._forget(workload.key)
+        self._retry_at = {key: at for key, at in self._retry_at.items() if at > now}
         self._unreviewed.extend(known.keys() | self._published.keys())
         counts = Counter(each.state for each in self._published.values())
         for state in ("Learning", "Ready", "Stale", "Changed"):
@@ -165,12 +159,12 @@ class Publisher:
 
     def _need(self, key: str) -> _Need | None:
         workload, published, now = self._workloads.known.get(key), self._published.get(key), self._clock()
-        if workload is None:  # unreadable, and without a pod to learn from
-            return _Need.SAVE if published and now - published.at > KEEP_IDLE_SECONDS else None
-        if now < self._not_before.get(key, 0.0) and not workload.pods:
+        if now < self._retry_at.get(key, 0.0):
             return None
-        if not workload.pods:  # perhaps it is gone
-            return _Need.CHANGED if now - workload.seen_at > _SETTLE_SECONDS else None
+        if workload is None:  # forgotten or unreadable, and without a pod to learn from
+            return _Need.SAVE if published and now - published.at > _SAVE_SECONDS[1] else None
+        if not workload.pods:  # perhaps it is over
+            return _Need.CHANGED if now > max(workload.seen_at + _SETTLE_SECONDS, workload.check_at) else None
         status = self._status(workload)
         if published is None:
             return _Need.CHANGED
@@ -182,6 +176,7 @@ class Publisher:
             return _Need.MEMORY if _memory(status) > published.memory else _Need.SIZED
         advice = self._workloads.advisor.advice(key)
         soonest, latest = _SAVE_SECONDS
+        latest = max(latest, len(self._published) / _SAVES_A_SECOND)
         young = advice.observed_seconds / 4 if advice else latest
         interval = soonest if status.pods != published.pods else min(max(young, soonest), latest)
         return _Need.SAVE if now - published.at >= interval else None
@@ -198,6 +193,7 @@ class Publisher:
             else:
                 await self._write(workload)
         except KubeError as error:
+            self._retry_at[key] = self._clock() + _RETRY_SECONDS
             self._writes.labels("failed").inc()
             self._complain(error)
 
@@ -221,18 +217,13 @@ class Publisher:
 
     async def _is_over(self, workload: Workload) -> bool:
         """For a workload without pods. One that still exists is looked at ever more rarely."""
-        now, (kind, name) = self._clock(), workload.shape.controller
-        namespace, own_kind, own_name = workload.key.split("/", 2)
-        idle = now - workload.seen_at
-        self._not_before[workload.key] = now + min(max(idle, _SETTLE_SECONDS), 3600)
-        if own_kind == "Pod":
-            return idle > min(self._settings.learn_for_seconds, 3600)
-        if (own_kind, own_name) == (kind, name) and kind in _COLLECTIONS and idle <= KEEP_IDLE_SECONDS:
-            try:
-                await self._client.get(_COLLECTIONS[kind] % (namespace, quote(name, safe="")))
-            except NotFoundError:
-                return True
-        return idle > KEEP_IDLE_SECONDS
+        if workload.key not in self._published and not self._workloads.advisor.advice(workload.key):
+            return True  # it was never sampled
+        idle = self._clock() - workload.seen_at
+        workload.check_at = self._clock() + min(idle, 3600)
+        return await is_over(
+            self._client, workload, idle_seconds=idle, learn_for=self._settings.learn_for_seconds
+        )
 
     async def _remove(self, key: str) -> None:
         if published := self._published.get(key):
@@ -243,11 +234,7 @@ class Publisher:
                 pass
         self._published.pop(key, None)
         if not (workload := self._workloads.known.get(key)) or not workload.pods:
-            self._forget(key)
-
-    def _forget(self, key: str) -> None:
-        self._workloads.forget(key)
-        self._not_before.pop(key, None)
+            self._workloads.forget(key)
 
     async def _vouch_for_usage(self) -> None:
         """One write tells the operator that no profile has gone stale with the extender or its source."""

@@ -49,7 +49,7 @@ def manifest(workloads: Workloads, workload: Workload, status: ProfileStatus, no
         raised_at=workload.raised_at,
         killed_at=workload.killed_at,
         sizes=workloads.advisor.export(workload.key),
-        forecast=None,
+        forecast=workloads.advisor.ledger.export_profile(workload.key),
     )
     return {
         "apiVersion": API_VERSION,
@@ -74,8 +74,10 @@ def restore(workloads: Workloads, profile: StoredProfile) -> None:
     key, learned = profile.workload_key, msgspec.json.decode(profile.status.learned, type=_Learned)
     if learned.version != FORMAT_VERSION:
         raise ValueError(f"it has version {learned.version}, and this release reads {FORMAT_VERSION}")
-    workload = workloads.known.setdefault(key, Workload(key, learned.shape, learned.seen_at))
+    if learned.forecast:
+        workloads.advisor.ledger.restore_profile(key, learned.forecast)
     workloads.advisor.restore(key, learned.sizes)
+    workload = workloads.known.get(key) or workloads.add(key, learned.shape, seen_at=learned.seen_at)
     if learned.newest_at > workload.newest_at:
         workload.shape, workload.newest_at, workload.newest_uid = learned.shape, learned.newest_at, ""
     workload.raised_at = max(workload.raised_at, learned.raised_at)

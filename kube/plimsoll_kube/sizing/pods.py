@@ -114,6 +114,15 @@ class SizablePod(core.Pod):
         return self.metadata.creation_timestamp.timestamp() if self.metadata.creation_timestamp else 0.0
 
     @property
+    def ready_since(self) -> float | None:
+        """None while it is not Ready. A running pod without that condition counts as Ready."""
+        if (ready := self.condition("Ready")) is None:
+            return self.running_since
+        if ready.status != "True":
+            return None
+        return ready.last_transition_time.timestamp() if ready.last_transition_time else 0.0
+
+    @property
     def sized_at(self) -> float:
         """When it got its present requests."""
         try:

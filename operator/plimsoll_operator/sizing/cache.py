@@ -54,6 +54,10 @@ def _shared(value: Value) -> Value:
     return value
 
 
+def _memory(advised: Advised) -> float:
+    return sum(size.memory for size in advised.sizes.values())
+
+
 def profile_key(namespace: str, pod: SizablePod) -> str:
     kind, name, _ = workload_of(pod.metadata)
     return f"{namespace}/{profile_name(kind, name)}"
@@ -75,7 +79,7 @@ class SizingCache:
         self.usage = Liveness()
         self.advice: dict[str, Advised] = {}  # by profile, as are the next two
         self.members: dict[str, set[str]] = {}
-        self.news: set[str] = set()
+        self.memory_rose: set[str] = set()
         self.pods: dict[str, CachedPod] = {}
         self.saved: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0, 0])  # by namespace; then the pods
         self._booked: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0, 0])  # by node
@@ -119,10 +123,9 @@ class SizingCache:
             {each.name: pair(each.written) for each in containers},
             {each.name: Size(*pair(each.advised)) for each in containers if each.advised},
         )
-        if advised != self.advice.get(key):
-            self.advice[key] = advised
-            if key in self.members:
-                self.news.add(key)
+        before, self.advice[key] = self.advice.get(key), advised
+        if before and key in self.members and _memory(advised) > _memory(before):
+            self.memory_rose.add(key)
 
     def _profile_gone(self, key: str) -> None:
         self.advice.pop(key, None)
@@ -132,7 +135,7 @@ class SizingCache:
         if known and known.uid == pod.metadata.uid and 0 < known.version - version < 100_000:
             return  # the reply to our own write came first; a larger step back is a restore of etcd
         self.pod_gone(key)
-        held, ready = pair(pod_requests(pod)), pod.condition("Ready")
+        held = pair(pod_requests(pod))
         written = written_total(pod) if pod.written else None
         self.pods[key] = cached = CachedPod(
             uid=pod.metadata.uid,
@@ -144,7 +147,7 @@ class SizingCache:
             held=_shared(held),
             saved=written and _shared((written[0] - held[0], written[1] - held[1])),
             sized_at=pod.sized_at,
-            ready=ready is not None and ready.status == "True",
+            ready=pod.ready_since is not None,
             ending=pod.metadata.deletion_timestamp is not None,
         )
         self.members.setdefault(cached.profile, set()).add(key)
@@ -155,7 +158,7 @@ class SizingCache:
             self.members[cached.profile].remove(key)
             if not self.members[cached.profile]:
                 del self.members[cached.profile]
-                self.news.discard(cached.profile)
+                self.memory_rose.discard(cached.profile)
             self._count(key, cached, -1)
 
     def _count(self, key: str, pod: CachedPod, sign: int) -> None:

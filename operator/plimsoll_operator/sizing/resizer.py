@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 RESULTS = ("lowered", "raised", "restored", "failed")
 BURST = 50
 PODS_FOR_A_RESIZE_A_SECOND = 6000  # so 1% of the pods in a minute, and never under one a second
-_VISITS_A_TICK = 2000  # pods
+_VISITS_A_TICK = 1000  # pods
 _WORKLOAD_SHARE, _WORKLOAD_REST_SECONDS = 0.25, 3.0
 _PATIENCE_SECONDS = 600.0  # with a refused resize, and with a raised pod that finds no node
 
@@ -43,11 +43,12 @@ class Resizer:
         self._learn_for, self._may_act, self._clock = learn_for_seconds, may_act, clock
         self._patience = min(_PATIENCE_SECONDS, learn_for_seconds)
         self._unvisited: deque[str] = deque()
+        self._unfinished: dict[str, bool] = {}  # by profile: whether its memory rose
         self._resting: dict[str, float] = {}  # until when, by profile or by pod UID
         self._allowance, self._topped_up_at = float(BURST), clock()
 
     async def tick(self) -> None:
-        """Visits the workloads whose advice is new, and then the others in turn."""
+        """Visits the workloads that are short of memory, then those begun, then the others in turn."""
         cache, now = self._cache, self._clock()
         rate = max(1.0, len(cache.pods) / PODS_FOR_A_RESIZE_A_SECOND)
         self._allowance = min(self._allowance + rate * (now - self._topped_up_at), BURST)
@@ -55,21 +56,29 @@ class Resizer:
         if not self._unvisited:
             self._unvisited.extend(cache.members)
             self._resting = {key: until for key, until in self._resting.items() if until > now}
+        self._unfinished |= dict.fromkeys(cache.memory_rose, True)
+        cache.memory_rose.clear()
         visits = 0
-        while (cache.news or self._unvisited) and visits < _VISITS_A_TICK and self._allowance >= 1:
-            profile = cache.news.pop() if cache.news else self._unvisited.popleft()
-            visits += await self._visit(profile)
+        for profile in sorted(self._unfinished, key=self._unfinished.__getitem__, reverse=True):
+            if visits < _VISITS_A_TICK / 2 and self._allowance >= 1:
+                visits += await self._visit(profile)
+        while self._unvisited and visits < _VISITS_A_TICK and self._allowance >= 1:
+            visits += await self._visit(self._unvisited.popleft())
 
     async def _visit(self, profile: str) -> int:
+        """Resizes a share of a workload's pods at most, and returns how many it looked at."""
         cache, namespace = self._cache, profile.partition("/")[0]
-        concerned = cache.around.opted_in(namespace) or namespace in cache.saved
-        if not concerned or self._resting.get(profile, 0.0) > self._clock():
+        if self._resting.get(profile, 0.0) > self._clock():
             return 0
+        urgent = self._unfinished.pop(profile, False)
+        if not cache.around.opted_in(namespace) and namespace not in cache.saved:
+            return 1
         keys = list(cache.members.get(profile, ()))
         left = math.ceil(_WORKLOAD_SHARE * len(keys))
         for key in keys:
             await asyncio.sleep(0)  # admission comes first
             if not left or self._allowance < 1 or not self._may_act():
+                self._unfinished[profile] = urgent
                 break
             pod = cache.pods.get(key)
             if not pod or pod.ending or self._resting.get(pod.uid, 0.0) > self._clock():
@@ -93,10 +102,10 @@ class Resizer:
             return True
         if pod.saved is None:
             return False
-        target.restore()
-        if not target.changes:
+        if all(each.current == each.written for each in pod.shape.containers):
             await self._apply(key, pod, None, "")
             return True
+        target.restore()
         for index in range(len(RESOURCES)):
             if target.rise(index) > self._cache.room_on(pod.node, index) + 1e-9:
                 target.limit_rise(index, 0.0)
