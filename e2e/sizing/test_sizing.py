@@ -1,9 +1,12 @@
 """The tests share their workloads, and those that change the whole cluster come last."""
 
 import pytest
+import yaml
+from typer.testing import CliRunner
 
 from e2e.quota.helpers import eventually, kubectl
 from e2e.sizing.helpers import AS_WRITTEN, HPA, PADDED, SHORT, requests_of, template, written_of
+from plimsoll_cli.main import app as cli
 from plimsoll_kube.sizing.pods import LABEL, pair
 from plimsoll_kube.sizing.profiles import profiles_in
 from plimsoll_sandbox import manifests
@@ -57,6 +60,23 @@ def test_kubectl_shows_what_is_written_used_and_advised(apps, sandbox):
     shown = dict(zip(header.split(), row.split(), strict=True))
     assert (shown["WRITTEN"], shown["USED"], shown["WHY-NOT-SIZED"]) == ("2/1Gi", "200m/200Mi", "NotLabelled")
     assert 0.2 < pair({"cpu": shown["ADVISED"].split("/")[0]})[0] < 1
+
+
+def test_the_command_writes_patches_that_kustomize_applies(apps, sandbox, tmp_path):
+    app = apps["sidecar"]
+    app.profile()
+    arguments = ["sizes", f"--kubeconfig={sandbox.plane.kubeconfig}"]
+    assert "Guaranteed" in CliRunner().invoke(cli, arguments).stdout
+    (tmp_path / "sizes").mkdir()
+    patches = CliRunner().invoke(cli, [*arguments, "-n", "sidecar", "--output=kustomize"]).stdout
+    (tmp_path / "sizes/kustomization.yaml").write_text(patches)
+    (tmp_path / "web.yaml").write_text(yaml.safe_dump(app.created | {"metadata": {"name": "web"}}))
+    (tmp_path / "kustomization.yaml").write_text("resources: [web.yaml]\ncomponents: [sizes]\n")
+
+    spec = yaml.safe_load(kubectl(sandbox.plane, "kustomize", tmp_path))["spec"]["template"]["spec"]
+
+    for (container,) in spec["containers"], spec["initContainers"]:
+        assert container["image"] == "simulated" and pair(container["resources"]["requests"])[0] < 1
 
 
 @pytest.mark.parametrize("role", ["view", "edit", "admin"])

@@ -1,0 +1,35 @@
+import pytest
+
+from plimsoll_sandbox.chart import named, render
+from plimsoll_sandbox.errors import SandboxError
+
+
+def rights_over_pods(manifests):
+    return {
+        (resource, verb)
+        for manifest in manifests
+        if "helm.sh/hook" not in manifest["metadata"].get("annotations", {})
+        for rule in manifest.get("rules") or ()
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+        if resource.startswith("pods") and verb not in ("get", "list", "watch")
+    }
+
+
+def test_only_sizing_brings_the_right_to_resize_and_it_brings_none_to_evict():
+    off, on = (render("1.34.3", {"sizing": {"enabled": enabled}}) for enabled in (False, True))
+    assert rights_over_pods(on) - rights_over_pods(off) == {("pods", "patch"), ("pods/resize", "patch")}
+    assert not named(off, "MutatingWebhookConfiguration", "plimsoll-sizing")
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"sizing": {"learnFor": "0s"}}, "learnFor"),
+        ({"sizing": {"learnFor": "2 hours"}}, "learnFor"),
+        ({"sizing": {"enabled": True}, "placement": {"enabled": False}}, "needs placement.enabled"),
+    ],
+)
+def test_a_mistake_is_refused_by_name(values, complaint):
+    with pytest.raises(SandboxError, match=complaint):
+        render("1.34.3", values)

@@ -1,0 +1,209 @@
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from plimsoll_extender.feed import workloads
+from plimsoll_extender.profiles.publisher import Publisher
+from plimsoll_extender.profiles.storing import StoredProfile
+from plimsoll_extender.settings import Settings
+from plimsoll_kube.api.errors import ForbiddenError, NotFoundError
+from plimsoll_kube.sizing.pods import WRITTEN, SizablePod, pair
+from plimsoll_kube.usage.metrics_api import Sample
+from tests.extender.rig import Rig, key, on_node, pod
+
+SETTINGS = {"namespace": "plimsoll-system", "sizing": True, "learn_for_seconds": 600}
+FORMAT_1 = Path(__file__).with_name("profile-v1alpha1.json")
+
+
+def stamp(time):
+    return datetime.fromtimestamp(time, UTC).isoformat()
+
+
+class Extender(Rig):
+    """With a stand-in for the API server that keeps what it is sent."""
+
+    def __init__(self, *, leading=True):
+        super().__init__(1, **SETTINGS)
+        self.leading, self.profiles, self.calls, self.live = leading, {}, [], {}
+        self.owners_exist, self.refusing, self.renewed_at = True, False, None
+        self.publisher = Publisher(
+            self, self.cluster, Settings(**SETTINGS), self.metrics.registry, leading=lambda: self.leading
+        )
+        self.publisher.around.labelled.add("team")
+
+    def start(self, body, **status):
+        body = on_node(body, "n0", self.now - 60)
+        body["metadata"].setdefault("creationTimestamp", stamp(self.now))
+        body["status"] |= status
+        self.live[key(body)] = body
+        self.cluster.pod_changed(key(body), msgspec.convert(body, SizablePod))
+        return body
+
+    def stop_all(self):
+        while self.live:
+            self.cluster.pod_gone(self.live.popitem()[0])
+
+    async def run(self, seconds, *, every=30, cores=0.2, taken=None):
+        for _ in range(0, seconds, every):
+            self.wait(every)
+            if self.live and cores is not None:
+                self.cluster.pods_sampled(
+                    [Sample(name, taken or self.now, 15, cores, 2**27) for name in self.live]
+                )
+            await self.publisher.tick()
+
+    def hear(self, body):
+        self.publisher.profile_changed(key(body), msgspec.convert(body, StoredProfile))
+
+    @property
+    def status(self):
+        return self.profiles["deployment-web"]["status"]
+
+    async def patch(self, path, body, *_, **__):
+        if body["kind"] == "Lease":
+            self.renewed_at = self.now
+            return
+        self.calls.append(self.now)
+        if self.refusing:
+            raise ForbiddenError(403, "Forbidden", "the namespace is being deleted")
+        self.profiles[body["metadata"]["name"]] = body
+        self.hear(body)
+
+    async def get(self, path):
+        if not self.owners_exist:
+            raise NotFoundError(404, "NotFound", path)
+
+    async def delete(self, path):
+        del self.profiles[path.rpartition("/")[2]]
+
+
+def advised(status):
+    return pair(status["containers"][0]["advised"])
+
+
+@pytest.fixture
+async def learned():
+    extender = Extender()
+    extender.start(pod("2", deployment="web"))
+    await extender.run(570)
+    assert extender.status["reason"] == "Learning"
+    await extender.run(600)
+    assert extender.status["state"] == "Ready" and "reason" not in extender.status
+    return extender
+
+
+async def test_a_new_extender_carries_on_with_the_same_advice_and_forecast(learned):
+    await learned.run(6 * 3600, every=120, cores=1.0)
+    heir = Extender()
+    heir.now = learned.now
+    heir.start(*learned.live.values())
+    heir.hear(learned.profiles["deployment-web"])
+    await heir.run(30, cores=None)
+    await heir.run(120, cores=1.0)
+    assert not [each for each in heir.profiles.values() if advised(each["status"]) != advised(learned.status)]
+    assert heir.cluster.workloads.advisor.advice("team/Deployment/web").state == "ready"
+    assert heir.cluster.ledger.pods.profiles.observed.max() > 5 * 3600
+
+
+async def test_a_profile_of_the_first_format_is_restored():
+    extender, stored = Extender(), json.loads(FORMAT_1.read_text())
+    extender.now = datetime.fromisoformat(stored["status"]["updatedAt"]).timestamp()
+    extender.hear(stored)
+    advice = extender.cluster.workloads.advisor.advice("team/Deployment/web")
+    assert advice.sizes == {"app": advised(stored["status"])} and advice.observed_seconds > 600
+    assert extender.cluster.ledger.pods.profiles.observed.max() > 600
+
+
+@pytest.mark.parametrize("spoil", [lambda text: "", lambda text: text.replace('"version":1', '"version":9')])
+async def test_an_unreadable_profile_is_learned_afresh(learned, spoil, caplog):
+    heir, body = Extender(), learned.profiles["deployment-web"]
+    heir.now = learned.now
+    heir.start(*learned.live.values())
+    heir.hear(body | {"status": body["status"] | {"learned": spoil(body["status"]["learned"])}})
+    await heir.run(60)
+    assert heir.status["state"] == "Learning" and "cannot be read" in caplog.text
+
+
+async def test_a_standby_writes_nothing_and_takes_over_the_leaders_advice(learned):
+    standby = Extender(leading=False)
+    standby.now = learned.now - 1200
+    standby.start(pod("2", deployment="web"))
+    await standby.run(1200, cores=0.21)
+    assert not standby.calls and not standby.renewed_at
+    standby.hear(learned.profiles["deployment-web"])
+    standby.leading = True
+    await standby.run(600, cores=0.21)
+    assert advised(standby.status)[0] == advised(learned.status)[0]
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+async def test_missing_or_frozen_usage_lowers_nothing_and_is_not_vouched_for(learned, frozen):
+    before, stopped_at = advised(learned.status), learned.now
+    await learned.run(1800, cores=0.01 if frozen else None, taken=stopped_at)
+    assert (learned.status["state"], advised(learned.status)) == ("Stale", before)
+    assert learned.renewed_at == stopped_at
+
+
+async def test_a_pod_that_is_never_ready_teaches_nothing():
+    extender = Extender()
+    extender.start(pod("2", deployment="web"), conditions=[{"type": "Ready", "status": "False"}])
+    await extender.run(1800)
+    assert extender.status["state"] == "Learning"
+
+
+async def test_a_kill_raises_memory_once_however_often_it_is_reported(learned):
+    (body,) = learned.live.values()
+    body["metadata"]["annotations"] = {WRITTEN: '{"app": {"cpu": "2", "memory": "256Mi"}}'}
+    ended = {"terminated": {"reason": "OOMKilled", "finishedAt": stamp(learned.now)}}
+    for _ in range(3):
+        learned.start(body, containerStatuses=[{"name": "app", "lastState": ended}])
+        await learned.run(1, every=1)
+        assert 300 * 2**20 < advised(learned.status)[1] < 400 * 2**20
+    assert (
+        learned.metrics.registry.get_sample_value("plimsoll_sizing_memory_kills_total", {"sized": "true"})
+        == 1
+    )
+
+
+async def test_a_rollout_that_raises_a_request_is_learned_before_it_is_lowered(learned):
+    learned.start(pod("3", deployment="web"))
+    await learned.run(540)
+    assert (learned.status["state"], learned.status["summary"]["written"]) == ("Changed", "3/256Mi")
+    await learned.run(120)
+    assert learned.status["state"] == "Ready"
+
+
+@pytest.mark.parametrize(("owner_exists", "kept_for"), [(False, 0), (True, 7 * 86400)])
+async def test_a_profile_outlasts_its_pods_only_while_they_may_return(learned, owner_exists, kept_for):
+    learned.stop_all()
+    learned.owners_exist = owner_exists
+    await learned.run(kept_for, every=6 * 3600)
+    assert learned.profiles
+    await learned.run(2 * 86400 if owner_exists else 30, every=6 * 3600 if owner_exists else 30)
+    assert not learned.profiles and not learned.cluster.workloads.known
+
+
+async def test_writes_stay_under_ten_a_second_and_a_refusal_is_not_hammered():
+    extender = Extender()
+    for number in range(100):
+        extender.start(pod(deployment=f"w{number}"))
+    await extender.run(20, every=1)
+    assert len(extender.profiles) == 100 and max(map(extender.calls.count, extender.calls)) < 10
+
+    extender = Extender()
+    extender.start(pod(deployment="web"))
+    extender.refusing = True
+    await extender.run(50, every=1)
+    assert len(extender.calls) == 2
+
+
+def test_workloads_that_have_ended_are_bounded(monkeypatch):
+    monkeypatch.setattr(workloads, "MAX_IDLE", 5)
+    extender = Extender()
+    for _ in range(20):
+        extender.start(pod())
+        extender.stop_all()
+    assert len(extender.cluster.workloads.known) == 5

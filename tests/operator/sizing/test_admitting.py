@@ -1,0 +1,127 @@
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from plimsoll_kube.objects.core import as_pod
+from plimsoll_kube.objects.requests import is_guaranteed
+from plimsoll_kube.sizing.pods import WRITTEN, pair
+from tests.operator.sizing.rig import ADVISED, PADDED, Rig, container, pod, requests_of
+
+SHORT, LARGE = {"cpu": "100m", "memory": "64Mi"}, {"cpu": "1", "memory": "64Mi"}
+
+
+@pytest.fixture
+def rig():
+    rig = Rig()
+    rig.advise()
+    return rig
+
+
+def test_a_second_call_changes_nothing_but_a_sidecar_added_between(rig):
+    once = rig.admitted(pod())
+    assert requests_of(once) == [pair(ADVISED)] and rig.admitted(once) == once
+    rig.advise(app=ADVISED, proxy=ADVISED)
+    once["spec"]["containers"].append(container("proxy"))
+    twice = rig.admitted(once)
+    assert requests_of(twice) == [pair(ADVISED)] * 2
+    assert twice["metadata"]["annotations"][WRITTEN].count('{"cpu":"2","memory":"1Gi"}') == 2
+
+
+@pytest.mark.parametrize("state", ["Stale", "Changed", "extender down"])
+def test_doubtful_advice_raises_and_never_lowers(rig, state):
+    rig.usage_is_fresh = state != "extender down"
+    rig.advise(state=state if rig.usage_is_fresh else "Ready", app={"cpu": "250m", "memory": "2Gi"})
+    assert requests_of(rig.admitted(pod())) == [(2, 2**31)]
+
+
+def test_nothing_is_sized_while_learning_or_from_a_stale_cache(rig):
+    rig.advise("young", state="Learning")
+    assert requests_of(rig.admitted(pod(owner="young"))) == [pair(PADDED)]
+    rig.cache.problem = lambda: "a watch is not current"
+    assert requests_of(rig.admitted(pod())) == [pair(PADDED)]
+
+
+def test_a_request_that_the_team_has_just_raised_is_honoured(rig):
+    assert requests_of(rig.admitted(pod(container(requests=PADDED | {"memory": "4Gi"})))) == [(2, 2**32)]
+
+
+@pytest.mark.parametrize("junk", ["", "{", "[1]", '{"app": 3}'])
+def test_a_spoiled_annotation_is_written_again(rig, junk):
+    body = pod()
+    body["metadata"]["annotations"] = {WRITTEN: junk, "other": "kept"}
+    notes = rig.admitted(body)["metadata"]["annotations"]
+    assert notes == {WRITTEN: '{"app":{"cpu":"2","memory":"1Gi"}}', "other": "kept"}
+
+
+@pytest.mark.parametrize("spec", [{"nodeName": "n"}, {"nodeSelector": {"pool": "scaled-to-zero"}}])
+def test_a_pod_that_may_find_no_room_is_not_raised(rig, spec):
+    rig.advise(app=LARGE)
+    assert requests_of(rig.admitted(pod(container(requests=SHORT), **spec))) == [pair(SHORT)]
+
+
+def test_a_burst_of_raises_leaves_half_of_a_quota_whose_status_lags(rig):
+    rig.advise(app=LARGE)
+    rig.quota(hard="10", used="0")
+    rig.admitted(pod(container(requests=SHORT)), dryRun=True)
+    cores = [requests_of(rig.admitted(pod(container(requests=SHORT))))[0][0] for _ in range(8)]
+    assert cores == [1] * 5 + [0.1] * 3
+
+
+def test_the_same_review_twice_gets_the_same_answer_at_the_edge_of_a_quota(rig):
+    rig.advise(app=LARGE)
+    rig.quota(hard="2", used="0")
+    body = pod(container(requests=SHORT))
+    first, second = (rig.admitted(body, uid="same") for _ in range(2))
+    assert first == second == rig.admitted(first) and requests_of(first)[0][0] == 1
+
+
+@pytest.mark.parametrize(("used", "saving", "cores"), [(None, True, 0.1), ("7", False, 0.1), ("7", True, 1)])
+def test_a_full_quota_pays_for_a_raise_only_out_of_savings(rig, used, saving, cores):
+    if saving:
+        rig.run(rig.admitted(pod()))
+    rig.advise("short", app=LARGE)
+    rig.quota(hard="10", used=used)
+    assert requests_of(rig.admitted(pod(container(requests=SHORT), owner="short")))[0][0] == cores
+
+
+millis = st.integers(1, 4000)
+
+
+@given(
+    st.lists(st.tuples(millis, st.integers(0, 2000), millis), min_size=1, max_size=3),
+    st.sampled_from(["Pod", "Container"]),
+    st.tuples(*[st.integers(0, 500)] * 3),
+)
+def test_a_sized_pod_passes_any_limit_range_that_the_written_one_does(parts, kind, slack):
+    """Each part is (request, room up to its limit, advice), in millicores."""
+    rig, memory = Rig(), {"memory": "64Mi"}
+    body = pod(
+        *(
+            container(str(n), {"cpu": f"{cpu}m"} | memory, {"cpu": f"{cpu + room}m"} | memory)
+            for n, (cpu, room, _) in enumerate(parts)
+        )
+    )
+    assume(not is_guaranteed(as_pod(body)))
+    rig.advise(
+        written={"cpu": "9"} | memory, **{str(n): {"cpu": f"{p[2]}m"} | memory for n, p in enumerate(parts)}
+    )
+
+    def judged(requests):
+        pairs = [
+            (round(1000 * size[0]), cpu + room) for size, (cpu, room, _) in zip(requests, parts, strict=True)
+        ]
+        assert all(request <= limit for request, limit in pairs)
+        return pairs if kind == "Container" else [tuple(map(sum, zip(*pairs, strict=True)))]
+
+    written = judged(requests_of(body))
+    least = max(min(request for request, _ in written) - slack[0], 0)
+    most = max(limit for _, limit in written) + slack[1]
+    ratio = max(1000 * limit // request for request, limit in written) + 1 + slack[2]
+    bounds = {"min": least, "max": most, "maxLimitRequestRatio": ratio}
+    rig.limit({"type": kind} | {name: {"cpu": f"{value}m"} for name, value in bounds.items()})
+
+    sized = rig.admitted(body)
+
+    assert not is_guaranteed(as_pod(sized)) and rig.admitted(sized) == sized
+    for request, limit in judged(requests_of(sized)):
+        assert least <= request <= most and limit / request * 1000 <= ratio
