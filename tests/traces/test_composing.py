@@ -160,11 +160,10 @@ def test_padded_memory_guaranteed_workloads_hpas_and_daemonsets_survive_a_round_
     used = np.bincount(trace.usage.pod, trace.usage.demand[:, 1]) / np.bincount(trace.usage.pod)
     assert np.median((pods.request[:, 1] / used)[~trace.guaranteed]) == pytest.approx(2, rel=0.2)
     assert trace.guaranteed[firsts].mean() == pytest.approx(0.3, abs=0.1)
+    free = ~trace.guaranteed & ~trace.pinned
     scaled = pods.hpa_target[:, 0] > 0
     assert set(pods.kind[scaled]) == {"Deployment"}
-    assert (
-        trace.sizable.tolist() == np.column_stack([~scaled & ~trace.guaranteed, ~trace.guaranteed]).tolist()
-    )
+    assert trace.sizable.tolist() == np.column_stack([free & ~scaled, free]).tolist()
     assert np.bincount(pods.node[trace.pinned]).tolist() == [2] * 30
     assert trace.autoscaler == "karpenter"
 

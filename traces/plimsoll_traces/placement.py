@@ -163,7 +163,7 @@ class PlacementTrace:
     @cached_property
     def sizable(self) -> Flags:
         """[pods, 2]: the requests that sizing may change."""
-        free = ~self.guaranteed & (self.pods.unsizable == "") & (self.pods.kind != "Node")
+        free = ~self.guaranteed & (self.pods.unsizable == "") & ~np.isin(self.pods.kind, BOUND_TO_A_NODE)
         return np.asarray(free[:, None] & (self.pods.hpa_target == 0))
 
     @cached_property

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from plimsoll_kube.objects import moving, tools
 from plimsoll_kube.objects.core import Metadata, Owner
 from plimsoll_kube.objects.workloads import RANDOM, TEMPLATE_HASHES
+from plimsoll_kube.sizing.pods import LABEL as SIZING_LABEL
 from plimsoll_kube.usage.layout import Layout, read_layout, series_of
 from plimsoll_kube.usage.prometheus import Prometheus
 
@@ -15,7 +16,6 @@ Labels = dict[str, str]
 PodKey = tuple[str, str, str]
 
 POD = ("namespace", "pod", "uid")
-SIZING_LABEL = "plimsoll.dev/sizing"
 _CONTROLLER, _OWNER = 'owner_is_controller="true"', ("owner_kind", "owner_name")
 _KEYS = sorted({*tools.KEYS, *moving.MARKS, moving.LABEL, SIZING_LABEL, "vpaUpdates"})
 

@@ -4,10 +4,11 @@ A step shows the cluster as it was at the step's end. Every query takes the maxi
 does not need, which folds the series of two replicas or two scrape jobs into one.
 """
 
-import math
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from plimsoll_kube.objects.core import Taint
 from plimsoll_kube.usage.layout import CPU, MEMORY, read_layout, series_of
@@ -151,7 +152,7 @@ class History:
 
 
 def _count(series: dict[str, list[float]]) -> int:
-    return sum(not math.isnan(value) for samples in series.values() for value in samples)
+    return int(np.isfinite(list(series.values())).sum())
 
 
 async def _autoscalers(stretch: Stretch, state: State) -> None:

@@ -9,7 +9,7 @@ from plimsoll_kube.objects.core import Pod, Taint
 from plimsoll_kube.objects.moving import MovablePod, why_unmovable
 from plimsoll_kube.objects.reading import read_pod
 from plimsoll_kube.objects.requests import is_guaranteed
-from plimsoll_kube.usage.state import SIZING_LABEL
+from plimsoll_kube.sizing.pods import LABEL
 from plimsoll_traces.recording.rules import Rules, label_key
 
 ZONE_KEY = label_key("topology.kubernetes.io/zone")
@@ -129,12 +129,12 @@ def seen_pod(pod: MovablePod, rules: Rules, *, first: int, last: int) -> SeenPod
 
 
 def _why_unsizable(pod: Pod) -> str:
-    marks = (pod.metadata.annotations or {}) | (pod.metadata.labels or {})
     whole = pod.spec.resources
     reasons = {
         SIZED_AS_A_WHOLE: whole and (whole.requests or whole.limits),
-        "opted out": marks.get(SIZING_LABEL) == "disabled",
-        "sized by a VPA": "vpaUpdates" in marks,
+        "opted out": (pod.metadata.labels or {}).get(LABEL) == "disabled",
+        "in a system namespace": pod.metadata.namespace in ("kube-system", "plimsoll-system"),
+        "sized by a VPA": "vpaUpdates" in (pod.metadata.annotations or {}),
         "Guaranteed": is_guaranteed(pod),
     }
     return next((reason for reason, applies in reasons.items() if applies), "")
