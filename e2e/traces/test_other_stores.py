@@ -248,3 +248,12 @@ async def test_a_partial_answer_is_asked_for_again_or_noted(url, tmp_path, plain
     noted = "Doubtful: Prometheus answered only in part" in " ".join(found.placement.provenance.notes)
     assert (noted, found.quota is None) == (failures > 1,) * 2
     assert np.array_equal(found.placement.usage.demand, plain.placement.usage.demand)
+
+
+async def test_a_partial_first_check_refuses_nothing(url, tmp_path, plain, monkeypatch):
+    monkeypatch.setattr(running.signal, "getsignal", lambda _: None)
+    async with relay(
+        url, "plain", lambda query: query.startswith("count(last_over_time(container_")
+    ) as address:
+        found = await asyncio.to_thread(record, address, tmp_path, "plain")
+    assert content(found.placement) == content(plain.placement)

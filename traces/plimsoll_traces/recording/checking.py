@@ -8,14 +8,26 @@ _CLUSTER_LABELS = ("cluster", "cluster_name", "cluster_id", "k8s_cluster", "k8s_
 _PODS = "kube_pod_info"
 
 
+class _AbsentError(TraceError):
+    """Something that a recording needs was not found."""
+
+
 async def check_store(state: State) -> None:
     """`state` covers the end of the history. If it holds no pod, only recording can tell more."""
+    try:
+        await _check(state)
+    except _AbsentError:
+        if not state.prometheus.partial_answers:  # or what seems absent may only have been left out
+            raise
+
+
+async def _check(state: State) -> None:
     if not await _any(state, state.seen(_PODS)):
         await _refuse_several_clusters(state, "kube_node_status_allocatable")
         return
     for metric in ("kube_node_status_allocatable", CPU, MEMORY):
         if not await _any(state, state.seen(metric)):
-            raise TraceError(await _why_absent(state, metric))
+            raise _AbsentError(await _why_absent(state, metric))
         await _refuse_several_clusters(state, metric)
     layout = await read_layout(
         state.prometheus, [MEMORY], at=state.at, seconds=state.seconds, selector=state.selector
@@ -24,12 +36,12 @@ async def check_store(state: State) -> None:
     measured = layout.max_by(by_pod, state.seen(MEMORY, f'{layout.label("pod")}!=""'))
     known = state.layout.max_by(by_pod, state.seen(_PODS))
     if not await _any(state, measured):
-        raise TraceError(
+        raise _AbsentError(
             f"{MEMORY} has no label that names a pod: keep namespace and pod when you relabel it"
         )
     if not await _any(state, f"{measured} and {known}"):
         theirs, ours = [await _example(state, query) for query in (measured, known)]
-        raise TraceError(
+        raise _AbsentError(
             f"cAdvisor's series name pods such as {theirs}, and those of kube-state-metrics such as {ours}, "
             "and none match: set honor_labels for both jobs, and keep their labels namespace and pod"
         )
