@@ -1,8 +1,9 @@
 """`plimsoll evaluate placement`."""
 
 import json
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -14,6 +15,14 @@ if TYPE_CHECKING:
     from plimsoll_simulation.placement import Result
 
 _COLUMNS = ("hot_pods", "hot_capacity", "starved_cpu", "pending", "stacked", "single_zone")
+_ELASTIC_COLUMNS = ("cores", "nodes", "memory_gib", "hot_pods", "pending", "moves", "resizes")
+_DIGITS = {"cores": 0, "nodes": 1, "memory_gib": 0, "cost": 0, "moves": 2, "resizes": 2}
+
+
+def _price(value: float | None) -> float | None:
+    if value is not None and not (math.isfinite(value) and 0 <= value <= 1e9):
+        raise typer.BadParameter("a price is a number from 0 to a billion")
+    return value
 
 
 def placement(
@@ -21,9 +30,17 @@ def placement(
     policy: Annotated[
         list[str] | None,
         typer.Option(
-            help="irl, lpv, default, koordinator, trimaran, greedy, threshold or recorded. "
-            "Repeat it for several; all by default."
+            help="irl, lpv, default, packed, koordinator, trimaran, greedy, threshold or recorded. "
+            "Add features with +: pack, sizing, moves, vpa or descheduler. Repeat it for several."
         ),
+    ] = None,
+    autoscaler: Annotated[
+        Literal["none", "karpenter", "cluster-autoscaler"] | None,
+        typer.Option(help="What adds and removes nodes. By default, what the recording found."),
+    ] = None,
+    core_price: Annotated[float | None, typer.Option(callback=_price, help="Of a core, for an hour.")] = None,
+    gib_price: Annotated[
+        float | None, typer.Option(callback=_price, help="Of a GiB of memory, for an hour.")
     ] = None,
     model: Annotated[Path | None, typer.Option(help="A model file, in place of the shipped one.")] = None,
     decisions: Annotated[
@@ -33,61 +50,82 @@ def placement(
     seed: Annotated[int, typer.Option(min=0, help="Breaks the peers' ties.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
-    """Replay a trace under Plimsoll and models of other schedulers, and compare the time on hot nodes."""
-    from functools import partial
-
+    """Replay a trace under Plimsoll and models of its peers, and compare cores and time on hot nodes."""
     from rich.console import Console
     from rich.progress import Progress
 
     from plimsoll_policy.models.files import ModelError
     from plimsoll_policy.placement import load_model
-    from plimsoll_simulation.placement import POLICIES, policies_for, replay, scheduler, write_decisions
+    from plimsoll_simulation import placement as simulator
     from plimsoll_traces import TraceError
 
-    for name in policy or ():
-        if name not in POLICIES:
-            fail(f"there is no policy {name!r}: choose from {', '.join(POLICIES)}")
-    check_outputs(decisions, report, traces=[trace])
-    with reported(TraceError, ModelError):
+    with reported(TraceError, ModelError, simulator.PolicyError):
+        for name in policy or ():
+            simulator.parse_policy(name)
+        check_outputs(decisions, report, traces=[trace])
         trained, replayed = load_model(model), checked_placement(trace)
-        names = list(dict.fromkeys(policy or policies_for(replayed)))
+        scaler = simulator.AUTOSCALERS.get(autoscaler or replayed.autoscaler)
+        names = list(dict.fromkeys(policy or simulator.policies_for(replayed, scaler)))
         if "recorded" in names and not replayed.has_real_nodes:
             fail("the policy 'recorded' needs a trace that says where its pods really ran")
-        results, console = {}, Console(stderr=True)
+        console = Console(stderr=True)
         with Progress(console=console, transient=console.is_terminal) as progress:
-            for name in names:
-                advance = partial(progress.advance, progress.add_task(name, total=replayed.steps))
-                results[name] = replay(replayed, scheduler(name, trained), seed=seed, progress=advance)
+            tasks = {name: progress.add_task(name, total=replayed.steps) for name in names}
+            results = simulator.replay_policies(
+                replayed,
+                names,
+                model=trained,
+                autoscaler=scaler,
+                seed=seed,
+                progress=lambda name, steps: progress.update(tasks[name], completed=steps),
+            )
+        if core_price is not None or gib_price is not None:
+            for measures in (result.measures for result in results.values()):
+                measures["cost"] = simulator.monthly_cost(
+                    measures, core_price=core_price or 0, gib_price=gib_price or 0
+                )
         if decisions:
-            write_decisions(decisions, replayed, results[names[0]])
+            simulator.write_decisions(decisions, results[names[0]])
         if report:
-            write_placement_report(report, trace, replayed, results, trained, seed=seed)
+            write_placement_report(report, trace, replayed, results, trained, autoscaler=scaler, seed=seed)
     if as_json:
         typer.echo(json.dumps({name: _summary(result) for name, result in results.items()}, indent=2))
     else:
-        _print_table(results)
+        _print_table(results, scaler.name if scaler else None)
 
 
 def _summary(result: "Result") -> dict[str, object]:
     return {**result.measures, "decided_by": result.decided_by}
 
 
-def _print_table(results: dict[str, "Result"]) -> None:
+def _print_table(results: dict[str, "Result"], autoscaler: str | None) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
     from plimsoll_simulation.placement import MEANINGS
     from plimsoll_traces.summary import duration_text
 
+    first = next(iter(results.values()))
+    columns = list(_ELASTIC_COLUMNS if autoscaler else _COLUMNS)
+    if not autoscaler and any("+" in name for name in results):
+        columns += ["moves", "resizes"]
+    columns += first.measures.keys() & {"cost"}
     table = Table(
-        "policy", *(Column(name, justify="right") for name in _COLUMNS), box=None, padding=(0, 1, 0, 0)
+        "policy", *(Column(name, justify="right") for name in columns), box=None, padding=(0, 1, 0, 0)
     )
     for name, result in results.items():
-        table.add_row(name, *(f"{result.measures[column]:.3f}" for column in _COLUMNS))
-    Console(highlight=False).print(table)
-    warm_up = duration_text(next(iter(results.values())).warm_up)
+        table.add_row(name, *(f"{result.measures[column]:.{_DIGITS.get(column, 3)}f}" for column in columns))
+    Console(highlight=False, width=200).print(table)
     typer.echo(f"\nhot_pods is the {MEANINGS['hot_pods']}.")
-    typer.echo(f"All are percentages, and lower is better. The first {warm_up} are not scored.")
+    if autoscaler:
+        typer.echo(f"cores, nodes and memory_gib are the means that a model of {autoscaler} provisions.")
+    if "moves" in columns:
+        typer.echo("moves (evictions by anybody) and resizes are for each day of a pod's life.")
+    if "cost" in columns:
+        typer.echo("cost is for a month.")
+    rest = "All" if len(columns) == len(_COLUMNS) else "The rest"
+    warm_up = duration_text(first.warm_up)
+    typer.echo(f"{rest} are percentages, and lower is better. The first {warm_up} are not scored.")
     typer.echo("The other schedulers are models of their published formulas, at default settings.")
     if "irl" in results and (total := sum(results["irl"].decided_by.values())):
         guarded = total - results["irl"].decided_by.get("irl", 0)

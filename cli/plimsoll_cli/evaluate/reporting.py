@@ -8,6 +8,7 @@ import typer
 if TYPE_CHECKING:
     from plimsoll_policy.placement import Model as PlacementModel
     from plimsoll_policy.quota import Model as QuotaModel
+    from plimsoll_simulation.placement import Autoscaler
     from plimsoll_simulation.placement import Result as PlacementResult
     from plimsoll_simulation.quota import Result as QuotaResult
     from plimsoll_traces import PlacementTrace, QuotaTrace
@@ -22,6 +23,7 @@ def write_placement_report(
     results: dict[str, "PlacementResult"],
     model: "PlacementModel",
     *,
+    autoscaler: "Autoscaler | None",
     seed: int,
 ) -> None:
     """The page covers quota too if the folder has that trace, as a recording does."""
@@ -30,7 +32,7 @@ def write_placement_report(
     from rich.console import Console
     from rich.progress import Progress
 
-    from plimsoll_simulation.placement import replay, scheduler
+    from plimsoll_simulation.placement import replay_policy
     from plimsoll_simulation.report.page import write_page
     from plimsoll_simulation.report.placement import placement_findings
     from plimsoll_simulation.report.quota import quota_findings
@@ -44,7 +46,15 @@ def write_placement_report(
         def run(variant: "PlacementTrace", policy: str, warm_up: int) -> "PlacementResult":
             task = progress.add_task(f"{policy} on {variant.nodes_up(0).sum()} nodes", total=variant.steps)
             advance = partial(progress.advance, task)
-            return replay(variant, scheduler(policy, model), seed=seed, warm_up=warm_up, progress=advance)
+            return replay_policy(
+                variant,
+                policy,
+                model=model,
+                autoscaler=autoscaler,
+                seed=seed,
+                warm_up=warm_up,
+                progress=advance,
+            )
 
         placement = placement_findings(trace, results, run)
     write_page(path, folder.resolve().name, placement=placement, quota=quota)

@@ -1,18 +1,34 @@
 """The placement simulator, with Plimsoll and models of its peers."""
 
-from plimsoll_simulation.placement.autoscaling.rules import AUTOSCALERS
-from plimsoll_simulation.placement.measures import MEANINGS
-from plimsoll_simulation.placement.policies import PEERS, POLICIES, policies_for, scheduler, write_decisions
+from plimsoll_simulation.placement.autoscaling.rules import AUTOSCALERS, Autoscaler
+from plimsoll_simulation.placement.measures import MEANINGS, monthly_cost
+from plimsoll_simulation.placement.policies import (
+    PEERS,
+    POLICIES,
+    PolicyError,
+    parse_policy,
+    policies_for,
+    replay_policy,
+    scheduler,
+    write_decisions,
+)
 from plimsoll_simulation.placement.replaying import Result, replay
+from plimsoll_simulation.placement.side_by_side import replay_policies
 
 __all__ = [
     "AUTOSCALERS",
     "MEANINGS",
     "PEERS",
     "POLICIES",
+    "Autoscaler",
+    "PolicyError",
     "Result",
+    "monthly_cost",
+    "parse_policy",
     "policies_for",
     "replay",
+    "replay_policies",
+    "replay_policy",
     "scheduler",
     "write_decisions",
 ]

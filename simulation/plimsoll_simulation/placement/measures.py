@@ -11,6 +11,7 @@ from plimsoll_simulation.placement.cluster import Cluster
 from plimsoll_traces.base import DAY, GIB, Flags, Floats, Ints
 
 DROP_OBJECTIVE = 0.01  # θ₃ of Eq. 2
+HOURS_A_MONTH = 730
 
 MEANINGS = {
     "hot_pods": "% of pod-time on a node above 85% of its CPU or 90% of its memory",
@@ -30,6 +31,11 @@ MEANINGS = {
     "resizes": "in-place resizes, for each day of a pod's life",
     "waited": "% of new pods that found no room at first",
 }
+
+
+def monthly_cost(measures: dict[str, float], *, core_price: float, gib_price: float) -> float:
+    """The prices are for an hour."""
+    return HOURS_A_MONTH * (core_price * measures["cores"] + gib_price * measures["memory_gib"])
 
 
 @dataclass(kw_only=True)

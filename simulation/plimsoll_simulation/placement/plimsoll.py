@@ -1,12 +1,15 @@
 """Plimsoll in the simulator: the extender's own ledger and placer, fed the same events."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_policy.placement import Ledger, Model, Node, Placer, Pod, Policy, features
-from plimsoll_simulation.placement.cluster import Cluster, Scheduler
+from plimsoll_policy.placement import Goal, Ledger, Model, Node, Placer, Pod, Policy, Ranking, features
+from plimsoll_policy.rebalancing import Rebalancer, Rules
+from plimsoll_simulation.placement.cluster import Cluster, Mover, Scheduler
 from plimsoll_traces.base import Floats, Ints
 
 CANDIDATES = 100  # what the chart's scheduler offers the extender
@@ -19,6 +22,9 @@ class Informed(Scheduler):
         super().begin(cluster, rng)
         self.ledger = Ledger(max_sample_age=max(180, 2 * cluster.trace.step))
         self.node_names = cluster.trace.nodes.name.astype(object)
+        self.workloads = cluster.trace.workload_id.astype(str).astype(
+            object
+        )  # by pod, as the ledger has them
         self._pod_names = cluster.trace.pods.name.astype(object)
         self._latest: tuple[int, Pod] | None = None
 
@@ -32,7 +38,7 @@ class Informed(Scheduler):
             cpu, memory = self.cluster.request[pod].tolist()
             record = Pod(
                 uid=self._pod_names[pod],
-                workload=str(trace.workload_id[pod]),
+                workload=self.workloads[pod],
                 revision=str(trace.revision_id[pod]) if trace.replicated[pod] else "",
                 finite=trace.finite.item(pod),
                 cpu_request=cpu,
@@ -51,7 +57,8 @@ class Informed(Scheduler):
         nodes, name = self.cluster.trace.nodes, self.node_names[node]
         if up:
             cpu, memory = nodes.capacity[node].tolist()
-            self.ledger.node_seen(Node(name=name, zone=str(nodes.zone[node]), cpu=cpu, memory=memory))
+            zone, leaving = str(nodes.zone[node]), self.cluster.doomed.item(node)
+            self.ledger.node_seen(Node(name=name, zone=zone, cpu=cpu, memory=memory, leaving=leaving))
         else:
             self.ledger.node_gone(name)
 
@@ -77,18 +84,39 @@ class Informed(Scheduler):
 
 
 class Plimsoll(Informed):
-    def __init__(self, model: Model, policy: Policy = "irl") -> None:
-        self.model, self.policy = model, policy
+    def __init__(self, model: Model, policy: Policy = "irl", goal: Goal = "spread") -> None:
+        self.model, self.policy, self.goal = model, policy, goal
 
     def begin(self, cluster: Cluster, rng: np.random.Generator) -> None:
         super().begin(cluster, rng)
-        self.placer = Placer(self.ledger, self.model, self.policy)
+        self.placer = Placer(self.ledger, self.model, self.policy, goal=self.goal)
+        self.rank: Callable[[Pod, list[str], float], Ranking] = self.placer.rank
         self._deciders: Counter[str] = Counter()
 
     def choose(self, pod: int, candidates: Ints) -> int:
-        ranking = self.placer.rank(self.record(pod), self.node_names[candidates].tolist(), self.cluster.now)
+        ranking = self.rank(self.record(pod), self.node_names[candidates].tolist(), self.cluster.now)
         self._deciders[f"guard:{ranking.guard}" if ranking.guard else ranking.policy] += 1
         return int(candidates[ranking.best])
 
     def decided_by(self) -> dict[str, int]:
         return dict(self._deciders)
+
+
+class Moves(Mover):
+    """The extender's rebalancer, which also steers each replacement."""
+
+    def __init__(self, plimsoll: Plimsoll) -> None:
+        self._plimsoll, self.relies_on = plimsoll, (plimsoll,)
+
+    def begin(self, cluster: Cluster, rng: np.random.Generator) -> None:
+        super().begin(cluster, rng)
+        self._rebalancer = Rebalancer(self._plimsoll.ledger, Rules())
+        self._plimsoll.rank = partial(self._rebalancer.rank, self._plimsoll.placer)
+        self._row = {name: row for row, name in enumerate(cluster.trace.pods.name)}
+
+    def evictions(self) -> list[int]:
+        cluster, row = self.cluster, self._row
+        moves = self._rebalancer.step(
+            self._plimsoll.placer, cluster.now, lambda pod: cluster.may_evict(row[pod.uid])
+        )
+        return [row[move.pod.uid] for move in moves]

@@ -9,7 +9,7 @@ from matplotlib.image import imsave
 from numpy.typing import NDArray
 
 from plimsoll_policy.placement import HOT
-from plimsoll_traces import PlacementTrace
+from plimsoll_simulation.placement import Result
 from plimsoll_traces.base import DAY, Floats
 
 COOL, WARM, HOT_COLOUR, ABSENT = "#f3f7fb", "#6f9cc6", "#d7301f", "#d0d0d0"
@@ -20,12 +20,13 @@ _SHADES = LinearSegmentedColormap.from_list("load", [COOL, WARM], N=24).with_ext
 )
 
 
-def heat_map(trace: PlacementTrace, load: NDArray[np.float32], first_step: int) -> str:
+def heat_map(result: Result, first_step: int) -> str:
     """A row for each node, by zone. A large trace is sampled evenly, which keeps the share that is red."""
+    trace, load = result.trace, result.load
     steps = first_step + _evenly(trace.steps - first_step, _MAP_BOX[0])
     nodes = np.argsort(trace.zone_id, kind="stable")[_evenly(len(trace.nodes), _MAP_BOX[1])]
     heat = (load[np.ix_(steps, nodes)] / (HOT * trace.nodes.capacity[nodes])).max(axis=2)
-    heat[~np.array([trace.nodes_up(step)[nodes] for step in steps])] = np.nan
+    heat[~result.up[np.ix_(steps, nodes)]] = np.nan
     image = io.BytesIO()
     imsave(image, heat.T, cmap=_SHADES, vmin=0, vmax=1, format="png")
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

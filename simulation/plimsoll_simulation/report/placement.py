@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from plimsoll_simulation.placement import Result
 from plimsoll_simulation.report.pictures import heat_map, time_ticks
 from plimsoll_simulation.report.savings import Run, Savings, find_savings
-from plimsoll_simulation.report.verdicts import Verdict
+from plimsoll_simulation.report.verdicts import Verdict, unless_faulty
 from plimsoll_simulation.report.workloads import Misfit, misfits
 from plimsoll_traces import PlacementTrace
 from plimsoll_traces.summary import Summary, summarize_placement
@@ -60,16 +60,20 @@ def placement_findings(trace: PlacementTrace, results: dict[str, Result], run: R
             name=name,
             label=_LABELS.get(name, name),
             measures=result.measures,
-            heat_map=heat_map(trace, result.load, -(-warm_up // trace.step)),
+            heat_map=heat_map(result, -(-warm_up // trace.step)),
         )
         for name, result in results.items()
     ]
+    summary, measures = (
+        summarize_placement(trace),
+        {name: result.measures for name, result in results.items()},
+    )
     return PlacementFindings(
         trace=trace,
-        summary=summarize_placement(trace),
-        verdict=verdict({name: result.measures for name, result in results.items()}, baseline),
+        summary=summary,
+        verdict=unless_faulty(verdict(measures, baseline), summary),
         rows=rows,
-        savings=find_savings(trace, results, baseline, run),
+        savings=find_savings(trace, results, baseline, run) if results["irl"].trace is trace else None,
         misfits={"cpu": misfits(trace, 0), "memory": misfits(trace, 1)},
         ticks=time_ticks(warm_up, trace.duration),
         warm_up=warm_up,

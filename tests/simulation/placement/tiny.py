@@ -5,7 +5,7 @@ from plimsoll_traces.base import texts
 
 GIB, STEP = 2**30, 300
 _POD = {"kind": "Job", "workload": None, "first": 0, "last": None, "request": 1, "uses": 1}
-_POD |= {"priority": 0, "max_wait": np.inf, "node": -1, "allowed": 0}
+_POD |= {"priority": 0, "max_wait": np.inf, "node": -1, "allowed": 0, "unmovable": "", "hpa": 0.0}
 
 
 def tiny(pods, *, nodes=1, steps=4, zones=None, node_ends=None, allowed=()):
@@ -33,6 +33,8 @@ def tiny(pods, *, nodes=1, steps=4, zones=None, node_ends=None, allowed=()):
             created=column["first"] * STEP,
             ended=column["last"] * STEP,
             request=request,
+            unmovable=texts(column["unmovable"].tolist()),
+            hpa_target=np.column_stack([column["hpa"], np.zeros(len(pods))]),
             limit=np.zeros_like(request),
             **{name: column[name] for name in ("priority", "max_wait", "node", "allowed")},
         ),

@@ -79,7 +79,8 @@ def test_a_name_stays_text(tmp_path, kind, tables, name):
 def test_the_red_of_a_heat_map_is_the_hot_time():
     trace = compose_placement(PlacementRecipe(nodes=8, days=0.5, step=900, load=0.7))
     load = run(trace, "default", 0).load
-    picture = imread(io.BytesIO(base64.b64decode(pictures.heat_map(trace, load, 0).partition(",")[2])))
+    result = replace(replay(trace, scheduler("default")), load=load)
+    picture = imread(io.BytesIO(base64.b64decode(pictures.heat_map(result, 0).partition(",")[2])))
     red = np.isclose(picture, to_rgba(pictures.HOT_COLOUR), atol=0.01).all(axis=2)
     assert red.sum() == (load > trace.nodes.capacity * [0.85, 0.9]).any(axis=2).sum() > 0
 

@@ -1,6 +1,7 @@
 """The nodes that an autoscaler can add to a trace's cluster: copies of the trace's own."""
 
 from dataclasses import dataclass, fields, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,7 +24,16 @@ class Pool:
     daemon_usage: Floats  # [nodes, 2]
 
 
+_pools: WeakKeyDictionary[PlacementTrace, Pool] = WeakKeyDictionary()
+
+
 def pool_for(trace: PlacementTrace) -> Pool:
+    if trace not in _pools:
+        _pools[trace] = _pool(trace)
+    return _pools[trace]
+
+
+def _pool(trace: PlacementTrace) -> Pool:
     nodes = trace.nodes
     traits = np.column_stack((nodes.capacity, nodes.slots, trace.allowed_nodes.T))
     _, example, shape = np.unique(traits, axis=0, return_index=True, return_inverse=True)

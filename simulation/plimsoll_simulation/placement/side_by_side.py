@@ -1,0 +1,87 @@
+"""Replays several policies at once, in forked processes that share the trace's memory."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ProcessPoolExecutor, wait
+from typing import Any
+
+from plimsoll_policy.placement import Model
+from plimsoll_simulation.placement.autoscaling.pool import pool_for
+from plimsoll_simulation.placement.autoscaling.rules import Autoscaler
+from plimsoll_simulation.placement.policies import replay_policy
+from plimsoll_simulation.placement.replaying import Result
+from plimsoll_traces import PlacementTrace
+
+_MOST_PROCESSES = 4  # each holds a ledger and a result of its own
+_job: Callable[[int], dict[str, Any]]  # set in each worker
+
+
+def replay_policies(
+    trace: PlacementTrace,
+    names: Sequence[str],
+    *,
+    model: Model | None = None,
+    autoscaler: Autoscaler | None = None,
+    seed: int = 0,
+    warm_up: int | None = None,
+    progress: Callable[[str, int], object] = lambda name, steps: None,
+) -> dict[str, Result]:
+    """As `replay_policy`. Put the slowest first. `progress` hears each name, and the steps it has done."""
+    pooled = pool_for(trace).trace if autoscaler else trace
+    _ = pooled.revision_id, pooled.replicated  # worked out once, and not in each process
+    context = multiprocessing.get_context("fork")
+    steps, cancelled = context.RawArray("q", len(names)), context.Event()
+
+    def job(index: int) -> dict[str, Any]:
+        def advance() -> None:
+            steps[index] += 1
+            if cancelled.is_set():
+                raise CancelledError
+
+        result = replay_policy(
+            trace,
+            names[index],
+            model=model,
+            autoscaler=autoscaler,
+            seed=seed,
+            warm_up=warm_up,
+            progress=advance,
+        )
+        return {name: value for name, value in vars(result).items() if name != "trace"}
+
+    processes = min(len(names), os.cpu_count() or 1, _MOST_PROCESSES)
+    with ProcessPoolExecutor(processes, context, _become_worker, (job,)) as executor:
+        try:
+            unfinished = set(futures := [executor.submit(_work, index) for index in range(len(names))])
+            while unfinished:
+                finished, unfinished = wait(unfinished, timeout=0.2)
+                for future in finished:
+                    future.result()  # a failure ends the others at once
+                for name, done in zip(names, steps, strict=True):
+                    progress(name, done)
+        finally:
+            cancelled.set()
+    return {
+        name: Result(trace=trace if name == "recorded" else pooled, **future.result())
+        for name, future in zip(names, futures, strict=True)
+    }
+
+
+def _become_worker(job: Callable[[int], dict[str, Any]]) -> None:
+    global _job
+    _job = job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent cancels
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _work(index: int) -> dict[str, Any]:
+    return _job(index)
