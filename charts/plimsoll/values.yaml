@@ -16,6 +16,13 @@ placement:
   replicas: 2
   # irl is the learned policy. lpv is its fallback, used alone.
   policy: irl
+  # spread evens out load. pack fills nodes as far as is safe, so that an autoscaler can remove the rest.
+  goal: spread
+  hotLine:
+    # A node is hot above this share of its allocatable CPU.
+    cpu: 0.85
+    # A node is hot above this share of its allocatable memory.
+    memory: 0.9
   # Scores every pod and reports what it would have chosen, but leaves the choice to kube-scheduler.
   shadow: false
   # Rules out overloaded nodes, where by default they only rank last.
@@ -75,6 +82,12 @@ placement:
     resources:
       requests: {cpu: 100m, memory: 192Mi}
       limits: {memory: 1Gi}
+
+rebalancing:
+  # For a node that stays hot: report leaves an Event, and evict also moves replicas in namespaces labelled plimsoll.dev/rebalancing=enabled. Or off.
+  mode: report
+  # How long a node must be hot first.
+  hotFor: 3m
 
 sizing:
   # Sets the requests of pods in namespaces labelled plimsoll.dev/sizing=enabled to what they need.

@@ -1,9 +1,10 @@
 """`plimsoll extender`, and the options that `plimsoll explain` shares with it."""
 
+import json
 import logging
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,10 +12,16 @@ from plimsoll_cli import prometheus as access
 from plimsoll_cli.errors import fail, reported
 
 ZONE_LABEL = "topology.kubernetes.io/zone"
+HOT_CPU, HOT_MEMORY = 0.85, 0.9
 Kubeconfig = Annotated[
     Path | None, typer.Option(help="By default $KUBECONFIG, the pod's service account, or ~/.kube/config.")
 ]
 PolicyName = Annotated[Literal["irl", "lpv"], typer.Option(help="The learned policy, or its fallback alone.")]
+GoalName = Annotated[
+    Literal["spread", "pack"], typer.Option(help="Even out load, or fill nodes for an autoscaler.")
+]
+HotCpu = Annotated[float, typer.Option(help="A node is hot above this share of its CPU.")]
+HotMemory = Annotated[float, typer.Option(help="A node is hot above this share of its memory.")]
 ModelPath = Annotated[Path | None, typer.Option(help="A placement model, in place of the shipped one.")]
 ZoneLabel = Annotated[str, typer.Option(help="The node label that names a node's zone.")]
 PrometheusUrl = Annotated[str | None, typer.Option(help="Read usage from here, not from metrics.k8s.io.")]
@@ -37,6 +44,23 @@ def learning_seconds(learn_for: str) -> float:
     return seconds
 
 
+def hot_line(cpu: float, memory: float) -> tuple[float, float]:
+    if not (0.1 <= cpu <= 1 and 0.1 <= memory <= 1):
+        fail("--hot-cpu and --hot-memory take a share from 0.1 to 1, such as 0.85")
+    return cpu, memory
+
+
+def _namespace_selector(text: str | None) -> dict[str, Any] | None:
+    from plimsoll_kube.objects.constraints import selects
+
+    try:
+        selector: dict[str, Any] | None = None if text is None else json.loads(text)
+        selects(selector or {}, {})
+    except (ValueError, AttributeError, KeyError, TypeError):
+        fail(f"--routed-namespaces takes a label selector as JSON, and got {text!r}")
+    return selector
+
+
 def extender(
     kubeconfig: Kubeconfig = None,
     namespace: Annotated[
@@ -49,12 +73,23 @@ def extender(
         int, typer.Option(min=0, max=65535, help="For /healthz, /readyz and /metrics.")
     ] = 9090,
     policy: PolicyName = "irl",
+    goal: GoalName = "spread",
+    hot_cpu: HotCpu = HOT_CPU,
+    hot_memory: HotMemory = HOT_MEMORY,
     model: ModelPath = None,
     zone_label: ZoneLabel = ZONE_LABEL,
     shadow: Annotated[bool, typer.Option("--shadow", help="Score and count, but steer nothing.")] = False,
     load_filter: Annotated[
         bool, typer.Option("--load-filter", help="Let /filter rule out nodes that would be hot.")
     ] = False,
+    rebalancing: Annotated[
+        Literal["off", "report", "evict"], typer.Option(help="What to do about a node that stays hot.")
+    ] = "off",
+    hot_for: Annotated[str, typer.Option(help="How long it must have been hot.")] = "3m",
+    routed_namespaces: Annotated[
+        str | None, typer.Option(metavar="JSON", help="The routing webhook's namespace selector.")
+    ] = None,
+    node_pool: Annotated[bool, typer.Option("--node-pool", help="Routing keeps to a node pool.")] = False,
     sizing: Annotated[bool, typer.Option("--sizing", help="The operator applies the advice.")] = False,
     learn_for: LearnFor = "2h",
     usage_interval: Annotated[
@@ -74,8 +109,15 @@ def extender(
     from plimsoll_extender.service import run
     from plimsoll_extender.settings import Settings
     from plimsoll_kube.api.errors import KubeError
+    from plimsoll_kube.objects.durations import duration_seconds
     from plimsoll_policy.models.files import ModelError
 
+    if rebalancing != "off" and not namespace:
+        fail("--rebalancing needs --namespace, for the Lease")
+    if rebalancing == "evict" and shadow:
+        fail("--rebalancing=evict cannot go with --shadow, which steers no replacement")
+    with reported(ValueError):
+        hot_for_seconds = duration_seconds(hot_for)
     queries = access.named_queries(prometheus_url, prometheus_query)
     prometheus = access.access_to(
         prometheus_url,
@@ -89,6 +131,8 @@ def extender(
         kubeconfig=kubeconfig,
         namespace=namespace,
         policy=policy,
+        goal=goal,
+        hot=hot_line(hot_cpu, hot_memory),
         model=model,
         zone_label=zone_label,
         usage_interval_seconds=usage_interval,
@@ -96,6 +140,10 @@ def extender(
         queries=queries,
         shadow=shadow,
         load_filter=load_filter,
+        rebalancing=rebalancing,
+        hot_for_seconds=hot_for_seconds,
+        routed_namespaces=_namespace_selector(routed_namespaces),
+        node_pool=node_pool,
         sizing=sizing,
         learn_for_seconds=learning_seconds(learn_for),
     )

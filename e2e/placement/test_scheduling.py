@@ -8,6 +8,8 @@ from e2e.placement.helpers import HOSTNAME, PREFIX, loads, post
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.processes import wait_for
 
+WARM = 6  # of a node's 8 cores: far above the others, and under the hot line
+
 
 def prefer(kind, **term):
     return {kind: {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, **term}]}}
@@ -28,17 +30,17 @@ def test_real_load_outranks_what_the_resource_plugins_make_of_requests(case):
 
 
 def test_the_weakest_node_affinity_wins_over_load(case):
-    *_, hot = case.add_nodes(*[0] * 11, 7.5)
-    on_hot = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [hot]}]}
+    *_, warm = case.add_nodes(*[0] * 11, WARM)
+    on_warm = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [warm]}]}
     anywhere = {"weight": 99, "preference": {"matchExpressions": [{"key": HOSTNAME, "operator": "Exists"}]}}
-    affinity = prefer("nodeAffinity", preference=on_hot)
+    affinity = prefer("nodeAffinity", preference=on_warm)
     affinity["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].append(anywhere)
-    assert case.place("fussy", affinity=affinity) == hot  # by one point in a hundred
+    assert case.place("fussy", affinity=affinity) == warm  # by one point in a hundred
 
 
 def test_load_decides_among_the_nodes_that_a_pod_prefers_even_outside_the_best_ten(case):
     case.add_nodes(*[0] * 12)
-    cooler, hotter = case.add_nodes(4, 7.5, zones="b")
+    cooler, hotter = case.add_nodes(4, 6.5, zones="b")
     case.deploy("padded", 1, cpu="6", uses="1m", nodeName=cooler)
     wait_for("its real use to show", lambda: loads(case.extender, [cooler])[cooler] < 0.6)
     case.add_nodes(*[6] * 7)  # so that the two fall in different bands
@@ -47,29 +49,59 @@ def test_load_decides_among_the_nodes_that_a_pod_prefers_even_outside_the_best_t
 
 
 def test_preferred_pod_affinity_and_anti_affinity_win_over_load(case):
-    cool, hot = case.add_nodes(0, 7.5)
+    cool, warm = case.add_nodes(0, WARM)
     case.deploy("rival", 1, nodeName=cool)
-    case.deploy("friend", 1, nodeName=hot)
-    assert case.place("near", affinity=prefer("podAffinity", podAffinityTerm=beside("friend"))) == hot
-    assert case.place("far", affinity=prefer("podAntiAffinity", podAffinityTerm=beside("rival"))) == hot
+    case.deploy("friend", 1, nodeName=warm)
+    assert case.place("near", affinity=prefer("podAffinity", podAffinityTerm=beside("friend"))) == warm
+    assert case.place("far", affinity=prefer("podAntiAffinity", podAffinityTerm=beside("rival"))) == warm
     assert case.place("indifferent") == cool
 
 
 def test_a_prefer_no_schedule_taint_wins_over_load(case):
     (cool,) = case.add_nodes(0, taints=[{"key": "spare", "effect": "PreferNoSchedule"}])
-    (hot,) = case.add_nodes(7.5)
-    assert case.place("plain") == hot
+    (warm,) = case.add_nodes(WARM)
+    assert case.place("plain") == warm
     assert case.place("tolerant", tolerations=[{"key": "spare", "operator": "Exists"}]) == cool
 
 
 def test_a_soft_spread_constraint_wins_over_load(case):
-    *_, hot = case.add_nodes(0, 0, 0, 7.5, zones="aaab")
+    *_, warm = case.add_nodes(0, 0, 0, WARM, zones="aaab")
     constraint = beside("spread") | {
         "topologyKey": manifests.ZONE,
         "maxSkew": 1,
         "whenUnsatisfiable": "ScheduleAnyway",
     }
-    assert case.deploy("spread", 6, topologySpreadConstraints=[constraint])[hot] == 3
+    assert case.deploy("spread", 6, topologySpreadConstraints=[constraint])[warm] == 3
+
+
+def test_an_evicted_replica_does_not_return_to_a_hot_node_for_its_anti_affinity(case):
+    hot, *_ = nodes = case.add_nodes(*[2.1] * 4)
+    apart = prefer("podAntiAffinity", podAffinityTerm=beside("web"))
+    assert case.deploy("web", 4, affinity=apart) == Counter(nodes)
+    case.api.patch(f"/api/v1/nodes/{hot}", {"metadata": {"annotations": {f"{manifests.PREFIX}cpu": "7.7"}}})
+    wait_for("the heat to show", lambda: loads(case.extender, [hot])[hot] > 0.95)
+    (evicted,) = case.api.items(case.pods, fieldSelector=f"spec.nodeName={hot}")
+    case.api.delete(f"{case.pods}/{evicted['metadata']['name']}")
+
+    def placed():
+        pods = case.api.items(case.pods, fieldSelector="spec.nodeName!=")
+        found = [
+            pod["spec"]["nodeName"] for pod in pods if pod["metadata"]["uid"] != evicted["metadata"]["uid"]
+        ]
+        return len(found) == 4 and found
+
+    assert hot not in wait_for("its replacement", placed)
+
+
+def test_no_preference_puts_a_pod_on_a_node_that_it_overloads_while_a_cool_one_fits(case):
+    (hot,) = case.add_nodes(7.5)
+    (cool,) = case.add_nodes(0, taints=[{"key": "spare", "effect": "PreferNoSchedule"}])
+    case.deploy("friend", 1, nodeName=hot)
+    on_hot = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [hot]}]}
+    affinity = prefer("nodeAffinity", preference=on_hot) | prefer(
+        "podAffinity", podAffinityTerm=beside("friend")
+    )
+    assert case.place("fussy", affinity=affinity) == case.place("plain") == cool
 
 
 def test_replicas_spread_over_nodes_and_zones_without_asking(case):

@@ -15,6 +15,7 @@ from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.feed.sampling import Sampler, usage_source
 from plimsoll_extender.metrics import PREFIX, Metrics
 from plimsoll_extender.profiles.publisher import Publisher
+from plimsoll_extender.rebalancing.mover import Mover
 from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.serving.app import create_app, scored_route
 from plimsoll_extender.serving.gauges import Gauges
@@ -94,6 +95,9 @@ async def _serve(settings: Settings, address: Address, metrics_address: Address)
         waiting_for = None
         if settings.namespace:
             tasks.create_task(_campaign(election))
+        if settings.rebalancing != "off":
+            mover = Mover(client, scorer, settings, metrics.registry, leading=lambda: election.leading)
+            tasks.create_task(mover.run())
         logger.info("Ready on %s:%d, with the %s policy", *address, settings.policy)
 
 

@@ -7,7 +7,14 @@ placement:
       not scored: sum(rate(plimsoll_placement_abstentions_total[$__rate_interval]))
   - title: Hot nodes
     queries:
-      over 85% CPU or 90% memory: max(plimsoll_placement_hot_nodes)
+      over the hot line: max(plimsoll_placement_hot_nodes)
+  - title: Nodes that stay hot
+    unit: percentunit
+    queries:
+      "{{node}} {{resource}}": max by (node, resource) (plimsoll_rebalancing_hot_node_load)
+  - title: Moves in the last hour
+    queries:
+      "{{outcome}}": sum by (outcome) (increase(plimsoll_rebalancing_moves_total[1h]))
   - title: Decisions given to the LPV expert
     unit: ops
     queries:

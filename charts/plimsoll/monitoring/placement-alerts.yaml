@@ -78,3 +78,19 @@ groups:
         annotations:
           summary: The extender refused a new model, and keeps the last one.
           description: Its log says why. Mend the ConfigMap in placement.model.configMap.
+      - alert: PlimsollNodeHot
+        expr: max by (node) (plimsoll_rebalancing_hot_node_load)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} stays hot.
+          description: kubectl describe node {{ $labels.node }} shows which pods cause it, and why none is moved.
+      - alert: PlimsollMovesStopped
+        expr: >-
+          max(plimsoll_rebalancing_paused{reason!="stale"}) == 1
+          or max(rate(plimsoll_rebalancing_errors_total[5m])) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Moves did not help, replacements did not become ready, or the extender cannot do its part.
+          description: See the Events with the reason MoveFailed, and the extender's log.

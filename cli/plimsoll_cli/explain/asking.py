@@ -17,6 +17,7 @@ from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.serving.protocol import Arguments
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client, connect
+from plimsoll_kube.api.credentials import own_namespace
 from plimsoll_kube.objects.constraints import ConstrainedPod, why_barred
 from plimsoll_kube.objects.core import Node
 from plimsoll_policy.placement import load_model
@@ -33,7 +34,7 @@ async def ask(
 ) -> Explanation:
     async with connect(settings.kubeconfig) as client:
         if isinstance(subject, Name):
-            subject = await live_subject(client, subject)
+            subject = await live_subject(client, subject, usual_namespace=own_namespace(settings.kubeconfig))
         pod = subject.pod
         progress("Listing nodes")
         nodes = await client.list_as("/api/v1/nodes", Node)

@@ -30,7 +30,7 @@ def explain(
         typer.Option("--file", "-f", help="The manifest of a pod or a workload, or - for standard input."),
     ] = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="By default the manifest's, or `default`.")
+        str | None, typer.Option("--namespace", "-n", help="By default the manifest's, or kubectl's.")
     ] = None,
     extender: Annotated[
         str | None,
@@ -40,6 +40,9 @@ def explain(
     as_json: Annotated[bool, typer.Option("--json", help="Print every node, as JSON.")] = False,
     kubeconfig: shared.Kubeconfig = None,
     policy: shared.PolicyName = "irl",
+    goal: shared.GoalName = "spread",
+    hot_cpu: shared.HotCpu = shared.HOT_CPU,
+    hot_memory: shared.HotMemory = shared.HOT_MEMORY,
     model: shared.ModelPath = None,
     zone_label: shared.ZoneLabel = shared.ZONE_LABEL,
     prometheus_url: shared.PrometheusUrl = None,
@@ -73,13 +76,15 @@ def explain(
         headers=prometheus_header,
         header_files=prometheus_header_file,
     )
-    if extender and (model or prometheus or policy != "irl" or zone_label != shared.ZONE_LABEL):
-        fail(
-            "a running extender answers with its own policy, model, zones and usage: leave those options out"
-        )
+    hot = shared.hot_line(hot_cpu, hot_memory)
+    usual = "irl", "spread", (shared.HOT_CPU, shared.HOT_MEMORY), shared.ZONE_LABEL
+    if extender and (model or prometheus or (policy, goal, hot, zone_label) != usual):
+        fail("a running extender answers with its own policy, goal, model and usage: leave those options out")
     settings = Settings(
         kubeconfig=kubeconfig,
         policy=policy,
+        goal=goal,
+        hot=hot,
         model=model,
         zone_label=zone_label,
         prometheus=prometheus,
@@ -132,6 +137,7 @@ def _facts(explanation: "Explanation") -> list[tuple[str, str]]:
         ("Workload", profile.workload),
         ("Requests", _amounts(profile.requested)),
         ("Profile", f"{_amounts(profile.expected)}, give or take {_amounts(profile.spread)}, {basis}"),
+        ("Goal", explanation.goal),
         ("Ranked by" if explanation.why else "Decided by", decided),
     ]
     if explanation.bound_to:

@@ -13,9 +13,9 @@ from plimsoll_kube.objects.core import UNFINISHED_PODS
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 
-async def live_subject(client: Client, named: Name) -> Subject:
+async def live_subject(client: Client, named: Name, *, usual_namespace: str) -> Subject:
     """For a workload, its waiting pod, or else its newest, or else one made from its template."""
-    namespace, name = named.namespace or "default", named.name or ""
+    namespace, name = named.namespace or usual_namespace, named.name or ""
     for part in (namespace, name):
         if not _NAME.fullmatch(part):
             raise ExplainError(
@@ -24,10 +24,11 @@ async def live_subject(client: Client, named: Name) -> Subject:
     try:
         found = await _get(client, named.kind or "Pod", namespace, name)
     except (NotFoundError, ForbiddenError) as error:
-        if not named.or_namespace:
+        other = named.or_namespace or (not (named.namespace or named.kind) and "default")
+        if not other:
             raise
         try:
-            found = await _get(client, "Pod", named.or_namespace, name)
+            found = await _get(client, "Pod", other, name)
         except (NotFoundError, ForbiddenError):
             raise error from None
     if found["kind"] == "Pod":

@@ -50,6 +50,7 @@ class Explanation(msgspec.Struct):
     ruled_out: dict[str, str]  # why, by node
     bound_to: str | None
     when_scheduled: Scored | None  # known to a running extender, for recent pods
+    goal: str = "spread"
     # The command fills these in.
     pod: str | None = None
     placed_by: str | None = None
@@ -72,6 +73,7 @@ def explain(scorer: Scorer, pod: ConstrainedPod, names: list[str]) -> Explanatio
         profile=Profile(record.workload, Pair(*wanted), usual, spread, estimate.observed_seconds),
         policy=None,
         guard=None,
+        goal=scorer.placer.goal,
         nodes=[],
         ruled_out=dict.fromkeys(sorted(set(names) - set(roomy.names)), "no room for its requests"),
         bound_to=pod.spec.node_name or None,

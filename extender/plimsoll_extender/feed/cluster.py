@@ -17,12 +17,18 @@ from plimsoll_kube.objects import core as objects
 from plimsoll_kube.objects.reading import read_pod
 from plimsoll_kube.sizing.pods import SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
-from plimsoll_policy.placement import HOT, Ledger, Node, Pod, node_loads
+from plimsoll_policy.placement import Ledger, Node, Pod, node_loads
 from plimsoll_policy.sizing import Advisor
 
 MAX_CHOICES = 10_000
 _SAMPLE_EXPIRY_SECONDS = 180.0
 _MAX_WORKLOAD_LENGTH = 512  # the API server does not bound an owner's name
+_LEAVING_TAINTS = (
+    "DeletionCandidateOfClusterAutoscaler",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",  # before Karpenter 1.0
+)
 
 
 class Choice(NamedTuple):
@@ -58,12 +64,14 @@ class Cluster:
     """Touched only by the event loop's thread."""
 
     def __init__(self, settings: Settings, metrics: Metrics, clock: Callable[[], float] = time.time) -> None:
-        self.ledger = Ledger(max_sample_age=max(_SAMPLE_EXPIRY_SECONDS, 3 * settings.usage_interval_seconds))
+        expiry = max(_SAMPLE_EXPIRY_SECONDS, 3 * settings.usage_interval_seconds)
+        self.ledger = Ledger(max_sample_age=expiry, hot=settings.hot)
         self.clock = clock
         self.workloads = Workloads(Advisor(self.ledger, learn_for=settings.learn_for_seconds), metrics, clock)
         self.synced = False  # until the first lists are in, the ledger would mislead
         self.nodes: dict[str, objects.Node] = {}  # by name
         self.soft_taints: dict[str, list[objects.Taint]] = {}  # by node, if it has any
+        self.seen_pod_affinity = False  # a bound pod's affinity also draws or repels pods that have none
         self.incomplete: set[str] = set()  # nodes whose latest sample lacks a resource
         self.choices: OrderedDict[str, Choice] = OrderedDict()  # by UID, the latest last
         self._zone_label = settings.zone_label
@@ -99,8 +107,9 @@ class Cluster:
         size, zone = node.allocatable, (node.metadata.labels or {}).get(self._zone_label, "")
         node.status.conditions = None  # most of its size; a node in trouble is tainted too
         self.nodes[name] = node
+        leaving = node.spec.unschedulable or any(t.key in _LEAVING_TAINTS for t in node.spec.taints or ())
         self.ledger.node_seen(
-            Node(name=name, zone=zone, cpu=size.get("cpu", 0), memory=size.get("memory", 0))
+            Node(name=name, zone=zone, cpu=size.get("cpu", 0), memory=size.get("memory", 0), leaving=leaving)
         )
         if soft := [taint for taint in node.spec.taints or () if taint.effect == "PreferNoSchedule"]:
             self.soft_taints[name] = soft
@@ -123,6 +132,8 @@ class Cluster:
             self.pod_gone(key)  # a namesake, if it was replaced while the watch was down
             self.uids[key] = record.uid
         self.ledger.pod_bound(record, node, self.clock())
+        if (affinity := pod.spec.affinity) and (affinity.pod_affinity or affinity.pod_anti_affinity):
+            self.seen_pod_affinity = True
         if (since := pod.running_since) is not None:
             self.ledger.pod_started(record.uid, since, ready=False)
             if (ready_at := pod.ready_since) is not None:
@@ -159,7 +170,7 @@ class Cluster:
         self._metrics.bindings["first" if node == choice.node else "other"].inc()
         if node != choice.node and not choice.hot:
             loads = node_loads(self.ledger, [node])
-            if (loads.expected > HOT * loads.capacity).any():
+            if (loads.expected > self.ledger.hot * loads.capacity).any():
                 self._metrics.avoidable_hot_bindings.inc()
 
 

@@ -12,7 +12,7 @@ from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.metrics import PREFIX
 from plimsoll_kube.api.watching import Watch
 from plimsoll_policy.load.ledger import MAX_NODE_LOAD
-from plimsoll_policy.placement import HOT, counts, node_loads
+from plimsoll_policy.placement import counts, node_loads
 
 
 class Gauges:
@@ -49,8 +49,8 @@ class Gauges:
         yield GaugeMetricFamily(
             f"{PREFIX}sample_age_seconds", "The median age of nodes' latest samples.", age
         )
-        hot = (loads.expected > HOT * loads.capacity).any(1)
-        yield GaugeMetricFamily(f"{PREFIX}hot_nodes", "Nodes over 85% CPU or 90% memory.", float(hot.sum()))
+        hot = (loads.expected > self._cluster.ledger.hot * loads.capacity).any(1)
+        yield GaugeMetricFamily(f"{PREFIX}hot_nodes", "Nodes over the hot line.", float(hot.sum()))
 
     def _watching(self) -> Iterator[Metric]:
         ages = GaugeMetricFamily(

@@ -38,12 +38,14 @@ class _NodeAffinity(msgspec.Struct, gc=False):
     )
 
 
-class _Affinity(msgspec.Struct, rename="camel", gc=False):
-    node_affinity: _NodeAffinity | None = None
-
-
 class _Unread(msgspec.Struct, gc=False):
     pass
+
+
+class _Affinity(msgspec.Struct, rename="camel", gc=False):
+    node_affinity: _NodeAffinity | None = None
+    pod_affinity: _Unread | None = None
+    pod_anti_affinity: _Unread | None = None
 
 
 class ConstrainedSpec(PodSpec):

@@ -3,7 +3,6 @@
 import msgspec
 
 from plimsoll_kube.objects.constraints import ConstrainedPod, ConstrainedSpec
-from plimsoll_kube.objects.core import Metadata
 from plimsoll_kube.objects.reading import read_pod
 
 LABEL = "plimsoll.dev/rebalancing"
@@ -31,16 +30,11 @@ class Volume(msgspec.Struct, rename="camel", gc=False):
     persistent_volume_claim: _Source | None = None
 
 
-class _Metadata(Metadata):
-    annotations: dict[str, str] | None = None
-
-
 class _Spec(ConstrainedSpec):
     volumes: list[Volume] | None = None
 
 
 class MovablePod(ConstrainedPod):
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
 

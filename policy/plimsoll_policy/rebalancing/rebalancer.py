@@ -187,5 +187,5 @@ class Rebalancer:
         if any(one.ready_at == math.inf for one in pods):
             return "of a workload that has a pod starting"
         if node_loads(self.ledger, list({one.node for one in pods})).leaving.any():
-            return "of a workload that an autoscaler is draining"
+            return "of a workload with a pod on a draining node"
         return None

@@ -142,7 +142,7 @@ def test_a_node_that_an_autoscaler_is_removing_neither_gives_nor_takes():
     world.set_node("n0")
     world.set_node("n1", leaving=True)
     world.run(10)
-    assert list(world.finding("n0").staying.values()) == ["of a workload that an autoscaler is draining"]
+    assert list(world.finding("n0").staying.values()) == ["of a workload with a pod on a draining node"]
     world.set_node("n1")
     world.set_node("n2", leaving=True)
     world.run(10)

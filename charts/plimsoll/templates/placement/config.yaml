@@ -28,6 +28,7 @@ data:
           # Three tiers. The resource and image plugins give a node at most 300. Each of the
           # extender's ten ranks is worth 400. One point of a pod's own preferences is worth
           # more than all of those together, and their stock ratio of 3:2:2:2 is kept.
+          # The extender overrules them only to keep a pod off a node that it would overload, or for a move.
           multiPoint:
             enabled:
               - {name: TaintToleration, weight: 7500}

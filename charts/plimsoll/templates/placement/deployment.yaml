@@ -75,6 +75,18 @@ spec:
             - --metrics-host=0.0.0.0
             - --metrics-port=9090
             - --policy={{ $placement.policy }}
+            - --goal={{ $placement.goal }}
+            - --hot-cpu={{ $placement.hotLine.cpu }}
+            - --hot-memory={{ $placement.hotLine.memory }}
+            {{- /* YAML reads a bare off as false. */}}
+            - --rebalancing={{ .Values.rebalancing.mode | default "off" }}
+            - --hot-for={{ .Values.rebalancing.hotFor }}
+            {{- if include "plimsoll.routes" . }}
+            - {{ include "plimsoll.routedNamespaces" . | fromYaml | toJson | printf "--routed-namespaces=%s" | quote }}
+            {{- if $placement.routing.nodePool.nodeSelector }}
+            - --node-pool
+            {{- end }}
+            {{- end }}
             - --zone-label={{ $placement.zoneLabel }}
             - --learn-for={{ .Values.sizing.learnFor }}
             {{- if .Values.sizing.enabled }}

@@ -1,6 +1,5 @@
 {{- if include "plimsoll.routes" . }}
 {{- $routing := .Values.placement.routing }}
-{{- $excluded := concat (list "kube-system" .Release.Namespace) $routing.excludeNamespaces | uniq }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -16,23 +15,32 @@ webhooks:
     {{- include "plimsoll.routingWebhook" . | nindent 4 }}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson $excluded }}}
+        - {{ include "plimsoll.notExcluded" . }}
     matchConditions:
       - {name: names-plimsoll, expression: "object.spec.schedulerName == 'plimsoll'"}
   {{- end }}
   - name: routing.plimsoll.dev
     {{- include "plimsoll.routingWebhook" . | nindent 4 }}
     namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson $excluded }}}
-        {{- if $routing.allNamespaces }}
-        - {key: plimsoll.dev/placement, operator: NotIn, values: [disabled]}
-        - {key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks]}
-        {{- else }}
-        - {key: plimsoll.dev/placement, operator: In, values: [enabled]}
-        {{- end }}
+      {{- include "plimsoll.routedNamespaces" . | nindent 6 }}
     matchConditions:
       - {name: default-scheduler, expression: "object.spec.schedulerName == 'default-scheduler'"}
+{{- end }}
+
+{{- define "plimsoll.notExcluded" -}}
+{{- $excluded := concat (list "kube-system" .Release.Namespace) .Values.placement.routing.excludeNamespaces | uniq -}}
+{key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson $excluded }}}
+{{- end }}
+
+{{- define "plimsoll.routedNamespaces" -}}
+matchExpressions:
+  - {{ include "plimsoll.notExcluded" . }}
+  {{- if .Values.placement.routing.allNamespaces }}
+  - {key: plimsoll.dev/placement, operator: NotIn, values: [disabled]}
+  - {key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks]}
+  {{- else }}
+  - {key: plimsoll.dev/placement, operator: In, values: [enabled]}
+  {{- end }}
 {{- end }}
 
 {{- define "plimsoll.routingWebhook" -}}

@@ -1,0 +1,1 @@
+"""Names the nodes that stay hot, and moves replicas off them."""

@@ -1,0 +1,158 @@
+"""The faults that a real API server cannot be made to produce at the right moment."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from plimsoll_extender.rebalancing import mover as moving
+from plimsoll_extender.rebalancing.store import JournalStore
+from plimsoll_extender.settings import Settings
+from plimsoll_kube.api.errors import KubeError, UnreachableError, api_error
+from plimsoll_kube.objects.core import as_node
+from plimsoll_kube.objects.moving import LABEL
+from tests.extender.rig import Rig, node, on_node, pod
+
+SETTINGS = {"rebalancing": "evict", "namespace": "plimsoll-system", "hot_for_seconds": 10}
+READY = {"conditions": [{"type": "Ready", "status": "True"}]}
+
+
+def refusal(status):
+    return api_error(json.dumps({"message": f"refused with {status}"}).encode(), status=status)
+
+
+class Api:
+    """Holds one workload's pods and the journal."""
+
+    def __init__(self, pods=(), journal=None):
+        self.pods, self.events, self.evictions = pods, [], []
+        self.journal = {"metadata": {"resourceVersion": 1}, "data": journal}
+        self.on_write, self.eviction_error = lambda: None, None
+
+    async def list(self, path, params):
+        return self.pods
+
+    async def get(self, path):
+        template = {"metadata": {}, "spec": {"schedulerName": "plimsoll"}}
+        if "configmaps" in path:
+            return json.loads(json.dumps(self.journal))
+        spec = {"replicas": 2, "template": template}
+        return {"metadata": {"labels": {LABEL: "enabled"}}, "spec": spec, "status": {"readyReplicas": 2}}
+
+    async def patch(self, path, body):
+        self.on_write()
+        if body["metadata"] != self.journal["metadata"]:
+            raise refusal(409)
+        self.journal = body | {"metadata": {"resourceVersion": body["metadata"]["resourceVersion"] + 1}}
+        return self.journal
+
+    async def create(self, path, body, params=None):
+        if path.endswith("/events"):
+            self.events.append(body["reason"])
+        elif not params:
+            self.evictions.append(body["deleteOptions"]["preconditions"]["uid"])
+            if self.eviction_error:
+                raise self.eviction_error
+
+    def outcomes(self):
+        return [move["outcome"] for move in json.loads(self.journal["data"]["journal.json"])["moves"]]
+
+
+class Hot(Rig):
+    def __init__(self):
+        super().__init__(**SETTINGS)
+        for name in ("n0", "n1", "n2"):
+            body = node(name)
+            body["status"]["allocatable"]["pods"] = "110"
+            self.add(body)
+        self.replicas = [pod(deployment="web") for _ in range(2)]
+        for replica, name in zip(self.replicas, self.names, strict=False):
+            replica["metadata"]["ownerReferences"][0] |= {"apiVersion": "apps/v1", "uid": "owner"}
+            self.bind(replica, name, running_since=self.now - 600)
+        self.api = Api([on_node(self.replicas[0], "n0", self.now - 600) | {"status": READY}])
+        self.leading = True
+        settings, registry = Settings(**SETTINGS), self.metrics.registry
+        self.mover = moving.Mover(self.api, self.scorer, settings, registry, leading=lambda: self.leading)
+
+    async def cycles(self, count):
+        for _ in range(count):
+            self.wait(15)
+            for replica in self.replicas:
+                self.sample_pod(replica, 3)
+            self.sample({"n0": 0.95, "n1": 0.2, "n2": 0.1})
+            await self.mover.cycle()
+
+
+@pytest.fixture
+def hot(monkeypatch):
+    monkeypatch.setattr(moving, "NOTICE_SECONDS", 0)
+    return Hot()
+
+
+async def test_a_pod_is_evicted_once_by_its_uid(hot):
+    await hot.cycles(10)
+    assert hot.api.evictions == [hot.replicas[0]["metadata"]["uid"]]
+    assert hot.api.events == ["NodeHot", "MovedOffHotNode"]
+
+
+async def test_a_standby_writes_nothing(hot):
+    hot.leading = False
+    await hot.cycles(3)
+    assert (hot.api.evictions, hot.api.events, hot.api.journal["data"]) == ([], [], None)
+
+
+@pytest.mark.parametrize("status", [403, 404, 409, 429, 500])
+async def test_a_refused_eviction_frees_the_room_and_is_not_pressed(hot, status):
+    hot.api.eviction_error = refusal(status)
+    await hot.cycles(10)
+    assert (len(hot.api.evictions), hot.api.outcomes()) == (1, ["refused"])
+    assert hot.api.events == ["NodeHot", "MoveFailed", "NodeHot"]
+    assert not hot.cluster.ledger.reserved
+
+
+@pytest.mark.parametrize("error", [UnreachableError("no answer"), refusal(504)], ids=["lost", "timed out"])
+async def test_an_eviction_that_may_have_happened_is_not_repeated(hot, error):
+    hot.api.eviction_error = error
+    with pytest.raises(KubeError):
+        await hot.cycles(1)
+    await hot.cycles(10)
+    assert (len(hot.api.evictions), hot.api.outcomes()) == (1, ["open"])
+
+
+async def test_a_leader_whose_journal_is_out_of_date_evicts_nothing(hot):
+    hot.api.on_write = lambda: hot.api.journal["metadata"].update(resourceVersion=99)
+    with pytest.raises(KubeError):
+        await hot.cycles(1)
+    assert not hot.api.evictions
+
+
+def tainted(name):
+    taints = [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]
+    return lambda hot: hot.cluster.node_changed(name, as_node(node(name, taints=taints)))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        tainted("n0"),
+        tainted("n2"),
+        lambda hot: hot.cluster.node_gone("n2"),
+        lambda hot: (hot.wait(1), hot.sample({"n0": 0.5})),
+        lambda hot: setattr(hot, "leading", False),
+        lambda hot: hot.api.pods[0]["metadata"].update(annotations={LABEL: "disabled"}),
+    ],
+    ids=["source drained", "target drained", "target gone", "cooled", "deposed", "opted out"],
+)
+async def test_a_move_is_called_off_if_things_change_before_the_eviction(hot, change):
+    hot.api.on_write = lambda: change(hot)
+    await hot.cycles(1)
+    assert (hot.api.evictions, hot.api.outcomes()) == ([], ["refused"])
+
+
+async def test_a_journal_of_version_1_opens_and_a_later_one_stops_moves():
+    text = Path(__file__).with_name("journal-1.json").read_text()
+    (move,) = await JournalStore(Api(journal={"journal.json": text}), "any").read()
+    assert (move.pod.workload, move.target, move.outcome) == ("shop/Deployment/web", "n2", "open")
+    later = text.replace('"version":1', '"version":2')
+    with pytest.raises(KubeError, match="this release cannot read"):
+        await JournalStore(Api(journal={"journal.json": later}), "any").read()
