@@ -55,16 +55,6 @@ def _run(kubeconfig: Path | None, work: Callable[["Client"], Awaitable[Result]])
             )
 
 
-def _own_namespace(kubeconfig: Path | None) -> str:
-    from kubernetes import config
-
-    try:
-        _, current = config.list_kube_config_contexts(str(kubeconfig) if kubeconfig else None)
-    except config.ConfigException:
-        fail("name the namespace with --namespace")
-    return str(current["context"].get("namespace", "default"))
-
-
 @app.command()
 def request(
     asks: Annotated[
@@ -86,13 +76,14 @@ def request(
     """File or change a QuotaRequest, and show the answer. Keys that you leave out are kept."""
     from plimsoll_cli.quota import asking, surveying
     from plimsoll_cli.quota.tables import print_request, printable
+    from plimsoll_kube.api.credentials import own_namespace
     from plimsoll_operator.quota.api.records import Request
 
     with reported(asking.AskError):
         hard = asking.parse_asks(asks)
 
     async def ask(client: "Client") -> dict[str, Any]:
-        where = namespace or _own_namespace(kubeconfig)
+        where = namespace or own_namespace(kubeconfig)
         filed = await asking.file_request(client, where, hard, name=name, quota_name=quota_name)
         answered = await asking.wait_for_answer(client, filed, seconds=wait)
         return surveying.request_report(Request(answered), await surveying.visible_quotas(client, where))
@@ -123,9 +114,10 @@ def status(
     """Show a namespace's requests, and the whole pool if you may see it."""
     from plimsoll_cli.quota import surveying
     from plimsoll_cli.quota.tables import print_holdings_csv, print_pool, print_request
+    from plimsoll_kube.api.credentials import own_namespace
 
     async def read(client: "Client") -> dict[str, Any]:
-        where = namespace or (None if pool else _own_namespace(kubeconfig))
+        where = namespace or (None if pool else own_namespace(kubeconfig))
         return await surveying.status_report(client, where, pool)
 
     report = _run(kubeconfig, read)

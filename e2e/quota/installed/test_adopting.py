@@ -3,9 +3,10 @@
 import json
 
 import pytest
+import yaml
 from typer.testing import CliRunner
 
-from e2e.quota.helpers import CPU, FIXED, MAX_MIN, MEMORY, condition, eventually, kubectl, refusal
+from e2e.quota.helpers import CPU, FIXED, MAX_MIN, MEMORY, Team, condition, eventually, kubectl, refusal
 from plimsoll_cli.main import app
 
 
@@ -93,6 +94,83 @@ def test_the_command_line_asks_keeps_other_keys_and_shows_the_answer(new_pool, p
     assert result.stdout.startswith(f"{team.name}/compute: PartiallyGranted, enforced")
     assert [CPU, "12", "10", "0"] in [line.split() for line in result.stdout.splitlines()]
     assert team.hard() == {"cpu": "10", "memory": "4Gi"}
+
+
+def test_a_plus_adds_and_a_cut_below_use_comes_with_a_warning(new_pool, plimsoll):
+    pool = new_pool("100")
+    team = pool.team()
+    team.ask({CPU: "12", MEMORY: "32Gi"})
+    team.run_pod("9", "9Gi")
+    team.until_running(1)
+
+    assert plimsoll("request", "cpu=+4", "memory=+512Mi", "-n", team.name).exit_code == 0
+    assert team.hard() == {CPU: "16", MEMORY: "33280Mi"}
+    assert "there is no pods to add to" in plimsoll("request", "pods=+4", "-n", team.name).stderr
+    assert "replacements will be refused" in plimsoll("request", "cpu=4", "-n", team.name).stdout
+
+
+def test_adopt_skips_a_quota_that_another_controller_keeps(new_pool, api, plimsoll):
+    team = new_pool("100").team()
+    owner = {
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "name": team.name,
+        "uid": api.get(team.path)["metadata"]["uid"],
+    }
+    kept = {
+        "gke-resource-quotas": {},
+        "owned": {"ownerReferences": [owner]},
+        "capsule": {"labels": {"capsule.clastix.io/tenant": "shop"}},
+        "generated": {"labels": {"app.kubernetes.io/managed-by": "kyverno"}},
+    }
+    for name, metadata in (kept | {"ours": {"labels": {"app.kubernetes.io/managed-by": "Helm"}}}).items():
+        team.give_quota({"pods": "9"}, name)
+        api.patch(f"{team.path}/resourcequotas/{name}", {"metadata": metadata})
+
+    result = plimsoll("adopt", "-n", team.name)
+
+    assert all(f"Skipped {team.name}/{name}: it is kept by" in result.stderr for name in kept)
+    assert [request["spec"]["quotaName"] for request in yaml.safe_load_all(result.stdout)] == ["ours"]
+
+
+def test_override_is_one_command_and_keeps_the_overrides_of_others(new_pool, api, plimsoll):
+    pool = new_pool("10", **MAX_MIN)
+    team, other = pool.team(), pool.team()
+    team.ask({CPU: "2"})
+    other.give_quota({CPU: "1"})
+
+    def override(who, amount):
+        return plimsoll("override", "-n", who.name, amount, "--for=2h", "--reason=incident 7")
+
+    assert [
+        override(*given).exit_code for given in ((other, "cpu=+3"), (team, "cpu=80"), (team, "cpu=90"))
+    ] == [0] * 3
+
+    assert (team.hard(), other.hard()) == ({CPU: "90"}, {CPU: "4"})
+    assert len(api.get(pool.path)["spec"]["overrides"]) == 2
+    assert "(incident 7)" in team.until_granted(90)["message"]
+    assert "nothing to override" in override(team, "memory=1Gi").stderr
+
+
+def test_status_lists_groups_and_teams_by_waste_also_as_csv(new_pool, api, plimsoll):
+    pool = new_pool("100", groups=[{"name": "shop", "namespaceSelector": {"matchLabels": {"shop": "yes"}}}])
+    thrifty, wasteful = pool.team(), Team(api, pool.labels | {"shop": "yes"})
+    for team, use in ((thrifty, "7"), (wasteful, "1")):
+        team.ask({CPU: "10"})
+        team.run_pod("8", simulate={"cpu": use})
+
+    def rows():
+        return plimsoll("status", f"--pool={pool.name}", "--output=csv").stdout.splitlines()
+
+    expected = [
+        "pool,group,namespace,key,asked,firm,lent,requested,used,idle",
+        f"{pool.name},shop,,{CPU},10,10,0,8,1,2",
+        f"{pool.name},shop,{wasteful.name},{CPU},10,10,0,8,1,2",
+        f"{pool.name},,{thrifty.name},{CPU},10,10,0,8,7,2",
+    ]
+    eventually(rows, lambda found: found == expected)
+    table = [line.split() for line in plimsoll("status", f"--pool={pool.name}").stdout.splitlines()]
+    assert ["shop", wasteful.name, "cpu", "10", "10", "0", "8", "1", "2"] in table
 
 
 def test_the_command_line_passes_on_a_refusal(operator, plimsoll):

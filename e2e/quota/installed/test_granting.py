@@ -231,6 +231,8 @@ def test_every_kind_of_key_works_under_either_spelling_and_other_keys_are_kept(n
         "fast.storageclass.storage.k8s.io/requests.storage": "10Gi",
         "ephemeral-storage": "5Gi",
         GPU: "2",
+        "openshift.io/imagestreams": "3",
+        "requests.deviceclass.resource.kubernetes.io/gpu": "2",
         "pods": "20",
         "count/deployments.apps": "3",
     }

@@ -1,10 +1,12 @@
 """Refusals, loans and nudges."""
 
+import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from e2e.quota.helpers import CPU, MAX_MIN, Team, cores, eventually, refusal
+from e2e.quota.helpers import CPU, MAX_MIN, Team, cores, eventually, kubectl, refusal
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.api import Api
 from plimsoll_sandbox.chart import NAMESPACE
@@ -21,6 +23,14 @@ def full_team(new_pool, **spec):
     assert team.ask({CPU: "20"})["granted"] == {CPU: "2"}
     team.until_watched()
     return pool, team
+
+
+def told(sandbox, pod):
+    """What kubectl prints when the pod is refused."""
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        kubectl(sandbox.plane, "create", "--validate=false", "--filename=-", stdin=json.dumps(pod))
+    assert "exceeded quota" in failure.value.stderr
+    return failure.value.stderr
 
 
 def test_twelve_pods_run_on_a_loan_with_no_setting_changed(new_pool, operator):
@@ -52,12 +62,11 @@ def test_twelve_pods_run_on_a_loan_with_no_setting_changed(new_pool, operator):
     )
 
 
-def test_a_bare_pod_is_told_to_retry_gets_in_and_its_loan_goes_back(new_pool, api):
+def test_a_bare_pod_is_told_to_retry_gets_in_and_its_loan_goes_back(new_pool, api, sandbox):
     pool, team = full_team(new_pool)
     pod = manifests.pod(team.name, "bare", manifests.pod_template(requests={"cpu": "5"}))
 
-    assert "exceeded quota" in refusal(lambda: api.create(pod))
-    assert "try again in a few seconds" in api.warnings[0]
+    assert "try again in a few seconds" in told(sandbox, pod)
 
     team.until(lambda status: "lent" in status)
     eventually(lambda: refusal(lambda: api.create(pod)) is None, bool)
@@ -67,7 +76,7 @@ def test_a_bare_pod_is_told_to_retry_gets_in_and_its_loan_goes_back(new_pool, ap
     assert team.until(lambda status: "lent" not in status)["granted"] == team.hard() == {CPU: "2"}
 
 
-def test_dry_runs_and_events_count_for_nothing_and_a_team_is_told_to_ask_for_more(new_pool, api):
+def test_dry_runs_and_events_count_for_nothing_and_a_team_is_told_to_ask_for_more(new_pool, api, sandbox):
     _, team = full_team(new_pool)
     pod = manifests.pod(team.name, "dry", manifests.pod_template(requests={"cpu": "5"}))
     message = (
@@ -79,9 +88,9 @@ def test_dry_runs_and_events_count_for_nothing_and_a_team_is_told_to_ask_for_mor
     )
     assert refusal(lambda: api.create(pod, dryRun="All"))
 
-    assert refusal(lambda: team.run_pod("21"))
+    large = manifests.pod(team.name, "large", manifests.pod_template(requests={"cpu": "21"}))
 
-    assert "Ask for 21 cpu or more" in api.warnings[0]
+    assert "Ask for 21 cpu or more" in told(sandbox, large)
     status = team.until(lambda status: "Ask for more: at least 21 cpu" in status["message"])
     assert (len(status["refusals"]), team.hard()) == (1, {CPU: "2"})
 

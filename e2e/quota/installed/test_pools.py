@@ -4,7 +4,18 @@ import time
 
 import pytest
 
-from e2e.quota.helpers import CPU, FIXED, MAX_MIN, MEMORY, Team, condition, cores, eventually, kubectl
+from e2e.quota.helpers import (
+    CPU,
+    FIXED,
+    MAX_MIN,
+    MEMORY,
+    Team,
+    condition,
+    cores,
+    eventually,
+    kubectl,
+    refusal,
+)
 from plimsoll_operator.quota.api.times import rfc3339
 from plimsoll_sandbox import manifests
 
@@ -225,3 +236,74 @@ def test_metrics_cover_decisions_waiting_the_factor_and_idle_quota(new_pool, ope
     assert metric("longest_wait_seconds") > 0
     pool.change(capacity={CPU: "20"})
     eventually(lambda: metric("wait_seconds_sum"), bool)
+
+
+def test_capacity_follows_the_limits_of_karpenters_node_pools(new_pool, api):
+    pool = new_pool(karpenterNodePools=["general", "spot"])
+    pool.until(lambda status: "NodePool general adds nothing" in status["leftOut"][0])
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    api.apply(
+        {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": "nodepools.karpenter.sh"},
+            "spec": {
+                "group": "karpenter.sh",
+                "scope": "Cluster",
+                "names": {"kind": "NodePool", "plural": "nodepools"},
+                "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+            },
+        }
+    )
+    eventually(lambda: api.find("/apis/karpenter.sh/v1/nodepools"), bool)
+
+    for name, cpu in (("general", 100), ("spot", "60")):
+        spec = {"limits": {"cpu": cpu, "memory": "100Gi"}}
+        api.create(
+            {"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec}
+        )
+
+    assert pool.until(lambda status: status["capacity"] == {CPU: "160", MEMORY: "200Gi"})["leftOut"] == []
+
+
+def test_nested_groups_are_stored_checked_and_kept_to(new_pool, api):
+    inner = {"name": "web", "namespaceSelector": {"matchLabels": {"tier": "web"}}, "max": {CPU: "8"}}
+    pool = new_pool(
+        "100", policy="Rule", groups=[{"name": "shop", "guaranteed": {CPU: "40"}, "groups": [inner]}]
+    )
+
+    status = Team(api, pool.labels | {"tier": "web"}).ask({CPU: "30"})
+
+    assert (status["granted"], condition({"status": status}, "Granted")["reason"]) == ({CPU: "8"}, "GroupMax")
+    found = pool.until(lambda status: status["granted"][CPU] == "8")
+    assert (found["policy"], [group["name"] for group in found["groups"]]) == ("Rule", ["shop", "shop/web"])
+    typo = [{"name": "shop", "groups": [inner | {"wieght": 2}]}]
+    assert "unknown field `wieght`" in refusal(lambda: pool.change(groups=typo))
+
+
+def test_rounds_that_fail_show_in_ready_and_in_a_metric(new_pool, api, operator):
+    pool = new_pool("10")
+    pool.until()
+    kinds = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": pool.name}}
+    rule = {"apiGroups": ["plimsoll.dev"], "apiVersions": ["*"], "operations": ["UPDATE"]}
+    rule |= {"resources": ["quotapools/status"], "resourceNames": [pool.name]}
+    check = {
+        "expression": "object.status.capacity == oldObject.status.capacity",
+        "message": "stands in for etcd",
+    }
+    spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
+    api.create(kinds | {"kind": "ValidatingAdmissionPolicy", "spec": spec})
+    spec = {"policyName": pool.name, "validationActions": ["Deny"]}
+    binding = api.create(kinds | {"kind": "ValidatingAdmissionPolicyBinding", "spec": spec})
+    change = {"status": {"capacity": {CPU: "1"}}}
+    eventually(lambda: refusal(lambda: api.patch(f"{pool.path}/status", change, dryRun="All")), bool)
+
+    pool.change(capacity={CPU: "20"})
+
+    ready = eventually(
+        lambda: condition(api.get(pool.path), "Ready"), lambda found: found["status"] == "False"
+    )
+    assert (ready["reason"], "stands in for etcd" in ready["message"]) == ("RoundsFailing", True)
+    assert operator.metric("plimsoll_quota_round_failures_total", pool=pool.name) >= 3
+    api.delete(api.path_of(binding))
+    pool.until_condition("Ready")
