@@ -1,18 +1,29 @@
 """Checks the invariants against the API server's own history, with no help from the operator's code."""
 
+import json
 from collections import defaultdict
 from decimal import Decimal
 
 from e2e.quota.helpers import API, CPU, MEMORY
 from plimsoll_kube.objects.quantities import parse_quantity
 
-COLLECTIONS = (f"/apis/{API}/quotapools", f"/apis/{API}/quotarequests", "/api/v1/resourcequotas")
+COLLECTIONS = (
+    f"/apis/{API}/quotapools",
+    f"/apis/{API}/quotarequests",
+    "/api/v1/resourcequotas",
+    "/api/v1/pods",
+)
 KEYS = (CPU, MEMORY)
 _SLACK = Decimal("1.000001")
 
 
 def value(amounts, key):
     return parse_quantity((amounts or {}).get(key, 0))
+
+
+def firm(quota, key):
+    lent = json.loads(quota.get("metadata", {}).get("annotations", {}).get("plimsoll.dev/lent", "{}"))
+    return value(quota["spec"]["hard"], key) - value(lent, key)
 
 
 def read_history(plane, since, markers):
@@ -39,10 +50,11 @@ class Audit:
 
     def __init__(self, events, pool_of):
         self.violations = []
-        self.raises = self.cuts = 0
+        self.raises = self.cuts = self.loans = 0
         self.holders = set()
         self._pool_of = pool_of  # by namespace
         self._quotas = {}
+        self._pods = defaultdict(dict)  # by namespace and name: the requests of those that are on a node
         self._asks = defaultdict(list)  # by namespace: the last that was answered, and all since
         self._reserved = {}  # by namespace: what was reserved, and the pool as it was then
         for event in events:
@@ -50,12 +62,24 @@ class Audit:
             if body["kind"] == "QuotaPool":
                 self._pool_changed(body)
             elif body["metadata"]["namespace"] in pool_of:
-                changed = self._quota_changed if body["kind"] == "ResourceQuota" else self._request_changed
+                by_kind = {"ResourceQuota": self._quota_changed, "Pod": self._pod_changed}
+                changed = by_kind.get(body["kind"], self._request_changed)
                 changed(body["metadata"]["namespace"], body, event["type"] == "DELETED")
 
     def charge(self, pool, key):
         quotas = (quota for namespace, quota in self._quotas.items() if self._pool_of[namespace] == pool)
-        return sum(max(value(q["spec"]["hard"], key), value(q["status"].get("used"), key)) for q in quotas)
+        return sum(max(value(q["spec"]["hard"], key), self._bound(q, key)) for q in quotas)
+
+    def _bound(self, quota, key):
+        pods = self._pods[quota["metadata"]["namespace"]].values()
+        return sum(value(requests, key.removeprefix("requests.")) for requests in pods)
+
+    def _pod_changed(self, namespace, pod, deleted):
+        self._pods[namespace].pop(pod["metadata"]["name"], None)
+        if pod["spec"].get("nodeName") and not deleted and "deletionTimestamp" not in pod["metadata"]:
+            self._pods[namespace][pod["metadata"]["name"]] = pod["spec"]["containers"][0]["resources"][
+                "requests"
+            ]
 
     def _require(self, holds, what, body):
         if not holds:
@@ -86,7 +110,8 @@ class Audit:
             self._require(met == (status["phase"] == "Granted"), "the phase belies the grant", request)
 
     def _quota_changed(self, namespace, quota, deleted):
-        old = self._quotas.get(namespace, {"spec": {"hard": {}}})["spec"]["hard"]
+        earlier = self._quotas.get(namespace, {"spec": {"hard": {}}})
+        old = earlier["spec"]["hard"]
         pool, new = self._pool_of[namespace], quota["spec"]["hard"]
         before = {key: self.charge(pool, key) for key in KEYS}
         self._quotas[namespace] = quota
@@ -103,15 +128,21 @@ class Audit:
             spec = decided["spec"]
             if now > value(old, key):
                 self.raises += 1
+                self.loans += now > firm(quota, key)
                 self._require(now <= max(asks), f"{key} is above the ask", quota)
                 self._require(
                     now <= value(spec["perNamespace"]["max"], key), f"{key} is above the maximum", quota
                 )
                 factor = min(decided["status"]["relaxFactor"][key], spec["relaxFactor"]["max"])
                 ceiling = Decimal(str(factor)) * value(spec["capacity"], key) * _SLACK
+                ceiling = (
+                    min(ceiling, value(spec["maxGranted"], key))
+                    if key in spec.get("maxGranted", ())
+                    else ceiling
+                )
                 self._require(
                     self.charge(pool, key) <= max(ceiling, before[key]), f"{key} is above the ceiling", quota
                 )
-            elif now < value(old, key):
+            elif firm(quota, key) < firm(earlier, key):
                 self.cuts += 1
-                self._require(now >= min(asks), f"{key} was cut unasked", quota)
+                self._require(firm(quota, key) >= min(asks), f"{key} was cut unasked", quota)

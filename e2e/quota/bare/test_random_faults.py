@@ -13,7 +13,9 @@ from contextlib import suppress
 
 from e2e.quota.bare.history import KEYS, Audit, read_history, value
 from e2e.quota.bare.replicas import is_leading
-from e2e.quota.helpers import CPU, MEMORY, Pool, condition, eventually
+from e2e.quota.helpers import CPU, MEMORY, Pool, Team, condition, eventually
+from plimsoll_operator.quota.api.times import rfc3339
+from plimsoll_sandbox import manifests
 from plimsoll_sandbox.api import ApiError
 
 SEED = int(os.getenv("PLIMSOLL_FAULT_SEED", "1"))
@@ -25,12 +27,21 @@ LIMITS = {"perNamespace": {"min": {CPU: "2", MEMORY: "4Gi"}, "max": {CPU: "20", 
 class Tenants:
     def __init__(self, api, chance):
         self.api, self.chance = api, chance
+        api.apply(manifests.node("worker", cpu="999", memory="9Ti"))
         capacity = {CPU: "40", MEMORY: "96Gi"}
         self.pools = [
             Pool(api, capacity=capacity, relaxFactor={"min": 1, "max": 1}, policy="MaxMin", **LIMITS),
-            Pool(api, capacity=capacity, relaxFactor={"min": 1, "max": 1.5}, **LIMITS),
+            Pool(
+                api,
+                capacity=capacity,
+                relaxFactor={"min": 1, "max": 1.5},
+                maxGranted={CPU: "56"},
+                lending={"idleFor": "2s"},
+                **LIMITS,
+            ),
         ]
         self.pool_of, self.teams, self.asked, self.pods = {}, [], {}, []
+        self.kept = {}  # by team: deleted pods that a finalizer keeps
         for pool in self.pools * 6:
             self.join(pool)
 
@@ -39,6 +50,9 @@ class Tenants:
             self.ask: 12,
             self.start_pod: 5,
             self.end_pod: 3,
+            self.force_delete: 1.5,
+            self.start_gated: 1,
+            self.rotate_keys: 1,
             self.withdraw: 1,
             self.resize: 1,
             self.move_out: 0.5,
@@ -57,11 +71,44 @@ class Tenants:
         if self.asked.pop(team, None):
             self.api.delete(f"{team.requests}/compute")
 
+    def rotate_keys(self, team):
+        if team in self.asked:
+            batch = self.chance.randrange(2)  # a third would be rejected, and every request must end enforced
+            junk = {
+                f"{'x' * 60}.c{batch}-{n}.storageclass.storage.k8s.io/requests.storage": "1Gi"
+                for n in range(60)
+            }
+            self.asked[team] = {key: self.asked[team][key] for key in KEYS} | junk
+            team.file(self.asked[team])
+
+    def _enforced(self, team):
+        return (self.api.find(team.quota_path) or {}).get("status", {}).get("hard")
+
     def start_pod(self, team):
         cpu = self.chance.randint(1, 5)
-        if (self.api.find(team.quota_path) or {}).get("status", {}).get("hard"):
-            with suppress(ApiError):  # over quota
-                self.pods.append(team.run_pod(str(cpu), memory=f"{2 * cpu}Gi"))
+        try:
+            if self._enforced(team):
+                self.pods.append(team.run_pod(str(cpu), memory=f"{2 * cpu}Gi", nodeName="worker"))
+        except ApiError:  # over quota: this cluster has no webhooks, so the test notes the refusal
+            requested = {CPU: str(cpu), MEMORY: f"{2 * cpu}Gi"}
+            refusal = {"kind": "Pod", "name": "pod", "requested": requested, "time": rfc3339(time.time())}
+            with suppress(ApiError):
+                self.api.patch(f"{team.requests}/compute/status", {"status": {"refusals": [refusal]}})
+
+    def force_delete(self, team):
+        """A pod as large as the quota allows, which a finalizer keeps after the quota has let go of it."""
+        with suppress(ApiError):
+            if hard := self._enforced(team):
+                path = team.run_pod(hard[CPU], schedulerName="none")
+                self.api.patch(path, {"metadata": {"finalizers": ["example.com/stay"]}})
+                self.api.delete(path, gracePeriodSeconds="0")
+                self.kept.setdefault(team, []).append(path)
+
+    def start_gated(self, team):
+        """Where there is no quota, far more than the pool has."""
+        with suppress(ApiError):
+            cpu = "1" if self.api.find(team.quota_path) else "240"
+            self.pods.append(team.run_pod(cpu, schedulingGates=[{"name": "example.com/queue"}]))
 
     def end_pod(self, _):
         share = self.chance.random()
@@ -75,6 +122,8 @@ class Tenants:
     def move_out(self, team):
         self.teams.remove(team)
         self.asked.pop(team, None)
+        for path in self.kept.pop(team, ()):
+            self.api.patch(path, {"metadata": {"finalizers": None}})
         self.api.delete(team.path)
         self.join(self.chance.choice(self.pools))
 
@@ -126,6 +175,16 @@ def run_operations(tenants, faults, chance):
     return struck
 
 
+def bound(api, quota, key):
+    pods = api.items(
+        f"/api/v1/namespaces/{quota['metadata']['namespace']}/pods", fieldSelector="spec.nodeName=worker"
+    )
+    return sum(
+        value(pod["spec"]["containers"][0]["resources"]["requests"], key.removeprefix("requests."))
+        for pod in pods
+    )
+
+
 def unfinished(api, tenants):
     """What is still wrong with the final state."""
     for team, hard in tenants.asked.items():
@@ -136,18 +195,24 @@ def unfinished(api, tenants):
             or status.get("observedGeneration") != request["metadata"]["generation"]
         ):
             yield f"{team.name} is unanswered"
-        elif condition(request, "Enforced")["status"] != "True" or status["granted"] != quota:
+        elif condition(request, "Enforced")["status"] != "True" or any(
+            value(status["granted"], key) + value(status.get("lent"), key) != value(quota, key)
+            for key in hard
+        ):
             yield f"{team.name} has {quota}, and is told {status}"
     for pool in tenants.pools:
         status = api.get(pool.path)["status"]
         teams = [team for team in tenants.teams if tenants.pool_of[team.name] == pool.name]
         quotas = [quota for team in teams if (quota := api.find(team.quota_path))]
         for key in KEYS:
-            charge = sum(
+            charge = value(status["granted"], key)
+            # Gated pods are charged only if a quota let them in, which a restarted operator cannot know.
+            least = sum(max(value(q["spec"]["hard"], key), bound(api, q, key)) for q in quotas)
+            most = sum(
                 max(value(q["spec"]["hard"], key), value(q["status"].get("used"), key)) for q in quotas
             )
-            if charge != value(status["granted"], key) or status["ledger"]["reservations"]:
-                yield f"{pool.name} counts {status['granted'][key]} {key}, and its quotas come to {charge}"
+            if not least <= charge <= most or status["ledger"]["reservations"]:
+                yield f"{pool.name} counts {status['granted'][key]} {key}, and its quotas come to {least}"
             room = value(status["ceiling"], key) - charge > value(status["capacity"], key) / 100
             for team in (team for team in teams if team in tenants.asked and room):
                 if value(team.hard(), key) < min(
@@ -170,12 +235,13 @@ def test_no_invariant_breaks_and_no_request_is_lost(plane, api, start):
         replica.process.check()
         replica.process.stop()
     team = next(iter(tenants.asked))
-    events = read_history(plane, since, [tenants.pools[0].path, f"{team.requests}/compute", team.quota_path])
+    markers = [tenants.pools[0].path, f"{team.requests}/compute", team.quota_path, Team(api).run_pod("0")]
+    events = read_history(plane, since, markers)
     audit = Audit(events, tenants.pool_of)
     print(f"seed {SEED}: {OPERATIONS} operations, {dict(struck)}, {len(events)} events in the history,")
-    print(f"{audit.raises} raises, {audit.cuts} cuts, {len(audit.holders)} leaders")
+    print(f"{audit.raises} raises, {audit.cuts} cuts, {audit.loans} loans, {len(audit.holders)} leaders")
     assert audit.violations == []
-    assert min(audit.raises, audit.cuts) >= 20 and len(audit.holders) >= 3
+    assert min(audit.raises, audit.cuts) >= 20 and len(audit.holders) >= 3 and audit.loans
 
     # The audit can fail: the same grants would not have fitted smaller pools.
     shrunk = copy.deepcopy(events)

@@ -82,7 +82,8 @@ class Cluster:
             Refusal("ReplicaSet", f"web-{number}", keys.amounts_of(size), self.now).to_json()
             for number, size in enumerate(sizes)
         ]
-        spec = {"hard": self.cache.requests.get("compute", namespace).written}
+        request = self.cache.requests.get("compute", namespace)
+        spec = {"hard": request.written, "quotaName": request.quota_name}
         self.put(self.cache.requests, namespace, "compute", spec=spec, status={"refusals": refusals})
 
     def pod(self, namespace, size, why_pending=None, **options):
