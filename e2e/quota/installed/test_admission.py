@@ -60,7 +60,7 @@ def test_the_webhook_refuses_a_scoped_quota_and_only_warns_of_what_a_sync_may_ye
     assert "never takes over a scoped quota" in eventually(
         lambda: refusal(lambda: api.create(team.manifest({"pods": "9"}, "low"), dryRun="All")), bool
     )
-    outsider.file({CPU: "1"})
+    api.create(outsider.manifest({CPU: "1"}))
     assert "is in no QuotaPool. Ask the platform team" in api.warnings[0]
     assert "is in no QuotaPool" in outsider.until()["message"]
 
@@ -92,7 +92,8 @@ def test_the_webhook_warns_when_a_new_key_would_start_refusing_pods(new_pool, ap
     metadata = {"name": "defaults", "namespace": team.name}
     api.create({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": limits}})
 
-    team.file({CPU: "2", MEMORY: "2Gi", "limits.cpu": "4"})
+    change = {"spec": {"hard": {CPU: "2", MEMORY: "2Gi", "limits.cpu": "4"}}}
+    api.request("PATCH", f"{team.requests}/compute", change, "application/merge-patch+json")
 
     (warning,) = api.warnings
     assert "pods that do not set limits.cpu will be refused" in warning

@@ -6,7 +6,18 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from e2e.quota.helpers import CPU, FIXED, MAX_MIN, MEMORY, Team, condition, eventually, kubectl, refusal
+from e2e.quota.helpers import (
+    CPU,
+    FIXED,
+    MAX_MIN,
+    MEMORY,
+    Team,
+    condition,
+    cores,
+    eventually,
+    kubectl,
+    refusal,
+)
 from plimsoll_cli.main import app
 
 
@@ -60,7 +71,9 @@ def test_a_first_quota_is_never_below_what_the_namespace_already_runs(new_pool):
     team.run_pod("6")
     pool.until(lambda status: status["used"][CPU] == "6")
 
-    assert team.ask({CPU: "10"})["granted"] == {CPU: "6"}
+    status = team.ask({CPU: "10"})
+
+    assert team.hard() == {CPU: "6"} and cores(status["granted"]) <= 4
 
 
 def test_a_quota_of_limits_alone_does_not_escape_the_pool(new_pool):

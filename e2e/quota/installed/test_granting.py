@@ -20,6 +20,8 @@ from e2e.quota.helpers import (
     refusal,
 )
 
+FIRM_ONLY = {"lending": {"enabled": False}}
+
 
 def reason(status):
     return condition({"status": status}, "Granted")["reason"]
@@ -108,7 +110,7 @@ def test_a_waiting_request_proceeds_without_an_edit_when_the_pool_grows(new_pool
 
 
 def test_masp_grants_the_rest_once_the_team_uses_what_it_has(new_pool):
-    pool = new_pool("40")
+    pool = new_pool("40", **FIRM_ONLY)
     team = pool.team()
     first = team.ask({CPU: "36"})
     assert (first["phase"], reason(first)) == ("PartiallyGranted", "NotYetUsed")
@@ -120,7 +122,9 @@ def test_masp_grants_the_rest_once_the_team_uses_what_it_has(new_pool):
 
 
 def test_a_blocked_replica_set_is_nudged_and_its_grant_is_not_taken_for_idle(new_pool, api):
-    pool = new_pool("100", perNamespace={"min": {CPU: "1"}}, reclaim={"enabled": True, "idleFor": "1s"})
+    pool = new_pool(
+        "100", perNamespace={"min": {CPU: "1"}}, reclaim={"enabled": True, "idleFor": "1s"}, **FIRM_ONLY
+    )
     team = pool.team()
     team.ask({CPU: "1"})
     team.deploy(1, "4")
@@ -203,7 +207,7 @@ def test_after_reclaim_a_rollout_and_a_drain_start_their_pods_and_a_block_undoes
 
 def test_a_pod_with_an_impossible_node_selector_does_not_move_the_relax_factor(new_pool, api, operator):
     def factor(*, with_pod=True, **spec):
-        pool = new_pool("10")
+        pool = new_pool("10", **FIRM_ONLY)
         teams = [pool.team() for _ in range(2)]
         for team in teams:
             team.give_quota({CPU: "6"})

@@ -78,12 +78,12 @@ class Quotas:
             model=ReloadingModel(model, load_model),
             metrics=metrics,
             reporter=Reporter(client, cache, metrics, lambda: election.leading),
+            refusals=RefusalNotes(client, cache),
             namespace=namespace,
             nudge=nudge,
         )
         self._labeller = Labeller(client, cache)
-        self._notes = RefusalNotes(client, cache)
-        self.router = RefusalWebhook(cache, self._notes).router
+        self.router = RefusalWebhook(cache, self._tools.refusals).router
         self.router.include_router(RequestWebhooks(client, cache).router)
 
     def unready(self) -> str | None:
@@ -97,7 +97,7 @@ class Quotas:
                 tasks.create_task(self.follower.run())
                 tasks.create_task(self._tools.model.run(loaded=loaded.inc, refused=refused.inc))
                 tasks.create_task(self._tools.reporter.post_events())
-                tasks.create_task(self._notes.run())
+                tasks.create_task(self._tools.refusals.run())
                 tasks.create_task(self._measure())
                 while self.follower.problem():  # a replica that cannot decide should not lead
                     await asyncio.sleep(0.05)

@@ -24,6 +24,7 @@ from plimsoll_operator.quota.plan.drafts import Write
 from plimsoll_operator.quota.plan.planner import Plan, plan_round
 from plimsoll_operator.quota.status import pools as pool_statuses
 from plimsoll_operator.quota.status.metrics import Metrics
+from plimsoll_operator.quota.status.refusals import RefusalNotes
 from plimsoll_operator.quota.status.reporter import Reporter
 from plimsoll_operator.quota.status.requests import Notice
 from plimsoll_policy.models.reloading import ReloadingModel
@@ -48,6 +49,7 @@ class Tools:
     model: ReloadingModel[Model]
     metrics: Metrics
     reporter: Reporter
+    refusals: RefusalNotes
     namespace: str
     nudge: bool
 
@@ -62,7 +64,7 @@ class Decider:
             tools.client, tools.cache, identity=election.identity, leading=lambda: election.leading
         )
         self._brakes = Brakes()
-        self._nudger = Nudger(tools.client)
+        self._nudger = Nudger(tools.client, enabled=tools.nudge)
         self._plan: Plan | None = None
         self._failures = 0  # in a row
         self._node_pools_read = (0, 0.0)  # for which generation of the pool, and when
@@ -142,8 +144,9 @@ class Decider:
             if (key := (answer.request.namespace, answer.request.quota_name)) not in wanted
         ]
         more = await self._tools.reporter.answer(told)
-        if self._tools.nudge and pool.enforces:
-            await self._nudger.nudge(outcome.tenant for outcome in plan.outcomes.values())
+        tenants = (outcome.tenant for outcome in plan.outcomes.values() if pool.enforces)
+        for untaken in await self._nudger.nudge(tenants, now):
+            self._tools.refusals.forget(*untaken)
         await self.history.save_if_due(changed=changed)
         self._tools.metrics.round_ended(pool.name, plan, now)
         await asyncio.sleep(2 * planning_seconds)  # a large pool must leave the loop to webhooks and watches

@@ -125,8 +125,12 @@ def test_a_team_that_gets_no_increase_is_not_told_that_it_was_granted():
 
     assert answer.message == (
         "You have 17 of 60 cpu. Pool general has no more cpu to give. "
-        "When a pod is refused, you are lent what it needs if the pool has room."
+        "You can still borrow: a refused pod is lent what it needs, if the pool has idle room."
     )
+
+
+def test_no_loan_is_promised_at_the_pools_hard_ceiling():
+    assert "borrow" not in crowded(relaxFactor={"max": 1}).answer("a").message
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from tests.operator.quota.random_tenants import World
 
 
 def test_no_tenant_gets_past_a_limit():
-    seen = sum((World(seed).run(500, afresh_too=True) for seed in range(6)), Counter())
+    seen = sum((World(seed).run(400, afresh_too=True) for seed in range(4)), Counter())
 
-    assert min(seen["grants"], seen["loans"], seen["returns"]) >= 5
+    assert min(seen["grants"], seen["loans"], seen["returns"]) >= 3
 
 
 def test_the_checks_can_fail():

@@ -51,7 +51,7 @@ _CAUSES = {
     Reason.PAIRED: ("Paired", "CPU and memory are given in the same proportion.", _WAIT),
 }
 _BORROWABLE = (Reason.POOL_FULL, Reason.RESERVED, Reason.CROWDED, Reason.UNUSED, Reason.PAIRED)
-_BORROW = "When a pod is refused, you are lent what it needs if the pool has room."
+_BORROW = "You can still borrow: a refused pod is lent what it needs, if the pool has idle room."
 
 
 class Situation:
@@ -165,8 +165,11 @@ class Situation:
         reason, concerned = self._cause(self.short)
         if all(self.whole[key] >= self._asks[key] for key in self.short):
             return ("A loan goes back when your pods stop using it.",)
-        cause, cure = self._explained(reason, concerned)
-        return cause, _BORROW if self._pool.lends and reason in _BORROWABLE else cure
+        if not self._pool.lends or reason not in _BORROWABLE:
+            return self._explained(reason, concerned)
+        if full := [key for key in concerned if key in self._verdict.unlendable]:
+            return self._explained(Reason.POOL_FULL, full)
+        return self._explained(reason, concerned)[0], _BORROW
 
     def _other_quota(self, among: list[str]) -> Sequence[str]:
         for key in among:

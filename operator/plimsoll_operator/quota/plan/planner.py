@@ -109,7 +109,7 @@ def plan_round(
         was
         if (was := known.get(row.tenant.name)) and (was.row, was.result) == (row, result)
         else Outcome(pool, row, result, resources)
-        for row, result in zip(rows, tables.results(decision), strict=True)
+        for row, result in zip(rows, tables.results(decision, limits, snapshot.capacity), strict=True)
     ]
     columns = {key: resources.index(key) for key in capacity}
     return Plan(

@@ -18,7 +18,7 @@ from plimsoll_operator.quota.pacing import for_each
 
 logger = logging.getLogger(__name__)
 
-_Changes = dict[tuple[str, str], Refusal | None]  # by kind and name; None once it has been let in
+_Changes = dict[tuple[str, str], Refusal | None]  # by kind and name; None for one that is over
 _GATHER_SECONDS = 0.1
 _REPEAT_SECONDS = 60.0  # the same refusal is noted no more often
 _ATTEMPTS = 5
@@ -34,7 +34,7 @@ class RefusalNotes:
     def refused(self, request: Request, refusal: Refusal) -> None:
         self._change(request, (refusal.kind, refusal.name), refusal)
 
-    def admitted(self, request: Request, kind: str, name: str) -> None:
+    def forget(self, request: Request, kind: str, name: str) -> None:
         unwritten = self._unwritten.get((request.namespace, request.name), {})
         if (kind, name) in unwritten or any((one.kind, one.name) == (kind, name) for one in request.refusals):
             self._change(request, (kind, name), None)

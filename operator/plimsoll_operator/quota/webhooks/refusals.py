@@ -15,7 +15,8 @@ from plimsoll_kube.objects.quantities import amount
 from plimsoll_operator.admission import endpoint
 from plimsoll_operator.quota.api import keys, rejections, scopes
 from plimsoll_operator.quota.api.keys import ZERO, Amounts
-from plimsoll_operator.quota.api.records import Quota, Request
+from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.api.records import Quota, Request, condition
 from plimsoll_operator.quota.api.refusals import WORKLOAD_GROUPS, Refusal, lacking
 from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.cache.pods import pod_size
@@ -55,7 +56,7 @@ class RefusalWebhook:
         if not refusing:
             self._lately.extend(_Admitted(now, quota.uid, quota.used, size) for quota in quotas)
             for request in requests.values():
-                self._notes.admitted(request, kind, name)
+                self._notes.forget(request, kind, name)
             return {}
         owners = rejections.owners(requests.values())
         if not all(quota.managed and quota.name in owners for quota in refusing):
@@ -75,23 +76,38 @@ class RefusalWebhook:
         return keys.largest([used, quota.used])
 
     def _advice(self, request: Request, quota: Quota, size: Amounts, now: float) -> str:
+        """From what the leader has published, since this may be a standby."""
         pool = self._cache.pools.get(request.status.get("pool", ""))
-        used, look = self._used(quota, now), f"See why with: kubectl describe quotarequest {request.name}"
-        if not pool or not pool.enforces or quota.manual:
-            return f"Plimsoll cannot raise this quota. {look}"
+        used, look = self._used(quota, now), f"See: kubectl describe quotarequest {request.name}"
+        if not pool or not pool.enforces or quota.manual or quota.before_override.keys() & size.keys():
+            return f"Only the platform team can raise this quota now. {look}"
         lendable = {key: ask * (1 + pool.above_ask) for key, ask in request.hard.items()}
-        for key in lacking(size, used=used, hard=keys.largest([quota.hard, lendable]))[:1]:
-            needed = keys.spoken(key, used.get(key, ZERO) + size[key])
+        if over := lacking(size, used=used, hard=keys.largest([quota.hard, lendable])):
+            needed = keys.spoken(over[0], used.get(over[0], ZERO) + size[over[0]])
             return f"This needs more than QuotaRequest {request.name} asks for. Ask for {needed} or more."
-        capacity, in_use = (keys.amounts_of(pool.status.get(field)) for field in ("capacity", "used"))
-        if lacking(
-            size, used=used, hard={k: max(most, quota.hard.get(k, most)) for k, most in pool.most.items()}
+        lack = {
+            key: used.get(key, ZERO) + size[key] - quota.hard[key]
+            for key in lacking(size, used=used, hard=quota.hard)
+        }
+        if (
+            _has_no_room(pool, size, lack, quota)
+            or condition(request.status, "Granted").get("reason") == "GroupMax"
         ):
-            return f"This needs more than pool {pool.name} gives one namespace. {look}"
-        if lacking(size, used=in_use, hard=capacity):
-            return f"Pool {pool.name} may have no room for this. Try again later. {look}"
+            return f"Pool {pool.name} has no more for this namespace now. {look}"
         giving = "lends" if pool.lends else "raises"
         return f"Plimsoll {giving} quota for this if the pool has room: try again in a few seconds."
+
+
+def _has_no_room(pool: QuotaPool, size: Amounts, lack: Amounts, quota: Quota) -> bool:
+    capacity, charge, used = (
+        keys.amounts_of(pool.status.get(part)) for part in ("capacity", "granted", "used")
+    )
+    highest = {key: value * keys.exact(pool.factor_bounds(key)[1]) for key, value in capacity.items()}
+    return bool(
+        lacking(lack, used=quota.hard, hard=pool.most)
+        or lacking(lack, used=charge, hard=keys.tightest([highest, pool.max_granted]))
+        or lacking({key: size[key] for key in lack}, used=used, hard=capacity)
+    )
 
 
 def _growth(body: Json, old: Json | None) -> Amounts:
