@@ -75,6 +75,30 @@ quota:
   - title: Requests
     queries:
       "{{pool}} {{phase}}": max by (pool, phase) (plimsoll_quota_requests)
+  - title: Quota and use, in cores
+    queries:
+      firm: sum(plimsoll_quota_namespace_firm{resource="requests.cpu"})
+      lent: sum(plimsoll_quota_namespace_lent{resource="requests.cpu"})
+      requested: sum(plimsoll_quota_namespace_requested{resource="requests.cpu"})
+      really used: sum(plimsoll_quota_namespace_used{resource="requests.cpu"})
+      idle: sum(plimsoll_quota_namespace_idle{resource="requests.cpu"})
+  - title: Quota and use of memory
+    unit: bytes
+    queries:
+      firm: sum(plimsoll_quota_namespace_firm{resource="requests.memory"})
+      lent: sum(plimsoll_quota_namespace_lent{resource="requests.memory"})
+      requested: sum(plimsoll_quota_namespace_requested{resource="requests.memory"})
+      really used: sum(plimsoll_quota_namespace_used{resource="requests.memory"})
+      idle: sum(plimsoll_quota_namespace_idle{resource="requests.memory"})
+  - title: Cores held and not really used, top ten namespaces
+    queries:
+      "{{namespace}}": topk(10, sum by (namespace) (plimsoll_quota_namespace_firm{resource="requests.cpu"}) + sum by (namespace) (plimsoll_quota_namespace_lent{resource="requests.cpu"}) - (sum by (namespace) (plimsoll_quota_namespace_used{resource="requests.cpu"}) or sum by (namespace) (plimsoll_quota_namespace_requested{resource="requests.cpu"})))
+  - title: Cores on loan, top ten namespaces
+    queries:
+      "{{namespace}}": topk(10, sum by (namespace) (plimsoll_quota_namespace_lent{resource="requests.cpu"}) > 0)
+  - title: Idle cores, by group
+    queries:
+      "{{group}}": sum by (group) (plimsoll_quota_namespace_idle{resource="requests.cpu"})
   - title: Longest wait for a full grant
     unit: s
     queries:

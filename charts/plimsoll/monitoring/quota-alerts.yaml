@@ -15,6 +15,13 @@ groups:
         annotations:
           summary: The pool {{ $labels.pool }} has had no round for minutes.
           description: See the pool's conditions, and the log of the leading operator.
+      - alert: PlimsollQuotaRoundsFailing
+        expr: sum by (pool) (increase(plimsoll_quota_round_failures_total[2m])) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Rounds in the pool {{ $labels.pool }} keep failing, so no request or override is acted on.
+          description: The pool's Ready condition, and the log of the leading operator, say why.
       - alert: PlimsollQuotaWritesFailing
         expr: sum by (pool) (increase(plimsoll_quota_write_failures_total[10m])) > 5
         for: 15m

@@ -23,6 +23,8 @@ spec:
     matchLabels: {app.kubernetes.io/name: plimsoll}
   endpoints:
     - port: metrics
+      # Quota metrics have a label `namespace` of their own: the team's.
+      honorLabels: true
 {{- end }}
 
 {{- if $monitoring.alerts }}
