@@ -43,7 +43,7 @@ class Ledger:
         """`hot` is the share of a node's CPU, and of its memory, above which it is hot."""
         self.hot: Floats = np.array(hot, float)
         if self.hot.shape != (PAIR,) or not ((self.hot > 0) & (self.hot <= 1)).all():
-            raise ValueError(f"the hot line needs shares of CPU and memory above 0 and at most 1, not {hot}")
+            raise ValueError(f"the hot line needs shares of CPU and memory above 0 and at most 1: {self.hot}")
         self.max_sample_age, self.reservation_seconds = max_sample_age, reservation_seconds
         self.nodes, self.pods = Nodes(), Pods()
         self.bad_samples = 0  # so far: incomplete, negative or implausibly large
