@@ -1,8 +1,7 @@
 """`plimsoll train placement`."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,6 +15,10 @@ def placement(
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same model.")] = 1,
     start: From = None,
+    goal: Annotated[
+        Literal["spread", "pack"],
+        typer.Option(help="Whose actor to train. If --from has none for pack, it gains one."),
+    ] = "spread",
     rounds: Annotated[int, typer.Option(min=1, max=100, help="Rounds of replaying and learning.")] = 3,
     updates: Annotated[int, typer.Option(min=1, max=10**6, help="Gradient steps in each round.")] = 3000,
 ) -> None:
@@ -33,14 +36,19 @@ def placement(
         old = load_model(starting_model(start, "placement")) if start else None
         replayed = [checked_placement(trace) for trace in traces]
         settings = Settings(rounds=rounds, updates=updates)
-        shown = [earlier_part(trace) for trace in replayed] if old else replayed
-        checkpoint = Checkpoint.beside(out, shown, seed, settings, old)
-        model = train(shown, seed=seed, settings=settings, start=old, checkpoint=checkpoint, report=announce)
-        if not old or is_better(compare_placement(replayed, old, model, announce), out):
+        rival = old if old and old.actor_for(goal) else None
+        shown = [earlier_part(trace) for trace in replayed] if rival else replayed
+        checkpoint = Checkpoint.beside(out, shown, seed, settings, old, goal)
+        model = train(
+            shown, seed=seed, settings=settings, goal=goal, start=old, checkpoint=checkpoint, report=announce
+        )
+        if not rival or is_better(compare_placement(replayed, rival, model, announce, goal), out):
             names = " ".join(trace.resolve().name for trace in traces)
             options = f"--seed {seed} --rounds {rounds} --updates {updates}"
             options += f" --from {start.name}" if start else ""
-            command = f"plimsoll train placement {names} {options}"
-            save_model(out, replace(model, recipe=model.recipe | {"command": command}))
+            options += " --goal pack" if goal == "pack" else ""
+            recipe = model.recipe["packing"] if goal == "pack" else model.recipe
+            recipe["command"] = f"plimsoll train placement {names} {options}"
+            save_model(out, model)
             typer.echo(f"Wrote {out}")
         checkpoint.discard()

@@ -3,8 +3,9 @@
 from plimsoll_policy.load.ledger import BATCH, Ledger
 from plimsoll_policy.load.records import HOT, Node, Pod
 from plimsoll_policy.load.views import NodeLoads, PodEstimate, counts, node_loads, pod_estimate
+from plimsoll_policy.placement.goals import Goal
 from plimsoll_policy.placement.model import Model, load_model, save_model
-from plimsoll_policy.placement.placer import GUARD_REASONS, Goal, GuardReason, Placer, Policy, Ranking
+from plimsoll_policy.placement.placer import GUARD_REASONS, GuardReason, Placer, Policy, Ranking
 
 __all__ = [
     "BATCH",

@@ -8,22 +8,24 @@ import numpy as np
 
 from plimsoll_policy.load import Ledger
 from plimsoll_policy.load.records import Floats
-from plimsoll_policy.placement.features import INDEX, both
+from plimsoll_policy.placement.goals import INPUTS, NAMES, REWARDED, Goal
 
-# φ: what the inferred reward may depend on. The expert's own score is not among them.
-REWARD_FEATURES = (
-    *both("now", "life", "spread_life", "headroom", "zone", "pod"),
-    *("harm_soon", "stacked", "siblings", "single_zone", "zone_siblings"),
-)
-REWARD_ROWS = [INDEX[name] for name in REWARD_FEATURES]
-_ONE, _ZERO = INDEX["one"], np.array(0, np.float32)
+REWARD_ROWS = {goal: [INPUTS[goal].index(name) for name in names] for goal, names in REWARDED.items()}
+_INPUT_ROWS = {goal: np.array([NAMES[goal].index(name) for name in names]) for goal, names in INPUTS.items()}
+_ZERO = np.array(0, np.float32)
+
+
+def inputs(goal: Goal, described: Floats) -> Floats:
+    """The actor's rows of the goal's features."""
+    return described if INPUTS[goal] is NAMES[goal] else described.take(_INPUT_ROWS[goal], 0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Actor:
-    centre: Floats  # (features,): these two standardise the inputs
+    goal: Goal = "spread"
+    centre: Floats  # (inputs,): these two standardise the inputs
     scale: Floats
-    low: Floats  # (features,): the inputs that it can be trusted with
+    low: Floats  # (inputs,): the inputs that it can be trusted with
     high: Floats
     theta: Floats  # (reward features,)
     weights: tuple[Floats, ...]  # each layer's (outputs, inputs); the last has one output
@@ -35,10 +37,11 @@ class Actor:
 
         Three more units pass through each hidden layer: 1 for the biases, and the two signs of the reward.
         """
-        first = self.weights[0] / self.scale
-        first[:, _ONE] += self.biases[0] - first @ self.centre
+        first, constant = self.weights[0] / self.scale, INPUTS[self.goal].index("one")
+        rewarded = REWARD_ROWS[self.goal]
+        first[:, constant] += self.biases[0] - first @ self.centre
         one, reward = np.zeros((2, len(self.scale)))
-        one[_ONE], reward[REWARD_ROWS] = 1, self.theta / self.scale[REWARD_ROWS]
+        one[constant], reward[rewarded] = 1, self.theta / self.scale[rewarded]
         matrices = [np.vstack((first, one, reward, -reward))]
         for weight, bias in zip(self.weights[1:-1], self.biases[1:-1], strict=True):
             own = np.column_stack((weight, bias, np.zeros((len(bias), 2))))
@@ -51,10 +54,10 @@ class Actor:
         return self.low.tolist(), self.high.tolist()
 
     def scores(self, ledger: Ledger, rows: list[int], described: Floats, now: float) -> Floats:
-        return self.logits(described)
+        return self.logits(inputs(self.goal, described))
 
     def logits(self, described: Floats) -> Floats:
-        """(features, candidates) -> (candidates,). Higher is better."""
+        """(inputs, candidates) -> (candidates,). Higher is better."""
         *hidden, last = self._matrices
         for matrix in hidden:
             described = matrix @ described
@@ -62,6 +65,7 @@ class Actor:
         logits: Floats = last @ described
         return logits
 
-    def knows(self, candidate: list[float]) -> bool:
-        low, high = self._range
+    def knows(self, described: Floats) -> bool:
+        """Whether one candidate's features are like those that it was trained on."""
+        (low, high), candidate = self._range, inputs(self.goal, described).tolist()
         return all(map(operator.le, low, candidate)) and all(map(operator.le, candidate, high))

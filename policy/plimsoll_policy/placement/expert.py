@@ -9,7 +9,6 @@ from plimsoll_policy.load.ledger import Ledger
 from plimsoll_policy.load.records import CPU, Floats
 from plimsoll_policy.placement import features, packing
 from plimsoll_policy.placement.controller import Controller
-from plimsoll_policy.placement.features import INDEX
 
 BARRIER_KNEE = 0.95
 SOFT_PENALTY = 100.0  # β of Eq. 2
@@ -34,16 +33,13 @@ class Weights:
 class PackingWeights:
     """For the goal `pack`, where the target of Eq. 17 is a full node and the barrier is the forecast harm."""
 
-    control: float = 0.0
     harm: float = 1.0
     fullness: float = -1.0
     lopsided: float = 0.5
     filling: float = 1.0
-    zone: float = 0.0
     stacked: float = 0.6
     siblings: float = 0.1
     single_zone: float = 0.3
-    zone_siblings: float = 0.0
 
 
 def rise_in_cost_to_go(A: Floats, B: Floats, P: Floats, x: Floats, u: Floats) -> Floats:
@@ -85,7 +81,10 @@ class Expert:
 
     def scores(self, ledger: Ledger, rows: list[int], described: Floats, now: float) -> Floats:
         """Minus the sum of the node's cost (Eq. 16), its zone's (Eq. 2) and the penalty for siblings."""
-        summary, weights, P = ledger.summary(now), self.weights, self.controller.P
+        weights = self.weights
+        if isinstance(weights, PackingWeights):  # the control term would pull every node to the mean
+            return -(self._linear @ described)
+        summary, P = ledger.summary(now), self.controller.P
         if summary is not self._summary:
             self._summary = summary
             self._system = self.controller.at(np.array([summary.load[CPU], summary.arrival_rate]))
@@ -95,11 +94,9 @@ class Expert:
 
         pod = described[features.POD]
         state = described[features.NOW] - pod - described[features.CLUSTER]
-        if isinstance(weights, PackingWeights):
-            node = weights.harm * np.exp(described[INDEX["harm_life"]])
-        else:
-            node = pseudo_cost(described[features.LIFE] + 2 * described[features.SPREAD], weights).max(0)
-        node = (1 - weights.control) * node + weights.control * rise_in_cost_to_go(A, B, P, state, pod)
+        cautious = pseudo_cost(described[features.LIFE] + 2 * described[features.SPREAD], weights)
+        node = weights.control * rise_in_cost_to_go(A, B, P, state, pod)
+        node += (1 - weights.control) * cautious.max(0)
 
         share = pod * table[nodes.CAPACITY] / table[nodes.ZONE_CAPACITY]
         zone = rise_in_cost_to_go(A, B, P, zone_load - described[features.CLUSTER], share)

@@ -1,6 +1,6 @@
 """A trained placement model, and its file."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +8,15 @@ import numpy as np
 
 from plimsoll_policy.load.records import Floats
 from plimsoll_policy.models.files import ModelError, ModelFile, read_model, shipped_path, write_model
-from plimsoll_policy.placement import features
-from plimsoll_policy.placement.actor import REWARD_FEATURES, Actor
+from plimsoll_policy.placement.actor import Actor
 from plimsoll_policy.placement.controller import Controller
 from plimsoll_policy.placement.expert import PackingWeights, Weights
+from plimsoll_policy.placement.goals import INPUTS, REWARDED, Goal
 
-_FEATURES = {"actor": list(features.NAMES), "reward": list(REWARD_FEATURES)}
 _CONTROLLER = {"bounds": (2, 2)} | dict.fromkeys("ABK", (4, 2, 2)) | dict.fromkeys("PQR", (2, 2))
-_ACTOR = dict.fromkeys(("centre", "scale", "low", "high"), (len(features.NAMES),))
-_ACTOR["theta"] = (len(REWARD_FEATURES),)
-_WEIGHTS = [weight.name for weight in fields(Weights)]
+_BY_INPUT = ("centre", "scale", "low", "high")
+# Of the names in a file. The part for packing is optional.
+_PREFIXES: dict[Goal, str] = {"spread": "", "pack": "packing."}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,15 +29,26 @@ class Model:
     recipe: dict[str, Any] = field(default_factory=dict)
     credit: list[str] = field(default_factory=list)
 
+    def weights_for(self, goal: Goal) -> Weights | PackingWeights:
+        return self.packing_weights if goal == "pack" else self.weights
+
+    def actor_for(self, goal: Goal) -> Actor | None:
+        return self.packing_actor if goal == "pack" else self.actor
+
 
 def save_model(path: Path, model: Model) -> None:
     tensors = {f"lpv.{name}": getattr(model.controller, name) for name in _CONTROLLER}
-    tensors |= {f"expert.{name}": np.array([getattr(model.weights, name)]) for name in _WEIGHTS}
-    tensors |= {f"actor.{name}": getattr(model.actor, name) for name in _ACTOR}
-    for layer, (weight, bias) in enumerate(zip(model.actor.weights, model.actor.biases, strict=True)):
-        tensors |= {f"actor.weight.{layer}": weight, f"actor.bias.{layer}": bias}
+    features: dict[str, list[str]] = {}
+    for goal, prefix in _PREFIXES.items():
+        if actor := model.actor_for(goal):
+            own = {f"expert.{name}": np.array([w]) for name, w in asdict(model.weights_for(goal)).items()}
+            own |= {f"actor.{name}": getattr(actor, name) for name in (*_BY_INPUT, "theta")}
+            for layer, (weight, bias) in enumerate(zip(actor.weights, actor.biases, strict=True)):
+                own |= {f"actor.weight.{layer}": weight, f"actor.bias.{layer}": bias}
+            tensors |= {prefix + name: tensor for name, tensor in own.items()}
+            features |= _features(goal)
     stored = ModelFile(
-        kind="placement", tensors=tensors, features=_FEATURES, recipe=model.recipe, credit=model.credit
+        kind="placement", tensors=tensors, features=features, recipe=model.recipe, credit=model.credit
     )
     write_model(path, stored)
 
@@ -47,34 +57,58 @@ def load_model(path: Path | None = None) -> Model:
     """Reads a model, by default the shipped one, and checks its shapes and its stability certificate."""
     path = path or shipped_path("placement")
     stored = read_model(path, "placement")
-    if stored.features != _FEATURES:
+    packs = stored.features == _features("spread") | _features("pack")
+    if not packs and stored.features != _features("spread"):
         raise ModelError(f"{path} was trained on other features than this release computes: train it again")
-
-    def tensor(name: str, shape: tuple[int, ...]) -> Floats:
-        found = stored.tensors.get(name)
-        if found is None or found.shape != shape or found.dtype.kind != "f":
-            raise ModelError(f"{path} is corrupt: it needs a tensor {name} of floats with shape {shape}")
-        return found
-
+    file = _Reader(path, stored)
     controller = Controller(
-        **{n: tensor(f"lpv.{n}", shape).astype(float) for n, shape in _CONTROLLER.items()}
+        **{name: file.tensor(f"lpv.{name}", shape).astype(float) for name, shape in _CONTROLLER.items()}
     )
     if not (controller.bounds[1] > controller.bounds[0]).all() or not controller.certified():
         raise ModelError(f"{path} fails its stability certificate: the Lyapunov inequality does not hold")
-
-    hidden = sorted(name for name in stored.tensors if name.startswith("actor.bias."))[:-1]
-    if not hidden:
-        raise ModelError(f"{path} is corrupt: its actor has no hidden layer")
-    sizes = [len(features.NAMES), *(stored.tensors[name].size for name in hidden), 1]
-    layers = range(len(sizes) - 1)
-    actor = Actor(
-        weights=tuple(tensor(f"actor.weight.{n}", (sizes[n + 1], sizes[n])) for n in layers),
-        biases=tuple(tensor(f"actor.bias.{n}", (sizes[n + 1],)) for n in layers),
-        **{name: tensor(f"actor.{name}", shape) for name, shape in _ACTOR.items()},
-    )
-    if (actor.scale <= 0).any():
-        raise ModelError(f"{path} is corrupt: the scale of a feature is not positive")
-    weights = Weights(**{name: float(tensor(f"expert.{name}", (1,))[0]) for name in _WEIGHTS})
     return Model(
-        controller=controller, weights=weights, actor=actor, recipe=stored.recipe, credit=stored.credit
+        controller=controller,
+        weights=Weights(**file.weights("spread", Weights)),
+        actor=file.actor("spread"),
+        packing_weights=PackingWeights(**(file.weights("pack", PackingWeights) if packs else {})),
+        packing_actor=file.actor("pack") if packs else None,
+        recipe=stored.recipe,
+        credit=stored.credit,
     )
+
+
+def _features(goal: Goal) -> dict[str, list[str]]:
+    return {f"{_PREFIXES[goal]}actor": list(INPUTS[goal]), f"{_PREFIXES[goal]}reward": list(REWARDED[goal])}
+
+
+@dataclass(frozen=True)
+class _Reader:
+    path: Path
+    stored: ModelFile
+
+    def tensor(self, name: str, shape: tuple[int, ...]) -> Floats:
+        found = self.stored.tensors.get(name)
+        if found is None or found.shape != shape or found.dtype.kind != "f":
+            raise ModelError(f"{self.path} is corrupt: it needs a tensor {name} of floats with shape {shape}")
+        return found
+
+    def weights(self, goal: Goal, kind: type[Weights | PackingWeights]) -> dict[str, float]:
+        return {w.name: self.tensor(f"{_PREFIXES[goal]}expert.{w.name}", (1,)).item() for w in fields(kind)}
+
+    def actor(self, goal: Goal) -> Actor:
+        prefix, tensors = f"{_PREFIXES[goal]}actor.", self.stored.tensors
+        hidden = sorted(name for name in tensors if name.startswith(f"{prefix}bias."))[:-1]
+        if not hidden:
+            raise ModelError(f"{self.path} is corrupt: its actor has no hidden layer")
+        sizes = [len(INPUTS[goal]), *(tensors[name].size for name in hidden), 1]
+        layers = range(len(sizes) - 1)
+        actor = Actor(
+            goal=goal,
+            weights=tuple(self.tensor(f"{prefix}weight.{n}", (sizes[n + 1], sizes[n])) for n in layers),
+            biases=tuple(self.tensor(f"{prefix}bias.{n}", (sizes[n + 1],)) for n in layers),
+            theta=self.tensor(f"{prefix}theta", (len(REWARDED[goal]),)),
+            **{name: self.tensor(prefix + name, (sizes[0],)) for name in _BY_INPUT},
+        )
+        if (actor.scale <= 0).any():
+            raise ModelError(f"{self.path} is corrupt: the scale of a feature is not positive")
+        return actor

@@ -7,12 +7,14 @@ from plimsoll_policy.load.records import CPU, Floats
 from plimsoll_policy.placement import features
 from plimsoll_policy.placement.features import INDEX
 
-NAMES = (
-    *features.NAMES,
+OWN = (
+    *features.both("margin"),  # from the load over the pod's life to the hot line
+    "harm",  # over the pod's life, and not as a logarithm
     "fullness",  # the mean of the node's requested shares, with the pod
     "lopsided",  # the gap between them, which strands the resource that is less in demand
     "filling",  # what the pod adds to the risk that the node runs hot once others have filled it
 )
+NAMES = (*features.NAMES, *OWN)
 _REQUESTED = features.pair("requested")
 _FILLERS_VARIANCE = 0.1**2  # of the CPU load of a node's worth of pods that have yet to come
 
@@ -26,8 +28,15 @@ def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float) -> Floats:
     # The room that is left will go to average pods. One that uses less of its request cools the node.
     room = np.maximum(1 - most, 0)
     spread = np.sqrt(described[INDEX["cpu_spread_life"]] ** 2 + _FILLERS_VARIANCE * room)
-    danger = (described[INDEX["cpu_life"]] + ratio * room - ledger.hot[CPU]) / spread
+    margin = ledger.hot[:, None] - described[features.LIFE]
+    danger = (ratio * room - margin[CPU]) / spread
     excess = described[INDEX["cpu_pod"]] - ratio * described[INDEX["cpu_pod_request"]]
     excess += described[INDEX["cpu_pod_spread"]] ** 2 / spread
-    filling = (1 + np.tanh(features.SLOPE * danger)) * excess / spread
-    return np.vstack((described, (most + least) / 2, most - least, filling), dtype=np.float32)
+    own = {
+        **dict(zip(features.both("margin"), margin, strict=True)),
+        "harm": np.exp(described[INDEX["harm_life"]]),
+        "fullness": (most + least) / 2,
+        "lopsided": most - least,
+        "filling": (1 + np.tanh(features.SLOPE * danger)) * excess / spread,
+    }
+    return np.concatenate((described, [own[name] for name in OWN]), dtype=np.float32)

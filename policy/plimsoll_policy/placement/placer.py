@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from plimsoll_policy.load import Ledger, WhatIf
 from plimsoll_policy.load.nodes import SLI_EXCESS, ZONE_SLI_EXCESS
 from plimsoll_policy.load.records import Floats, Pod
-from plimsoll_policy.placement import features, packing
+from plimsoll_policy.placement import features
 from plimsoll_policy.placement.actor import Actor
 from plimsoll_policy.placement.expert import Expert
+from plimsoll_policy.placement.goals import DESCRIBE, Goal
 from plimsoll_policy.placement.model import Model
 from plimsoll_policy.placement.rules import apply_rules
 
 logger = logging.getLogger(__name__)
 
-Goal = Literal["spread", "pack"]
 Policy = Literal["irl", "lpv"]
 GuardReason = Literal["slo", "out_of_range", "non_finite", "error"]
 GUARD_REASONS: tuple[GuardReason, ...] = get_args(GuardReason)
@@ -60,10 +60,8 @@ class Placer:
         if goal not in get_args(Goal):
             raise ValueError(f"the goal must be spread or pack, not {goal!r}")
         self.ledger, self.model, self.goal = ledger, model, goal
-        packs = goal == "pack"
-        self._describe = packing.describe if packs else features.describe
-        self._expert = Expert(model.controller, model.packing_weights if packs else model.weights)
-        self._actor = None if policy == "lpv" else model.packing_actor if packs else model.actor
+        self._describe, self._expert = DESCRIBE[goal], Expert(model.controller, model.weights_for(goal))
+        self._actor = model.actor_for(goal) if policy == "irl" else None
         self.policy: Policy = "irl" if self._actor else "lpv"
         self._failure_logged = False
 
@@ -120,13 +118,12 @@ class Placer:
         if slis_broken:
             logits = logits - _ZONE_SLI_LOGITS * self.ledger.nodes.table[rows, ZONE_SLI_EXCESS] ** 2
         best = int(logits.argmax())
-        chosen = described[:, best].tolist()
-        if not actor.knows(chosen):
+        if not actor.knows(described[:, best]):
             return None, "out_of_range"
-        if (strain := self._strain(rows[best], chosen)) > 1:
+        if (strain := self._strain(rows[best], described[:, best])) > 1:
             expert = self._expert_scores(rows, described, now)
             best = int(expert.argmax())
-            if self._strain(rows[best], described[:, best].tolist()) < strain:
+            if self._strain(rows[best], described[:, best]) < strain:
                 return expert, "slo"
         return logits, None
 
@@ -138,9 +135,10 @@ class Placer:
             else np.nan_to_num(scores, nan=-1e6, posinf=-1e6, neginf=-1e6)
         )
 
-    def _strain(self, row: int, candidate: list[float]) -> float:
+    def _strain(self, row: int, candidate: Floats) -> float:
         """The node's worst indicator with the pod on it, over its objective: above 1 breaks an SLO."""
         excess = self.ledger.nodes.table.item(row, SLI_EXCESS)
         return max(
-            *map(operator.truediv, candidate[features.NOW], self.ledger.hot.tolist()), excess and 1 + excess
+            *map(operator.truediv, candidate[features.NOW].tolist(), self.ledger.hot.tolist()),
+            excess and 1 + excess,
         )

@@ -7,7 +7,8 @@ import pytest
 
 from plimsoll_policy.models.files import ModelError, read_model, shipped_path, write_model
 from plimsoll_policy.placement import Placer, load_model, save_model
-from plimsoll_policy.placement.actor import REWARD_FEATURES, REWARD_ROWS
+from plimsoll_policy.placement.actor import REWARD_ROWS
+from plimsoll_policy.placement.goals import REWARDED
 from tests.policy.placement.rig import GIB, expected_cores, ledger_of, pod, run, sample_nodes
 
 MODEL = load_model()
@@ -24,7 +25,7 @@ def rank(cores, model=MODEL, arrival=None, policy="irl"):
     return Placer(ledger, model, policy).rank(arrival or pod("a"), list(ledger.nodes.row), 100)
 
 
-LOVES_HEAT = with_actor(theta=1e4 * (np.array(REWARD_FEATURES) == "cpu_now"))
+LOVES_HEAT = with_actor(theta=1e4 * (np.array(REWARDED["spread"]) == "cpu_now"))
 
 
 @pytest.mark.parametrize("cpu", [2, 16, 192])
@@ -154,7 +155,7 @@ def test_the_actor_s_logits_are_the_inferred_reward_plus_the_network():
     hidden = inputs = (described.T - actor.centre) / actor.scale
     for weight, bias in zip(actor.weights[:-1], actor.biases, strict=False):
         hidden = np.maximum(hidden @ weight.T + bias, 0)
-    plain = inputs[:, REWARD_ROWS] @ actor.theta + hidden @ actor.weights[-1][0]
+    plain = inputs[:, REWARD_ROWS["spread"]] @ actor.theta + hidden @ actor.weights[-1][0]
     assert np.diff(actor.logits(described)) == pytest.approx(np.diff(plain), rel=1e-3, abs=0.01)
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from plimsoll_policy.placement.actor import REWARD_FEATURES
 from plimsoll_policy.placement.features import INDEX, NAMES
+from plimsoll_policy.placement.goals import REWARDED
 from plimsoll_simulation.placement import replay, scheduler
 from plimsoll_training.placement.actor_critic import Learner, Objective, untrained_actor
 from plimsoll_training.placement.hindsight import hindsight_costs
@@ -45,7 +45,7 @@ def learned_logits(objective):
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     decisions, liked, harmful = toy(rng)
-    theta = 1.0 * (np.array(REWARD_FEATURES) == "memory_now")
+    theta = 1.0 * (np.array(REWARDED["spread"]) == "memory_now")
     learner = Learner(untrained_actor(decisions, theta, np.zeros(len(NAMES)), np.ones(len(NAMES))), objective)
     learner.learn(decisions, rng, updates=200, rate=1e-2)
     logits = learner.actor().logits(decisions.features.reshape(-1, len(NAMES)).T).reshape(600, 4)

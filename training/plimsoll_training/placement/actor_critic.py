@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from plimsoll_policy.load.records import Floats
 from plimsoll_policy.placement.actor import REWARD_ROWS, Actor
-from plimsoll_policy.placement.features import INDEX, NAMES
-from plimsoll_training.placement.known_costs import known_costs
+from plimsoll_policy.placement.expert import PackingWeights
+from plimsoll_policy.placement.goals import INPUTS, Goal
+from plimsoll_training.placement.known_costs import known_costs, packing_costs
 from plimsoll_training.placement.ordering import ordered_pairs
 from plimsoll_training.placement.rollouts import Decisions
 
@@ -21,7 +22,7 @@ RESIDUAL_SCALE = 30.0  # the network's outputs stay near 1, and logits differ by
 LEAST_HARM = 0.003  # the ledger's forecast is never taken to rule harm out
 SMALL_COST = 0.03  # costs are measured against the cheapest candidate's, plus this
 DISORDER_PENALTY = 0.2
-_HARM, _SIZE = INDEX["harm_life"], INDEX["size"]
+PACKING_COST = 0.3  # to pack, they are measured against this: room is worth the same however calm the hour
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,9 +44,9 @@ def _network(*sizes: int) -> nn.Sequential:
 class Critic(nn.Module):
     """Corrects the log of each candidate's forecast harm, given it and the mean of them all."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.own, self.pooled = nn.Linear(len(NAMES), 32), nn.Linear(len(NAMES), 32, bias=False)
+        self.own, self.pooled = nn.Linear(inputs, 32), nn.Linear(inputs, 32, bias=False)
         self.head = nn.Linear(32, 1)
 
     def forward(self, inputs: Tensor, feasible: Tensor) -> Tensor:
@@ -54,13 +55,16 @@ class Critic(nn.Module):
         return correction.clamp(-8, 8)
 
 
-def untrained_actor(decisions: Decisions, theta: Floats, centre: Floats, scale: Floats) -> Actor:
+def untrained_actor(
+    decisions: Decisions, theta: Floats, centre: Floats, scale: Floats, goal: Goal = "spread"
+) -> Actor:
     """Imitation alone: the logits are θᵀφ, and the residual is zero."""
-    layers = [part for part in _network(len(NAMES), *HIDDEN, 1) if isinstance(part, nn.Linear)]
+    layers = [part for part in _network(len(centre), *HIDDEN, 1) if isinstance(part, nn.Linear)]
     weights = [layer.weight.detach().numpy() for layer in layers]
     biases = tuple(layer.bias.detach().numpy() for layer in layers)
     seen = decisions.features[decisions.feasible]
     return Actor(
+        goal=goal,
         centre=centre,
         scale=scale,
         low=seen.min(0),
@@ -72,10 +76,11 @@ def untrained_actor(decisions: Decisions, theta: Floats, centre: Floats, scale: 
 
 
 class Learner(nn.Module):
-    def __init__(self, start: Actor, objective: Objective) -> None:
+    def __init__(self, start: Actor, objective: Objective, packing: PackingWeights | None = None) -> None:
         super().__init__()
-        self.start, self.objective, self.critic = start, objective, Critic()
-        self.residual = _network(len(NAMES), *(len(bias) for bias in start.biases))
+        self._names, self._packing = INPUTS[start.goal], packing or PackingWeights()
+        self.start, self.objective, self.critic = start, objective, Critic(len(self._names))
+        self.residual = _network(len(self._names), *(len(bias) for bias in start.biases))
         with torch.no_grad():
             for layer, weight, bias in zip(self._layers(), start.weights, start.biases, strict=True):
                 layer.weight.copy_(torch.tensor(weight))
@@ -85,8 +90,8 @@ class Learner(nn.Module):
         self._centre, self._scale = (
             torch.tensor(part, dtype=torch.float32) for part in (start.centre, start.scale)
         )
-        self._theta = torch.zeros(len(NAMES))
-        self._theta[REWARD_ROWS] = torch.tensor(start.theta, dtype=torch.float32)
+        self._theta = torch.zeros(len(self._names))
+        self._theta[REWARD_ROWS[start.goal]] = torch.tensor(start.theta, dtype=torch.float32)
 
     def _layers(self) -> list[nn.Linear]:
         return [part for part in self.residual if isinstance(part, nn.Linear)]
@@ -109,7 +114,7 @@ class Learner(nn.Module):
 
     def _critic_loss(self, raw: Tensor, feasible: Tensor, cost: Tensor) -> Tensor:
         """A Tweedie deviance for Eq. 28's square: it too finds the mean, but small costs still count."""
-        half = (_log_harm(raw) + self.critic((raw - self._centre) / self._scale, feasible)) / 2
+        half = (self._log_harm(raw) + self.critic((raw - self._centre) / self._scale, feasible)) / 2
         return ((cost * torch.exp(-half) + torch.exp(half)) * feasible).sum() / feasible.sum()
 
     def _actor_loss(self, rng: np.random.Generator, raw: Tensor, feasible: Tensor, _: Tensor) -> Tensor:
@@ -117,26 +122,32 @@ class Learner(nn.Module):
         objective, inputs = self.objective, (raw - self._centre) / self._scale
         reward = inputs @ self._theta
         with torch.no_grad():
-            # A large node's heat counts for more: it takes more of the cluster's capacity with it.
-            correction = objective.hindsight * self.critic(inputs, feasible) + raw[:, :, _SIZE] / 2
-            harm = torch.exp(_log_harm(raw) + correction)
-            # Calm hours set the stage for busy ones, so their decisions must be learned as finely.
-            unit = harm.masked_fill(~feasible, torch.inf).amin(1, keepdim=True) + SMALL_COST
-            cost = (harm + torch.from_numpy(known_costs(raw.numpy()))) / unit
+            cost = self._cost(raw, feasible, objective.hindsight * self.critic(inputs, feasible))
             best = _log_policy(reward - objective.sla_weight * cost, feasible, objective.entropy).exp()
         mismatch = -(best * _log_policy(self._logits(raw), feasible, objective.entropy)).sum(1).mean()
+        if self.start.goal == "pack":
+            return mismatch
         cooler, warmer, gap = map(torch.from_numpy, ordered_pairs(raw[:, :2][feasible[:, :2]].numpy(), rng))
         disorder = torch.relu(gap + self._logits(warmer) - self._logits(cooler)).mean()
         return mismatch + DISORDER_PENALTY * disorder
+
+    def _cost(self, raw: Tensor, feasible: Tensor, correction: Tensor) -> Tensor:
+        if self.start.goal == "pack":
+            harm = self._packing.harm * torch.exp(self._log_harm(raw) + correction)
+            return (harm + torch.from_numpy(packing_costs(raw.numpy(), self._packing))) / PACKING_COST
+        # A large node's heat counts for more: it takes more of the cluster's capacity with it.
+        harm = torch.exp(self._log_harm(raw) + (correction + raw[:, :, self._names.index("size")] / 2))
+        # Calm hours set the stage for busy ones, so their decisions must be learned as finely.
+        unit = harm.masked_fill(~feasible, torch.inf).amin(1, keepdim=True) + SMALL_COST
+        return (harm + torch.from_numpy(known_costs(raw.numpy()))) / unit
+
+    def _log_harm(self, raw: Tensor) -> Tensor:
+        return torch.log(raw[:, :, self._names.index("harm_life")].exp() + LEAST_HARM)
 
     def _logits(self, raw: Tensor) -> Tensor:
         inputs = (raw - self._centre) / self._scale
         logits: Tensor = inputs @ self._theta + RESIDUAL_SCALE * self.residual(inputs)[..., 0]
         return logits
-
-
-def _log_harm(raw: Tensor) -> Tensor:
-    return torch.log(raw[:, :, _HARM].exp() + LEAST_HARM)
 
 
 def _log_policy(values: Tensor, feasible: Tensor, temperature: float) -> Tensor:

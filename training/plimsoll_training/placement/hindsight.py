@@ -50,6 +50,35 @@ def hindsight_costs(
     return costs
 
 
+def packing_hindsight_costs(result: Result, offered: dict[int, tuple[Ints, int]]) -> dict[int, np.ndarray]:
+    """The same for the goal `pack`, given each pod's candidates, the chosen one first, and its step.
+
+    A packed node fills up whatever the choice. So each candidate carries the load that it really came to
+    have, and the pod takes the place of average pods with as much request.
+    """
+    trace, series = result.trace, _series(result.trace)
+    limit = (trace.nodes.capacity * HOT).astype(np.float32)[:, :, None]
+    discount = np.exp(np.arange(0, -3 * CREDIT_HORIZON, -trace.step) / CREDIT_HORIZON, dtype=np.float32)
+    use_per_request = np.minimum(result.load.sum(1) / np.maximum(result.requested, 1e-9), 1).T
+    state = np.zeros((len(limit), 3, trace.steps), np.float32)
+    state[:, :2] = result.load.transpose(1, 2, 0)
+    leaves, stays = trace.last_step.copy(), {}
+    for pod, node, step in result.decisions[::-1].tolist():
+        state[node, 2, step : leaves[pod]] += 1
+        stays[pod, step], leaves[pod] = max(leaves[pod] - step, stays.get((pod, step), 0)), step
+    costs = {}
+    for pod, (nodes, step) in offered.items():
+        length = min(trace.last_step[pod] - step, len(discount))
+        seen, own = slice(step, step + length), series[pod][:, step - trace.first_step[pod] :][:, :length]
+        without, stayed = state[nodes, :, seen], stays[pod, step]
+        average = use_per_request[:, seen] * result.requests[pod][:, None]
+        without[1:, :2] -= average
+        without[0, :, :stayed] -= own[:, :stayed]
+        rise = _hot_pods(without + own, limit[nodes]) - _hot_pods(without, limit[nodes])
+        costs[pod] = np.maximum(rise @ discount[:length] / discount[:length].sum(), 0)
+    return costs
+
+
 def _hot_pods(state: np.ndarray, limit: np.ndarray) -> np.ndarray:
     load = state[:, :2] / limit
     hot: np.ndarray = (1 + np.tanh((np.maximum(load[:, 0], load[:, 1]) - 1) / (2 * SOFTNESS))) / 2

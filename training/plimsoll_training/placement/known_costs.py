@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from plimsoll_policy.placement.expert import PackingWeights
 from plimsoll_policy.placement.features import INDEX
+from plimsoll_policy.placement.goals import INPUTS
 
 SPREADING = {"stacked": 0.6, "siblings": 0.1, "single_zone": 0.6, "zone_siblings": 0.005}
 STRANDING = 0.3
@@ -15,6 +17,13 @@ def known_costs(described: np.ndarray) -> np.ndarray:
     # A node far above the rest is a risk that no profile shows: load may double in an incident.
     imbalance = IMBALANCE * np.maximum(of["cpu_now"] - of["cpu_cluster"] - FREE_IMBALANCE, 0)
     total: np.ndarray = imbalance + _stranding(of) + sum(cost * of[name] for name, cost in SPREADING.items())
+    return total
+
+
+def packing_costs(inputs: np.ndarray, weights: PackingWeights) -> np.ndarray:
+    """The expert's own terms, but for the harm, which the critic judges: (..., inputs) -> (...)."""
+    known = [0 if name == "harm" else getattr(weights, name, 0) for name in INPUTS["pack"]]
+    total: np.ndarray = inputs @ np.array(known, np.float32)
     return total
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from plimsoll_policy.placement import Model
-from plimsoll_policy.placement.actor import REWARD_FEATURES, REWARD_ROWS, Actor
+from plimsoll_policy.placement.actor import REWARD_ROWS, Actor
 from plimsoll_policy.placement.controller import Controller
 from plimsoll_policy.placement.expert import Expert, Weights
+from plimsoll_policy.placement.goals import REWARDED, Goal
 from plimsoll_policy.placement.placer import Scorer
 from plimsoll_traces import PlacementTrace
 from plimsoll_traces.base import DAY
@@ -47,27 +48,30 @@ def train(
     *,
     seed: int,
     settings: Settings,
+    goal: Goal = "spread",
     start: Model | None = None,
     checkpoint: Checkpoint | None = None,
     report: Report = lambda _: None,
 ) -> Model:
-    """With `start`, keeps its expert and its reward, and only goes on with the actor-critic."""
+    """Trains the actor for one goal. `start` gives the rest, and the actor to go on from if it has one."""
+    if goal == "pack" and start is None:
+        report("Training to spread first, since a model file serves both goals")
+        start = train(traces, seed=seed, settings=settings, report=report)
     torch.set_num_threads(1)  # a seed then gives the same bytes on any number of cores
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
+    controller, recipe = (start.controller, start.recipe) if start else design_expert(traces, rng, report)
+    tuned = actor = start.actor_for(goal) if start else None
     batches: list[Decisions] = []
-    if start is None:
-        controller, identified = design_expert(traces, rng, report)
-        expert = Expert(controller, Weights())
-        batches.append(_replays(_share(traces, 0, settings.rounds, rng), expert, rng, report))
-        actor = imitate(batches[0], rng)
+    if actor is None:
+        expert = Expert(controller, start.weights_for(goal) if start else Weights())
+        batches.append(_replays(_share(traces, 0, settings.rounds, rng), expert, goal, rng, report))
+        actor = imitate(batches[0], rng, goal)
         report("Inferred reward, for each standard deviation of a feature:")
-        for name, weight in zip(REWARD_FEATURES, actor.theta, strict=True):
+        for name, weight in zip(REWARDED[goal], actor.theta, strict=True):
             report(f"  {name:<20}{weight:+7.2f}")
-        model = Model(controller=controller, weights=Weights(), actor=actor, recipe=identified)
-    else:
-        model = start
-    learner = Learner(model.actor, settings.objective)
+    model = start or Model(controller=controller, weights=Weights(), actor=actor)
+    learner = Learner(actor, settings.objective, model.packing_weights)
 
     first_round = 0
     if checkpoint and (state := checkpoint.load()):
@@ -80,10 +84,10 @@ def train(
         report(f"Actor-critic, round {number + 1} of {settings.rounds}")
         if len(batches) == number:
             batches.append(
-                _replays(_share(traces, number, settings.rounds, rng), learner.actor(), rng, report)
+                _replays(_share(traces, number, settings.rounds, rng), learner.actor(), goal, rng, report)
             )
         decisions = Decisions.join(batches)
-        learner.learn(decisions, rng, updates=settings.updates, rate=_FINE_TUNING_RATE if start else _RATE)
+        learner.learn(decisions, rng, updates=settings.updates, rate=_FINE_TUNING_RATE if tuned else _RATE)
         if checkpoint:
             checkpoint.save(_state(learner, batches, rng, number + 1))
 
@@ -91,16 +95,19 @@ def train(
     actor = widen_trust(learner.actor(), decisions)
     changed = _changed_without_reward(actor, decisions)
     report(f"λ = {settings.objective.sla_weight:g}. With θ = 0, {changed:.1%} of the decisions would change.")
-    recipe = model.recipe | {
+    before = recipe.get("packing", {}) if goal == "pack" else recipe
+    made = before | {
         "seed": seed,
         "settings": asdict(settings),
         "traces": [trace.provenance.recipe for trace in traces],
         "changed_without_reward": round(changed, 4),
     }
-    if start:
-        recipe["fine_tunings"] = start.recipe.get("fine_tunings", 0) + 1
+    if tuned:
+        made["fine_tunings"] = before.get("fine_tunings", 0) + 1
     credit = sorted({*model.credit, *(line for trace in traces for line in trace.provenance.credit)})
-    return replace(model, actor=actor, recipe=recipe, credit=credit)
+    if goal == "pack":
+        return replace(model, packing_actor=actor, recipe=recipe | {"packing": made}, credit=credit)
+    return replace(model, actor=actor, recipe=made, credit=credit)
 
 
 def design_expert(
@@ -120,12 +127,12 @@ def design_expert(
     return controller, {"identification": checks}
 
 
-def imitate(demonstrations: Decisions, rng: np.random.Generator) -> Actor:
+def imitate(demonstrations: Decisions, rng: np.random.Generator, goal: Goal = "spread") -> Actor:
     centre, scale = standardisation(demonstrations)
     rows = rng.permutation(len(demonstrations))[:_IRL_DECISIONS]
-    phi = ((demonstrations.features[rows] - centre) / scale)[:, :, REWARD_ROWS]
+    phi = ((demonstrations.features[rows] - centre) / scale)[:, :, REWARD_ROWS[goal]]
     theta = infer_reward(phi, demonstrations.feasible[rows], np.zeros(len(rows), np.intp))
-    return untrained_actor(demonstrations, theta, centre, scale)
+    return untrained_actor(demonstrations, theta, centre, scale, goal)
 
 
 def _share(
@@ -145,12 +152,15 @@ def _episode(trace: PlacementTrace, rng: np.random.Generator) -> PlacementTrace:
 
 
 def _replays(
-    traces: Iterator[PlacementTrace], policy: Scorer, rng: np.random.Generator, report: Report
+    traces: Iterator[PlacementTrace], policy: Scorer, goal: Goal, rng: np.random.Generator, report: Report
 ) -> Decisions:
     parts: list[Decisions] = []
     for trace in traces:
-        decisions, result = roll_out(trace, policy, rng)
-        parts += decisions, _drills(trace, policy, rng, weight=_DRILL_WEIGHT * float(decisions.weight.sum()))
+        decisions, result = roll_out(trace, policy, rng, goal=goal)
+        parts += (
+            decisions,
+            _drills(trace, policy, goal, rng, weight=_DRILL_WEIGHT * float(decisions.weight.sum())),
+        )
         who = "expert" if isinstance(policy, Expert) else "actor"
         report(
             f"  the {who} placed {len(result.decisions):,} pods: hot_pods {result.measures['hot_pods']:.2f}"
@@ -163,11 +173,13 @@ def _replays(
     return joined
 
 
-def _drills(trace: PlacementTrace, policy: Scorer, rng: np.random.Generator, *, weight: float) -> Decisions:
+def _drills(
+    trace: PlacementTrace, policy: Scorer, goal: Goal, rng: np.random.Generator, *, weight: float
+) -> Decisions:
     parts, count = [], 2 + len(trace.pods) // _PODS_FOR_A_DRILL
     for _ in range(count):
         cut, handicaps = drill(trace, rng)
-        decisions = roll_out(cut, policy, rng, handicaps)[0]
+        decisions = roll_out(cut, policy, rng, handicaps, goal)[0]
         # A softer weighting than in a replay, or the cold start would be all that a drill teaches.
         soft = np.sqrt(decisions.weight)
         parts.append(replace(decisions, weight=soft * (weight / count / max(float(soft.sum()), 1e-9))))

@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll_policy.load.records import Floats
-from plimsoll_policy.placement import features
+from plimsoll_policy.placement.actor import inputs
+from plimsoll_policy.placement.goals import DESCRIBE, INPUTS, Goal
 from plimsoll_policy.placement.placer import Scorer
-from plimsoll_simulation.placement import Result, replay
+from plimsoll_simulation.placement import AUTOSCALERS, Result, replay
 from plimsoll_simulation.placement.cluster import Cluster
+from plimsoll_simulation.placement.peers.vpa import Vpa
 from plimsoll_simulation.placement.plimsoll import Informed
 from plimsoll_traces import PlacementTrace
 from plimsoll_traces.base import Flags, Ints
 from plimsoll_training.placement.drills import Handicaps
-from plimsoll_training.placement.hindsight import credited_steps, hindsight_costs
+from plimsoll_training.placement.hindsight import credited_steps, hindsight_costs, packing_hindsight_costs
 
 FAVOURITES, OTHERS = 10, 6  # the candidates kept of each decision: the best by the policy, and some at random
 KEPT = FAVOURITES + OTHERS
@@ -40,9 +42,10 @@ class Decisions:
 
 
 class _Recorder(Informed):
-    def __init__(self, policy: Scorer, chance: Floats, handicaps: Handicaps) -> None:
+    def __init__(self, policy: Scorer, goal: Goal, chance: Floats, handicaps: Handicaps) -> None:
         self._policy, self._chance, self._handicaps = policy, chance, handicaps
-        self.kept: dict[int, tuple[Ints, np.ndarray]] = {}  # by pod: the nodes, and their features
+        self._goal = goal
+        self.kept: dict[int, tuple[Ints, int, np.ndarray]] = {}  # by pod: the nodes, the step and the inputs
 
     def begin(self, cluster: Cluster, rng: np.random.Generator) -> None:
         super().begin(cluster, rng)
@@ -52,12 +55,14 @@ class _Recorder(Informed):
     def choose(self, pod: int, candidates: Ints) -> int:
         if self._hidden[pod] or self.rng.random() < self._handicaps.random_share:
             return int(candidates[int(self.rng.random() ** 2 * len(candidates))])  # unevenly, on purpose
-        rows, described = self.describe(pod, candidates)
+        rows = self.ledger.nodes.find(self.node_names[candidates].tolist()).tolist()
+        described = DESCRIBE[self._goal](self.ledger, self.record(pod), rows, self.cluster.now)
         costs = -self._policy.scores(self.ledger, rows, described, self.cluster.now)
         if len(candidates) > 1 and self.rng.random() < self._chance[pod]:
             order = costs.argsort(kind="stable")
             self.rng.shuffle(order[FAVOURITES:])
-            self.kept.setdefault(pod, (candidates[order[:KEPT]], described.T[order[:KEPT]]))
+            seen = inputs(self._goal, described).T[order[:KEPT]]
+            self.kept.setdefault(pod, (candidates[order[:KEPT]], self.cluster.step, seen))
         return int(candidates[costs.argmin()])
 
     def bound(self, pod: int, node: int) -> None:
@@ -74,18 +79,28 @@ def roll_out(
     policy: Scorer,
     rng: np.random.Generator,
     handicaps: Handicaps | None = None,
+    goal: Goal = "spread",
 ) -> tuple[Decisions, Result]:
+    """Except in a drill, which has handicaps, `pack` meets an autoscaler, and half the time sized pods."""
     hours = credited_steps(trace) * trace.step / 3600
     chance = np.minimum(hours / min(SURE_HOURS, hours.max(initial=1e-9)), 1)
-    recorder = _Recorder(policy, chance, handicaps or Handicaps())
-    result = replay(trace, recorder, seed=int(rng.integers(2**31)))
+    recorder = _Recorder(policy, goal, chance, handicaps or Handicaps())
+    autoscaler = sizer = None
+    if goal == "pack" and not handicaps:
+        autoscaler = list(AUTOSCALERS.values())[rng.integers(len(AUTOSCALERS))]
+        sizer = Vpa() if rng.random() < 0.5 else None
+    result = replay(trace, recorder, autoscaler=autoscaler, sizer=sizer, seed=int(rng.integers(2**31)))
 
     count = len(recorder.kept)
-    described = np.zeros((count, KEPT, len(features.NAMES)), np.float32)
+    described = np.zeros((count, KEPT, len(INPUTS[goal])), np.float32)
     feasible, cost = np.zeros((count, KEPT), bool), np.zeros((count, KEPT), np.float32)
-    offered = {pod: nodes for pod, (nodes, _) in recorder.kept.items()}
-    costs = hindsight_costs(trace, result, offered) if offered else {}
-    for row, (pod, (nodes, kept)) in enumerate(recorder.kept.items()):
+    if not recorder.kept:
+        costs = {}
+    elif goal == "pack":
+        costs = packing_hindsight_costs(result, {pod: kept[:2] for pod, kept in recorder.kept.items()})
+    else:
+        costs = hindsight_costs(trace, result, {pod: kept[0] for pod, kept in recorder.kept.items()})
+    for row, (pod, (nodes, _, kept)) in enumerate(recorder.kept.items()):
         described[row, : len(nodes)], feasible[row, : len(nodes)] = kept, True
         cost[row, : len(nodes)] = costs[pod]
     pods = list(recorder.kept)
