@@ -25,18 +25,38 @@ RECIPES = [  # source, nodes, load, request; dealt out over three rounds in turn
     ("bitbrains", 24, 0.25, 2.5),
     ("google", 12, 0.6, 0.9),
 ]
+PACKING_RECIPES = [  # an autoscaler sets the number of nodes, so here that only sets the amount of work
+    ("bitbrains", 24, 0.5, 1.4),
+    ("google", 24, 0.5, 1.3),
+    ("bitbrains", 24, 0.3, 3.0),
+    ("google", 24, 0.4, 2.0),
+    ("bitbrains", 16, 0.5, 1.7),
+    ("google", 24, 0.5, 1.5),
+]
 
 
 def plimsoll(*arguments: object) -> None:
     subprocess.run([sys.executable, "-m", "plimsoll_cli", *map(str, arguments)], check=True)
 
 
-def compose(data: Path, folder: Path) -> list[Path]:
+def compose(data: Path, folder: Path, recipes: list[tuple], first_seed: int, *more: object) -> list[Path]:
     traces = []
-    for seed, (source, nodes, load, request) in enumerate(RECIPES, start=101):
+    for seed, (source, nodes, load, request) in enumerate(recipes, start=first_seed):
         traces.append(folder / f"{source}-{seed}")
         series = [] if source == "generated" else [data / f"sources/usage-{source}.parquet"]
-        options = ["--nodes", nodes, "--load", load, "--request", request, "--days", 3, "--split", "train"]
+        options = [
+            "--nodes",
+            nodes,
+            "--load",
+            load,
+            "--request",
+            request,
+            "--days",
+            3,
+            "--split",
+            "train",
+            *more,
+        ]
         if not traces[-1].exists():
             plimsoll("trace", "compose", "placement", *series, *options, "--seed", seed, "--out", traces[-1])
     return traces
@@ -49,10 +69,15 @@ def main() -> None:
     parser.add_argument("--seed", nargs="+", type=int, default=[1, 2, 3])
     args = parser.parse_args()
     (args.models / "traces").mkdir(parents=True, exist_ok=True)
-    traces = compose(args.data, args.models / "traces")
+    traces = compose(args.data, args.models / "traces", RECIPES, 101)
+    elastic = compose(args.data, args.models / "traces", PACKING_RECIPES, 201, "--wander", 0.15)
     for seed in args.seed:
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        plimsoll("train", "placement", *traces, "--seed", seed, "--out", args.models / f"{seed}.safetensors")
+        model = args.models / f"{seed}.safetensors"
+        plimsoll("train", "placement", *traces, "--seed", seed, "--out", model)
+        plimsoll(
+            "train", "placement", *elastic, "--seed", seed, "--out", model, "--goal=pack", "--from", model
+        )
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         print(f"Seed {seed} took {sum(after[:2]) - sum(before[:2]):.0f} CPU-seconds", flush=True)
 

@@ -9,6 +9,8 @@ import numpy as np
 from plimsoll_policy import placement, quota
 from plimsoll_simulation import placement as placement_simulation
 from plimsoll_simulation import quota as quota_simulation
+from plimsoll_simulation.placement import AUTOSCALERS
+from plimsoll_simulation.placement.plimsoll import Plimsoll
 from plimsoll_simulation.quota.measures import OVERRUN_BUDGET, measure_resources
 from plimsoll_traces import PlacementTrace, QuotaTrace, TraceError
 from plimsoll_traces.base import DAY
@@ -21,6 +23,7 @@ _MIN_STEPS = 24
 # Where a replay starts changes every later decision, so three starts even out some of the luck.
 _WARM_UPS = (1, 3 / 4, 1 / 2)
 _LEAST_HOT_GAIN = 0.02  # of the old hot time
+_CORES_SLACK = 0.002  # of the old cores, when the goal is to pack
 _PLACEMENT_SLACK = {"pending": 0.05, "stacked": 0.25, "single_zone": 0.5}  # percentage points
 _LEAST_QUOTA_GAIN, _SERVED_FOR_SAFETY, _FLOOR_SLACK = 0.1, 2.0, 2.0  # percentage points
 
@@ -48,20 +51,23 @@ def compare_placement(
     old: placement.Model,
     new: placement.Model,
     report: Callable[[str], None],
+    goal: placement.Goal = "spread",
 ) -> Comparison:
     runs: tuple[list[Measures], list[Measures]] = [], []
     for trace in traces:
         cut = _cut(trace)
+        scaler = AUTOSCALERS.get(trace.autoscaler, AUTOSCALERS["karpenter"]) if goal == "pack" else None
         for share in _WARM_UPS:
             report(f"Comparing, replay {len(runs[0]) + 1} of {len(traces) * len(_WARM_UPS)}")
             warm_up = int(share * min(cut, DAY)) // trace.step * trace.step
             later = trace.window(cut - warm_up, trace.duration)
             for model, results in zip((old, new), runs, strict=True):
-                scheduler = placement_simulation.scheduler("irl", model)
-                results.append(placement_simulation.replay(later, scheduler, warm_up=warm_up).measures)
+                scheduler = Plimsoll(model, "irl", goal)
+                result = placement_simulation.replay(later, scheduler, autoscaler=scaler, warm_up=warm_up)
+                results.append(result.measures)
+    judged = ("hot_pods", *_PLACEMENT_SLACK, *(["cores"] if goal == "pack" else []))
     before, after = (
-        {name: float(np.mean([run[name] for run in results])) for name in ("hot_pods", *_PLACEMENT_SLACK)}
-        for results in runs
+        {name: float(np.mean([run[name] for run in results])) for name in judged} for results in runs
     )
     return Comparison(old=before, new=after, objection=placement_objection(before, after))
 
@@ -70,6 +76,8 @@ def placement_objection(old: Measures, new: Measures) -> str | None:
     if new["hot_pods"] >= (1 - _LEAST_HOT_GAIN) * old["hot_pods"]:
         return f"hot_pods is not at least {_LEAST_HOT_GAIN:.0%} lower"
     worse = [name for name, slack in _PLACEMENT_SLACK.items() if new[name] > old[name] + slack]
+    if new.get("cores", 0) > (1 + _CORES_SLACK) * old.get("cores", 0):
+        worse.append("cores")
     return f"{worse[0]} is worse" if worse else None
 
 

@@ -1,7 +1,7 @@
 """`plimsoll hook retrain`: what the chart's retraining CronJob runs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -12,6 +12,7 @@ from plimsoll_cli.train import quota as train_quota
 
 if TYPE_CHECKING:
     from plimsoll_policy.models.files import Kind
+    from plimsoll_policy.placement import Goal
     from plimsoll_training.publishing import PublishedModel
 
 
@@ -30,6 +31,7 @@ def retrain(
     prometheus_header_file: list[str] | None = None,
     placement_config_map: str | None = None,
     quota_config_map: str | None = None,
+    goal: Literal["spread", "pack"] = "spread",
     kubeconfig: Path | None = None,
 ) -> None:
     """Record the cluster, fine-tune each published model, and publish those that do better."""
@@ -61,21 +63,23 @@ def retrain(
             published = PublishedModel(kubeconfig=kubeconfig, namespace=namespace, config_map=name, kind=kind)
             try:
                 with reported(KubeError, ModelError):
-                    _improve(published, recorded, folder)
+                    _improve(published, recorded, folder, goal)
                     done.touch()
             except typer.Exit:  # it has said why, and the other model may still gain
                 failed = True
     raise typer.Exit(int(failed))
 
 
-def _improve(published: "PublishedModel", recorded: Path, folder: Path) -> None:
+def _improve(published: "PublishedModel", recorded: Path, folder: Path, goal: "Goal") -> None:
     import asyncio
 
     old, new = (folder / f"{age}-{published.kind}.safetensors" for age in ("old", "new"))
     old.write_bytes(asyncio.run(published.read()))
     new.unlink(missing_ok=True)
-    train = train_placement.placement if published.kind == "placement" else train_quota.quota
-    train(traces=[recorded], out=new, start=old)
+    if published.kind == "placement":
+        train_placement.placement(traces=[recorded], out=new, start=old, goal=goal)
+    else:
+        train_quota.quota(traces=[recorded], out=new, start=old)
     if new.exists():
         asyncio.run(published.replace(old.read_bytes(), new.read_bytes()))
         typer.echo(f"Published the new {published.kind} model to the ConfigMap {published.config_map}.")

@@ -158,10 +158,10 @@ class Ledger:
         if not new.all():
             rows, used, end, length = rows[new], used[new], end[new], length[new]
         if not pods.settled[rows].all():
+            counted = np.maximum(pods.start_peak[rows], pods.footprint[rows, PRESENT][:, CPU])
             unready = pods.watch_starts(rows, used[:, CPU], end, length)
             # The node's own sample shows this much of their start-up load from now on.
-            shown = used[unready, CPU] - pods.footprint[rows[unready], PRESENT][:, CPU]
-            self._lower_startup(rows[unready], shown)
+            self._lower_startup(rows[unready], (used[:, CPU] - counted)[unready])
             pods.sampled_at[rows[unready]] = end[unready]
             rows, used, end, length = rows[~unready], used[~unready], end[~unready], length[~unready]
         if len(rows):

@@ -33,11 +33,12 @@ class Weights:
 class PackingWeights:
     """For the goal `pack`, where the target of Eq. 17 is a full node and the barrier is the forecast harm."""
 
-    harm: float = 1.0
-    fullness: float = -1.0
+    harm: float = 1.5
+    fullness: float = -2.5
     lopsided: float = 0.5
-    filling: float = 1.0
-    stacked: float = 0.6
+    filling: float = 1.5
+    crowding: float = 3.0
+    stacked: float = 0.4
     siblings: float = 0.1
     single_zone: float = 0.3
 

@@ -13,6 +13,7 @@ OWN = (
     "fullness",  # the mean of the node's requested shares, with the pod
     "lopsided",  # the gap between them, which strands the resource that is less in demand
     "filling",  # what the pod adds to the risk that the node runs hot once others have filled it
+    "crowding",  # the node's share of the revision's replicas so far, which would fail with it
 )
 NAMES = (*features.NAMES, *OWN)
 _REQUESTED = features.pair("requested")
@@ -32,7 +33,9 @@ def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float) -> Floats:
     danger = (ratio * room - margin[CPU]) / spread
     excess = described[INDEX["cpu_pod"]] - ratio * described[INDEX["cpu_pod_request"]]
     excess += described[INDEX["cpu_pod_spread"]] ** 2 / spread
+    siblings = ledger.pods.by_revision.get(pod.revision, {})
     own = {
+        "crowding": np.divide([siblings.get(row, 0) for row in rows], sum(siblings.values()) or 1),
         **dict(zip(features.both("margin"), margin, strict=True)),
         "harm": np.exp(described[INDEX["harm_life"]]),
         "fullness": (most + least) / 2,

@@ -22,7 +22,7 @@ RESIDUAL_SCALE = 30.0  # the network's outputs stay near 1, and logits differ by
 LEAST_HARM = 0.003  # the ledger's forecast is never taken to rule harm out
 SMALL_COST = 0.03  # costs are measured against the cheapest candidate's, plus this
 DISORDER_PENALTY = 0.2
-PACKING_COST = 0.3  # to pack, they are measured against this: room is worth the same however calm the hour
+PACKING_COST = 0.7  # to pack, they are measured against this: room is worth the same however calm the hour
 
 
 @dataclass(frozen=True, kw_only=True)
