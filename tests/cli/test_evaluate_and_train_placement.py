@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -77,3 +78,15 @@ def test_a_trace_that_is_too_small_to_learn_from_is_refused(tmp_path):
     result = plimsoll("train", "placement", tmp_path / "small", "--out", tmp_path / "model")
     assert (result.exit_code, (tmp_path / "model").exists()) == (1, False)
     assert "identification needs" in result.stderr
+
+
+def test_a_released_model_gains_an_actor_for_packing_which_can_then_be_fine_tuned(trace, tmp_path):
+    released, out = Path(__file__).parents[1] / "policy/placement/format-1.safetensors", tmp_path / "model"
+    quick = ["train", "placement", trace, "--goal=pack", "--out", out, "--rounds=1", "--updates=4"]
+    result = plimsoll(*quick, "--from", released)
+    assert (result.exit_code, "fullness" in result.stderr) == (0, True)
+    old, new = load_model(released), load_model(out)
+    assert (old.packing_actor, new.packing_actor.goal) == (None, "pack")
+    assert (new.actor.weights[0] == old.actor.weights[0]).all()
+    assert new.recipe["packing"]["command"].endswith("--goal pack")
+    assert "cores" in plimsoll(*quick, "--from", out).stdout

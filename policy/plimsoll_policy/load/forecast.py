@@ -20,6 +20,9 @@ BURST = _columns.block(PAIR)  # the square of the way from the present to the pe
 WIDTH, FOOTPRINT = _columns.width, slice(_columns.width)
 VARIANCE_SOON = slice(VARIANCE.start, VARIANCE.stop, STEPS)
 
+# All of these were set by hand, and no command fits them. The first five are priors for what has not been
+# measured, which samples soon outweigh. The actors were trained on forecasts made with these values, so
+# train them again after a change.
 NO_REQUEST = np.array([0.25, 0.5])  # cores and GiB, for a pod that declares nothing and has no profile
 REQUEST_DOUBT = np.array([0.7, 0.35]) ** 2  # the relative variance of usage around a request
 YOUTH_DOUBT = np.array([0.4, 0.1]) ** 2  # and around a first sample; it halves after YOUTH
@@ -27,7 +30,9 @@ YOUTH = 2 * HOUR
 STARTING, STARTING_FADE = 0.1, 0.25 * HOUR  # a new job under this share of its request may yet wake
 BURST_CHANCE = 0.025  # that a pod is at its peak, however calm it has been of late
 
-# How much of a departure from the usual is left after a time: a quick part, and one that lasts.
+# How much of a departure from the usual is left after a time: a quick part, and one that lasts. These began
+# as plain decays of one and eight hours, and were adjusted by hand when the simulator was written. On
+# which traces was not recorded.
 QUICK_FADE, SLOW_FADE = 0.5 * HOUR, 5 * HOUR
 _QUICK = (0.12 + 0.55 * np.exp(-HORIZONS / QUICK_FADE)).astype(np.float32)
 _SLOW = (0.3 + 0.67 * np.exp(-HORIZONS / SLOW_FADE)).astype(np.float32)
@@ -38,7 +43,8 @@ _FROM_NOW = np.concatenate(([0.0], HORIZONS))
 def survival(profiles: Profiles, rows: Indices, age: Floats) -> Floats:
     """The chance that pods which run to completion are still there at each horizon: (pods, horizons)."""
     mean, deviation = profiles.lifetime(rows)
-    # A log-logistic life: a pod that outlives its kind is expected to go on for a while yet.
+    # A log-logistic life (1.8 is π/√3, which gives it that deviation):
+    # a pod that outlives its kind is expected to go on for a while yet.
     lateness = (np.log(age[:, None] + _FROM_NOW + 1) - mean[:, None]) * (1.8 / deviation[:, None])
     odds = 1 + np.exp(np.minimum(lateness, 200))
     alive: Floats = odds[:, :1] / odds[:, 1:]

@@ -6,7 +6,7 @@ from plimsoll_policy.placement.features import INDEX, NAMES
 from plimsoll_policy.placement.goals import REWARDED
 from plimsoll_simulation.placement import replay, scheduler
 from plimsoll_training.placement.actor_critic import Learner, Objective, untrained_actor
-from plimsoll_training.placement.hindsight import hindsight_costs
+from plimsoll_training.placement.hindsight import hindsight_costs, packing_hindsight_costs
 from plimsoll_training.placement.reward import infer_reward
 from plimsoll_training.placement.rollouts import Decisions
 from tests.simulation.placement.tiny import tiny
@@ -68,3 +68,13 @@ def test_a_larger_entropy_weight_leaves_the_policy_less_sure():
         return float(torch.softmax(torch.tensor(logits), dim=1).amax(1).mean())
 
     assert sureness(300) < 0.6 < 0.8 < sureness(5)
+
+
+def test_packing_hindsight_puts_the_pod_in_the_place_of_average_ones():
+    there = [{"kind": "DaemonSet", "node": node, "uses": cores} for node, cores in enumerate([1, 6, 3])]
+    trace = tiny([*there, {"uses": 2.5, "first": 1}], nodes=3)
+    result = replay(trace, scheduler("greedy"))
+    offered = {3: (np.arange(3), 1)}
+    assert packing_hindsight_costs(result, offered)[3] == pytest.approx([0, 2, 0], abs=0.01)
+    result.requests[3, 0] = 3  # it now keeps out more load than it brings
+    assert packing_hindsight_costs(result, offered)[3] == pytest.approx([0, 0, 0], abs=0.01)
