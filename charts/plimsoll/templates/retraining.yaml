@@ -52,6 +52,7 @@ spec:
                 - hook
                 - retrain
                 - --folder=/tmp/retraining
+                - {{ printf "--goal=%s" .Values.placement.goal | quote }}
                 - {{ printf "--namespace=%s" .Release.Namespace | quote }}
                 - {{ printf "--duration=%s" $retraining.duration | quote }}
                 {{- include "plimsoll.prometheusArgs" $prometheus | nindent 16 }}

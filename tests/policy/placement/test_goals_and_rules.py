@@ -36,7 +36,7 @@ def test_pack_takes_the_fullest_safe_node_and_spread_the_coolest(policy, cpu):
     packed, spread = (
         Placer(ledger, MODEL, policy, goal).rank(arrival, names, NOW) for goal in ("pack", "spread")
     )
-    assert (packed.policy, (-packed.scores).argsort().tolist(), spread.best) == (policy, [2, 1, 0, 3], 0)
+    assert (packed.guard, (-packed.scores).argsort().tolist(), spread.best) == (None, [2, 1, 0, 3], 0)
 
 
 @POLICIES

@@ -71,7 +71,7 @@ def test_a_larger_entropy_weight_leaves_the_policy_less_sure():
 
 
 def test_packing_hindsight_puts_the_pod_in_the_place_of_average_ones():
-    there = [{"kind": "DaemonSet", "node": node, "uses": cores} for node, cores in enumerate([1, 6, 3])]
+    there = [{"kind": "DaemonSet", "node": node, "uses": cores} for node, cores in enumerate([1, 7.5, 3])]
     trace = tiny([*there, {"uses": 2.5, "first": 1}], nodes=3)
     result = replay(trace, scheduler("greedy"))
     offered = {3: (np.arange(3), 1)}
