@@ -16,6 +16,7 @@ from plimsoll_cli.trace import commands as trace
 from plimsoll_cli.train import placement as train_placement
 from plimsoll_cli.train import quota as train_quota
 from plimsoll_cli.train import retrain
+from plimsoll_cli.train import sizing as train_sizing
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 train = typer.Typer(no_args_is_help=True, help="Train a model on traces.")
@@ -35,6 +36,7 @@ evaluate.command()(evaluate_placement.placement)
 evaluate.command()(evaluate_quota.quota)
 train.command()(train_quota.quota)
 train.command()(train_placement.placement)
+train.command()(train_sizing.sizing)
 app.add_typer(train, name="train")
 app.add_typer(evaluate, name="evaluate")
 

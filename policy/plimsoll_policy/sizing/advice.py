@@ -7,23 +7,21 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from plimsoll_policy.load import Ledger, forecast
+from plimsoll_policy.load import Ledger
 from plimsoll_policy.load.profiles import DAY, HOUR
 from plimsoll_policy.load.records import CPU, MEMORY, PAIR, Floats, Indices
 from plimsoll_policy.sizing.containers import Containers
 from plimsoll_policy.sizing.fitting import MIB, SMALLEST, Size
+from plimsoll_policy.sizing.margins import Margins, coming_cores, far_apart, load_margins
 
 FORMAT_VERSION = 1
 State = Literal["learning", "stale", "ready"]
 
-SCALE, SIGMAS, NOISE = 1.0, 0.5, 0.75
-_AHEAD = (forecast.HORIZONS > 600) & (forecast.HORIZONS <= 3 * HOUR)
-MEMORY_HEADROOM = 1.03
-YOUTH_MARGIN, YOUTH = 0.25, 4 * HOUR  # more memory until the daily peak has had a chance to show
+MEMORY_HEADROOM = 1.02  # so that a slow climb is not a change with every sample
+YOUTH_MARGIN, YOUTH = 0.2, 3 * HOUR  # more memory until the daily peak has had a chance to show
 KILL_RAISE, LEAST_KILL_RAISE = 1.25, 100 * MIB
 STARTING_SHARE = 0.25  # of the replicas start at once in a default rollout
 FORGET_AFTER = 3 * DAY  # a container that its workload's pods no longer have
-STEADY = 1.1  # advice moves only when it is off by more than this factor
 _GRAIN = np.array([0.005, MIB])
 
 
@@ -37,8 +35,10 @@ class Advice:
 
 
 class Advisor:
-    def __init__(self, ledger: Ledger, *, learn_for: float = 2 * HOUR) -> None:
-        self.ledger, self.learn_for = ledger, learn_for
+    def __init__(
+        self, ledger: Ledger, *, learn_for: float = 2 * HOUR, margins: Margins | None = None
+    ) -> None:
+        self.ledger, self.learn_for, self.margins = ledger, learn_for, margins or load_margins()
         self._containers = Containers(longest_gap=ledger.max_sample_age)
         self._reviewed: dict[str, tuple[State, float]] = {}  # and when its sizes last changed
 
@@ -69,22 +69,24 @@ class Advisor:
 
         latest = np.maximum.reduceat(table.sampled_at[rows], starts)
         # A workload without pods has no usage to miss: a job's next run is sized by its last.
-        stale = (profiles.pods[profile] > 0) & (now - latest > self.ledger.max_sample_age)
+        table.idle_at[rows[profiles.pods[profile][owner] == 0]] = now
+        heard = np.maximum(latest, np.minimum(table.idle_at[rows[starts]], table.latest))
+        stale = now - heard > self.ledger.max_sample_age
         stale |= profiles.observed[profile] == 0
         learned = np.maximum.reduceat(table.observed[rows], starts) >= self.learn_for
 
         present = table.sampled_at[rows] >= latest[owner] - HOUR  # the others left with a rollout
         weight = (table.cpu[rows] + 1e-6) * present
         part = weight / np.add.reduceat(weight, starts)[owner]
-        mean, spread = (each[owner] * part for each in self._cores(profile, now))
-        steady = SCALE * mean / self.ledger.hot[CPU] + SIGMAS * spread
+        mean, spread = (each[owner] * part for each in coming_cores(profiles, profile, now))
+        steady = self.margins.cores(mean, spread, self.ledger.hot[CPU])
         starting = mean + STARTING_SHARE * profiles.startup[profile][owner] * part
         wanted = np.column_stack((np.maximum(steady, starting), self._bytes(rows)))
         wanted = np.maximum(np.ceil(wanted / _GRAIN - 1e-6) * _GRAIN, SMALLEST).round(3)
 
         advised = table.advised[rows]
-        moves = (wanted > STEADY * advised) | (STEADY * wanted < advised)
-        moves[:, CPU] &= (abs(wanted - advised)[:, CPU] > NOISE * spread) | (advised[:, CPU] == 0)
+        moves = far_apart(advised, wanted)
+        moves[:, CPU] = self.margins.outdated(advised[:, CPU], wanted[:, CPU], spread)
         moves[:, MEMORY] |= np.maximum(table.peak[rows], table.killed[rows]) > advised[:, MEMORY]
         moves &= (wanted > advised) | (present & ~stale[owner])[:, None]
         moves[:, CPU] &= ~stale[owner] | (advised[:, CPU] == 0)
@@ -104,26 +106,6 @@ class Advisor:
         for row, index in zip(rows[left].tolist(), owner[left].tolist(), strict=True):
             table.drop(names[index], table.key[row].rpartition(" ")[2])
         return changed
-
-    def _cores(self, profile: Indices, now: float) -> tuple[Floats, Floats]:
-        """The mean and the standard deviation of one pod's use over the coming hours."""
-        profiles, nothing = self.ledger.pods.profiles, np.zeros((len(profile), PAIR))
-        footprint = forecast.footprints(
-            profiles,
-            profile,
-            request=nothing,
-            declared_peak=nothing,
-            finite=np.zeros(len(profile), bool),
-            recent=profiles.recent[profile],
-            offset=profiles.offset[profile],
-            silence=np.maximum(now - profiles.sampled_at[profile], 0),
-            now=now,
-        )
-        mean, variance = (
-            footprint[:, block].reshape(len(profile), PAIR, -1)[:, CPU, _AHEAD].mean(1)
-            for block in (forecast.MEAN, forecast.VARIANCE)
-        )
-        return mean, np.sqrt(variance)
 
     def _bytes(self, rows: Indices) -> Floats:
         table = self._containers

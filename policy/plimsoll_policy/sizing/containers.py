@@ -10,7 +10,7 @@ from plimsoll_policy.load.records import CPU, MAX_POD_LOAD, MEMORY, PAIR, UNITS,
 from plimsoll_policy.load.rows import Rows, sum_by
 
 MAX_CONTAINERS = 32  # of a workload; a new one replaces the longest unseen
-MEAN_MEMORY, PEAK_MEMORY, KILL_MEMORY = 6 * HOUR, 3 * DAY, 7 * DAY
+MEAN_MEMORY, PEAK_MEMORY, KILL_MEMORY = 6 * HOUR, 2 * DAY, 7 * DAY
 _STORED = ("observed", "sampled_at", "cpu", "peak", "killed", "advised")
 
 
@@ -23,6 +23,8 @@ class Containers(Rows):
         size = self.reserved
         self.observed = np.zeros(size)  # seconds
         self.sampled_at = np.zeros(size)
+        self.idle_at = np.zeros(size)  # when its workload was last seen to have no pods
+        self.latest = 0.0  # the time of the last sample of any container
         self.cpu = np.zeros(size)  # the mean
         self.peak = np.zeros(size)  # of memory, over all replicas
         self.killed = np.zeros(size)  # the memory that its latest kills call for
@@ -61,7 +63,7 @@ class Containers(Rows):
             self._interval = float(usual.min())
         seconds = np.where(unbroken, gap, self._interval)  # nothing is known of a break, so it is no history
         self.observed[seen] += seconds
-        self.sampled_at[seen] = now
+        self.sampled_at[seen] = self.latest = now
         gain = share(seconds + 1e-3, self.observed[seen] + 1e-3, MEAN_MEMORY)
         self.cpu[seen] += gain * (sums[:, 0] / sums[:, 1] - self.cpu[seen])
 

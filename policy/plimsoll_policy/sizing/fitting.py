@@ -22,9 +22,9 @@ SMALLEST = Size(0.01, 32 * MIB)
 UNSET = Size()
 LARGEST_SHARE = 0.5  # of a node: a pod raised further might find none with room
 PADDED = 0.25  # this far off is worth a first resize, however small the pod
-# Later resizes must be worth their churn: a change of `share` for a pod of one core, or of 4 GiB. The
+# Later resizes must be worth their churn: a change of this share for a pod of one core, or of 4 GiB. The
 # threshold grows as the root of the size, as a pod's part in its node's spread does.
-WORTHWHILE_FALL, WORTHWHILE_RISE = 0.25, 0.25
+WORTHWHILE = 0.15
 MEMORY_SLACK = 1.1  # a pod whose memory should rise by more than this factor does not wait
 _ONE = Size(1.0, 4 * GIB)
 
@@ -129,8 +129,8 @@ def resize_due(
         scale = math.sqrt(max(old, new) * one)
         if as_written and abs(new - old) > PADDED * old:
             return True
-        if new - old > WORTHWHILE_RISE * scale and seconds_since_sized >= rest / 6:
+        if new - old > WORTHWHILE * scale and seconds_since_sized >= rest / 6:
             return True
-        if old - new > WORTHWHILE_FALL * scale and seconds_since_sized >= rest:
+        if old - new > WORTHWHILE * scale and seconds_since_sized >= rest:
             return True
     return False

@@ -91,7 +91,11 @@ def test_a_job_is_not_stale_between_its_runs():
     service = Service()
     service.run(3 * HOUR, app=(1, GIB))
     service.ledger.pod_gone("web-1", service.now)
-    assert service.run(5 * HOUR).state == "ready"
+    assert service.run(HOUR).state == "stale"  # no usage comes at all
+    for _ in range(2):
+        service.advisor.containers_sampled(["other"], ["app"], [(1, GIB)], service.now)
+        assert service.run(120).state == "ready"
+        service.ledger.pod_bound(Pod(uid="web-2", workload="web"), "node", service.now)
 
 
 def test_a_container_that_a_rollout_adds_is_learned_first():
