@@ -172,3 +172,9 @@ def test_a_quota_trace_in_two_units_gets_its_cause_in_place_of_a_verdict(tmp_pat
     _, page = report("quota", folder, tmp_path)
     assert "No verdict: this trace looks wrong. Capacity for cpu" in page.text
     assert "millicores" in page.text
+
+
+def test_nodes_in_millicores_get_their_cause_in_place_of_a_verdict(tmp_path):
+    nodes = PLACEMENT["nodes"].replace(",4,", ",4000,").replace(",7.5,", ",7500,")
+    _, page = report("placement", write_tables(tmp_path / "trace", PLACEMENT, nodes=nodes), tmp_path)
+    assert "No verdict: this trace looks wrong. Nodes have 1,000 cores or more" in page.text
