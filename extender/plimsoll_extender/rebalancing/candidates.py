@@ -57,10 +57,16 @@ class Inspection:
         self._client, self._settings = client, settings
         self._read: dict[str, Json] = {}
 
+    @property
+    def reads(self) -> int:
+        return 1 + len(self._read)
+
     async def candidates(self, node: str) -> dict[str, Candidate]:
         """By UID."""
         found = {}
-        for body in await self._client.list("/api/v1/pods", {"fieldSelector": f"spec.nodeName={node}"}):
+        # From the API server's cache, which is indexed by node. etcd would read every pod in the cluster.
+        query = {"fieldSelector": f"spec.nodeName={node}", "resourceVersion": "0"}
+        for body in await self._client.list("/api/v1/pods", query):
             candidate = Candidate(pod=msgspec.convert(body, MovablePod))
             try:
                 candidate.exemption = (

@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 CYCLE_SECONDS = 1.0
 NOTICE_SECONDS = 3 * CYCLE_SECONDS  # from writing a move down to evicting, for every replica to read it
 _REVIEW_SECONDS = 60.0  # between two looks at one node, at most
+_READS_A_SECOND = 10  # of the API server, on average
 _REPEAT_SECONDS = 600.0  # between two Events that say the same
 _FAILURES = {
     "futile": "did not help: the node is no cooler, or the replacement came back to it",
@@ -52,6 +53,7 @@ class Mover:
         self._evicting = settings.rebalancing == "evict"
         self._store = JournalStore(client, settings.namespace or "")
         self._metrics = MoveMetrics(self._rebalancer, self._clock, registry)
+        self._rest_until = -math.inf
         self._reviewed_at: dict[str, float] = {}
         self._said: dict[str, tuple[object, float]] = {}  # by node, the gist of the last Event and its time
 
@@ -82,7 +84,7 @@ class Mover:
         pause = min(_REVIEW_SECONDS, self._rebalancer.rules.hot_for_seconds)
         # One node a cycle, the longest unseen, so that a cluster which is hot all over costs no more.
         node = min(hot, key=self._reviewed_at.__getitem__, default=None)
-        if node and now - self._reviewed_at[node] >= pause:
+        if node and now >= self._rest_until and now - self._reviewed_at[node] >= pause:
             self._reviewed_at[node] = now
             await self._look_after(node)
 
@@ -96,7 +98,9 @@ class Mover:
                 await events.post(self._client, events.node_reference(move.source), "MoveFailed", message)
 
     async def _look_after(self, node: str) -> None:
-        candidates = await Inspection(self._client, self._settings).candidates(node)
+        inspection = Inspection(self._client, self._settings)
+        candidates = await inspection.candidates(node)
+        self._rest_until = self._clock() + inspection.reads / _READS_A_SECOND
         finding = self._review(node, candidates)
         while finding and self._evicting and await self._refused_on_trial(finding, candidates):
             finding = self._review(node, candidates)
@@ -106,7 +110,8 @@ class Mover:
         if moving:
             await self._store.write(self._journal.moves + finding.moves)
             self._rebalancer.begin(finding.moves, self._clock())
-        gist = finding.why_not, {move.pod.workload for move in finding.moves}
+        moved = {move.pod.workload for move in finding.moves}
+        gist = finding.why_not, moved or set(finding.staying.values())
         if moving or gist != self._said.get(node, (None,))[0]:
             self._said[node] = gist, self._clock()
             message = events.describe(

@@ -50,7 +50,7 @@ class Journal:
         own = Counter(move.outcome for move in recent if move.source == node)
         if own["open"]:
             return 0, WhyNot.UNDER_WAY
-        if brake := self.brake(now) or (own["futile"] >= 2 and WhyNot.NOT_HELPING):
+        if brake := self.brake(now) or (own["futile"] >= 3 and WhyNot.NOT_HELPING):
             return 0, brake
         if own.total() >= rules.node_cap:
             return 0, WhyNot.NODE_CAP

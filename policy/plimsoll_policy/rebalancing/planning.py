@@ -1,7 +1,6 @@
 """The fewest moves that cure a hot node, found by what-ifs on the ledger."""
 
 from collections.abc import Callable, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,15 @@ import numpy as np
 from plimsoll_policy.load import Pod, WhatIf, node_loads, pod_estimate
 from plimsoll_policy.load.forecast import HORIZONS
 from plimsoll_policy.load.profiles import DAY, HOUR
-from plimsoll_policy.load.records import Floats
+from plimsoll_policy.load.records import Floats, Indices
 from plimsoll_policy.load.views import NodeLoads, PodLoad
 from plimsoll_policy.placement import Placer
 from plimsoll_policy.rebalancing.replicas import replicas
 
-# How far under the hot line each node must end, as a share of allocatable.
+# How far under the hot line each node should end, as a share of allocatable.
 SOURCE_MARGIN, TARGET_MARGIN = 0.02, 0.03
 _MOST_PODS, _MOST_TARGETS = 8, 100  # that are weighed for one move
+_MOST_CHECKS = 5000  # of a pod against a node, in one plan: kube-scheduler may be waiting
 _WITHIN_THE_HOUR = HORIZONS <= HOUR
 # Later heat counts for less, because there is time to move again.
 _EDGES = np.concatenate(([0], (HORIZONS[1:] + HORIZONS[:-1]) / 2, [DAY]))
@@ -39,57 +39,75 @@ class Planner:
         self._placer, self._ledger = placer, placer.ledger
         self._source, self._may_go, self._now = source, may_go, now
         self._nodes = node_loads(placer.ledger)
+        self._coming = self._nodes.forecast[:, :, _WITHIN_THE_HOUR]
+        self._random, self._checks_left = np.random.default_rng(int(now)), _MOST_CHECKS
         self._taken = {source}  # each target takes one pod, so its forecast need not be renewed
+
+    def limits(self, source: NodeLoads) -> tuple[Floats, Floats]:
+        """The load at which the source is cured, and the one to reach if that takes no more moves."""
+        capacity = source.capacity[0]
+        return capacity * self._ledger.hot, capacity * (self._ledger.hot - SOURCE_MARGIN)
 
     def cure(self, movable: Sequence[PodLoad], *, most: int) -> list[Step]:
         """Empty unless `most` moves are enough."""
         steps: list[Step] = []
+        source = node_loads(self._ledger, [self._source])
+        cured, aim = self.limits(source)
         with WhatIf(self._ledger, self._now) as trial:
-            while True:
-                source = node_loads(self._ledger, [self._source])
-                excess = (source.expected - source.capacity * (self._ledger.hot - SOURCE_MARGIN))[0]
-                if (excess <= 0).all():
-                    return steps
-                step = self._best_step(source, excess, movable) if len(steps) < most else None
+            while (source.expected > cured).any():
+                step = self._best_step(source, movable, cured, aim) if len(steps) < most else None
                 if step is None:
-                    return steps if (excess <= SOURCE_MARGIN * source.capacity).all() else []
+                    return []
                 steps.append(step)
                 trial.take_away(step.load.pod.uid)
                 self._taken.add(step.target)
+                source = node_loads(self._ledger, [self._source])
                 movable = [load for load in movable if load is not step.load]
+        return steps
 
-    def _best_step(self, source: NodeLoads, excess: Floats, movable: Sequence[PodLoad]) -> Step | None:
-        """Of the pods that end the excess, the one that leaves least risk. Failing that, the largest."""
-        over = excess > 0
+    def _best_step(
+        self, source: NodeLoads, movable: Sequence[PodLoad], cured: Floats, aim: Floats
+    ) -> Step | None:
+        """Of the pods that reach the aim, the one that leaves least risk. Failing that, the largest."""
+        present = source.expected[0]
 
-        def relief(load: PodLoad) -> tuple[bool, float]:
-            shares = load.present[over] / excess[over]
-            return bool((shares >= 1).all()), float(shares.sum())
+        def relief(load: PodLoad) -> tuple[bool, bool, float]:
+            left, over = present - load.present, present > cured
+            share = (load.present[over] / (present - cured)[over]).sum()
+            return bool((left <= aim).all()), bool((left <= cured).all()), float(share)
 
         steps: list[Step] = []
         for load in sorted(movable, key=relief, reverse=True):
-            if len(steps) == _MOST_PODS or (steps and not relief(load)[0]):
+            if len(steps) == _MOST_PODS or (steps and not relief(load)[0]) or self._checks_left <= 0:
                 break
-            if step := self._step(source, load):
+            if load.pod.uid not in self.homeless and (step := self._step(source, load)):
                 steps.append(step)
             else:
                 self.homeless.add(load.pod.uid)
         return min(steps, key=lambda step: step.exposure, default=None)
+
+    def _allowed(self, pod: Pod, safe: Indices) -> list[int]:
+        """A sample that differs from one review to the next, so that a pod with few nodes finds them."""
+        rows = []
+        for at in self._random.permutation(safe)[: _MOST_CHECKS // 5].tolist():
+            self._checks_left -= 1
+            if (name := self._nodes.names[at]) not in self._taken and self._may_go(pod, name):
+                rows.append(at)
+                if len(rows) == _MOST_TARGETS:
+                    break
+        return rows
 
     def _step(self, source: NodeLoads, load: PodLoad) -> Step | None:
         """The placer chooses among the nodes that would stay cool: those without a replica, if it can."""
         nodes, pod = self._nodes, load.pod
         # The replacement may use what this pod does, or what its workload usually does.
         brings = np.maximum(load.present, pod_estimate(self._ledger, pod, self._now).expected)
-        later = (nodes.forecast + load.forecast)[:, :, _WITHIN_THE_HOUR].max(2)
+        later = (self._coming + load.forecast[:, _WITHIN_THE_HOUR]).max(2)
         highest = np.maximum(nodes.expected + brings, later)
         cool = highest <= nodes.capacity * (self._ledger.hot - TARGET_MARGIN)
         fits = nodes.requested + np.array((pod.cpu_request, pod.memory_request)) <= nodes.capacity
         safe = np.flatnonzero((cool & fits & ~np.isnan(nodes.measured)).all(1) & ~nodes.leaving)
-
-        sample = np.random.default_rng(0).permutation(safe).tolist()  # as kube-scheduler weighs only some
-        free = (at for at in sample if nodes.names[at] not in self._taken)
-        rows = list(islice((at for at in free if self._may_go(pod, nodes.names[at])), _MOST_TARGETS))
+        rows = self._allowed(pod, safe)
         if not rows:
             return None
         hosts = {one.node for one in replicas(self._ledger, pod.workload)}

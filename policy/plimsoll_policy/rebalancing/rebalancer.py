@@ -8,6 +8,7 @@ import numpy as np
 
 from plimsoll_policy.load import Ledger, Pod, node_loads, node_pods
 from plimsoll_policy.load.forecast import HORIZONS
+from plimsoll_policy.load.nodes import CAPACITY
 from plimsoll_policy.load.records import Floats
 from plimsoll_policy.load.views import NodeLoads, PodLoad
 from plimsoll_policy.placement import Placer
@@ -37,6 +38,8 @@ class Finding:
 
 
 class Rebalancer:
+    planner = Planner  # a benchmark swaps it
+
     def __init__(self, ledger: Ledger, rules: Rules) -> None:
         self.ledger, self.rules, self.journal = ledger, rules, Journal(rules)
         self.steering = Steering(ledger, self.journal)
@@ -44,7 +47,7 @@ class Rebalancer:
         self.hot: list[str] = []  # as `find_hot` last found
         self._hot_since: dict[str, float] = {}
         self._silent: set[str] = set()  # these must be hot for long enough afresh
-        self._stale = False
+        self._stale = False  # most nodes have no fresh sample
 
     def step(self, placer: Placer, now: float, may_move: Callable[[Pod], bool] | None = None) -> list[Move]:
         """A whole cycle, for a caller whose evictions take place at once and never fail."""
@@ -62,14 +65,17 @@ class Rebalancer:
 
     def find_hot(self) -> list[str]:
         """The nodes that have been hot for long enough, or fell silent while hot. The hottest first."""
-        loads, ledger = node_loads(self.ledger), self.ledger
+        ledger, nodes = self.ledger, self.ledger.nodes
+        fresh = np.flatnonzero(nodes.measured[: nodes.end])
+        self._stale = 2 * len(fresh) < len(nodes.known_row)
+        over = fresh[(nodes.sample[fresh] > nodes.table[fresh, CAPACITY] * ledger.hot).any(1)]
+        loads = node_loads(ledger, sorted({nodes.key[row] for row in over.tolist()} | self._hot_since.keys()))
         measured, strain = ~np.isnan(loads.measured[:, 0]), self._strain(loads)
-        self._stale = 2 * measured.sum() < len(measured)
         silent = np.array([name in self._hot_since for name in loads.names], bool) & ~measured
         since, due = {}, []
         for at in sorted(np.flatnonzero((strain > 1) | silent).tolist(), key=lambda at: -strain[at]):
             name = loads.names[at]
-            window_start = float(ledger.nodes.window_start[ledger.nodes.row[name]])
+            window_start = float(nodes.window_start[nodes.row[name]])
             since[name] = window_start if name in self._silent else self._hot_since.get(name, window_start)
             if silent[at] or loads.sampled_at[at] - since[name] >= self.rules.hot_for_seconds:
                 due.append(name)
@@ -94,7 +100,7 @@ class Rebalancer:
                 finding.staying[load.pod.uid] = why
         movable = [load for load in pods if load.pod.uid not in finding.staying]
         barred = {load.pod.workload: self.journal.barred(load.pod.workload) for load in movable}
-        planner = Planner(
+        planner = self.planner(
             placer, node, lambda pod, to: to not in barred[pod.workload] and may_go(pod, to), now
         )
         steps = planner.cure(movable, most=self.rules.most_for_a_cure)
@@ -151,7 +157,7 @@ class Rebalancer:
         ready = [one for one in pods if one.started_at > move.newest_start and one.ready_at < math.inf]
         source, late = node_loads(self.ledger, [move.source]), now - move.at > self.rules.ready_within_seconds
         if not ready or stayed:
-            return "open" if not late else "refused" if stayed else "unready"
+            return "open" if not late else "refused" if stayed or not pods else "unready"
         first = min(ready, key=lambda one: one.started_at)
         if not late and (source.sampled_at <= first.ready_at).any():
             return "open"

@@ -45,6 +45,15 @@ def test_no_more_pods_go_than_the_excess_needs(sizes, moved):
     assert (len(world.moves), world.cpu("n0") < 0.85) == (moved, True)
 
 
+def test_one_replica_that_only_just_cools_the_node_is_enough():
+    world = World(4)
+    for number in range(8):
+        world.deploy(f"app-{number}", 0.95 * CORES / 8, "n0")
+        world.deploy(f"app-{number}", 0.1, "n1")
+    world.run(60)
+    assert (len(world.moves), round(world.cpu("n0"), 2)) == (1, 0.83)
+
+
 def test_replicas_of_one_workload_go_one_at_a_time():
     world = World(4)
     world.deploy("web", 1, *["n0"] * 15)

@@ -71,7 +71,7 @@ def test_a_node_that_stays_as_hot_whatever_leaves_is_given_up():
     for _ in range(120):
         world.outside["n0"] += (0.95 - world.cpu("n0")) * CORES
         world.run(0.5)
-    assert [move.outcome for move in world.moves] == ["futile", "futile"]
+    assert [move.outcome for move in world.moves] == ["futile"] * 3
     assert world.finding("n0").why_not is WhyNot.NOT_HELPING
 
 
@@ -79,7 +79,7 @@ def test_replacements_that_can_only_return_end_the_moves():
     world = crowded(1, 5)
     world.offered = lambda: ["n0"]
     world.run(60)
-    assert [move.outcome for move in world.moves] == ["futile", "futile"]
+    assert [move.outcome for move in world.moves] == ["futile"] * 3
 
 
 def test_many_hot_nodes_at_once_cause_no_wave():
