@@ -3,7 +3,7 @@
     python -m benchmarks.operator_random planning [--operations 1000000] [--seed 1]
     python -m benchmarks.operator_random control-plane [--operations 2000] [--seed 1]
 
-`planning` runs the planning code alone, on a new random pool every 2,000 operations.
+`planning` runs the planning code alone, on a new random pool every 1,000 operations.
 `control-plane` runs two operators on a real one, and kills and freezes them meanwhile.
 """
 
@@ -19,14 +19,17 @@ from rich.progress import track
 
 from tests.operator.quota.random_tenants import World
 
-IN_ONE_POOL = 2000
+IN_ONE_POOL = 1000
+BETWEEN_ROUNDS = 25  # operations, on average
 
 
 def planning(operations: int, seed: int) -> None:
     seen = Counter[str]()
     for done in track(range(0, operations, IN_ONE_POOL), description="Pools"):
         try:
-            seen += World(f"{seed}/{done}").run(min(IN_ONE_POOL, operations - done))
+            seen += World(f"{seed}/{done}").run(
+                min(IN_ONE_POOL, operations - done), between_rounds=BETWEEN_ROUNDS
+            )
         except AssertionError as error:
             error.add_note(f"In World('{seed}/{done}')")
             raise

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 import socket
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +36,7 @@ logger = logging.getLogger(__name__)
 
 LEASE = "plimsoll-operator"
 _SAVE_SECONDS = 2.0
+_SWITCH_SECONDS = 0.0002  # each step of a webhook may wait this long for a planning thread: 5 ms by default
 _MEASURE_SECONDS = 30.0
 
 
@@ -91,6 +93,7 @@ class Quotas:
 
     async def run(self) -> None:
         """Runs until it is cancelled, then saves each pool's history and releases the Lease."""
+        sys.setswitchinterval(_SWITCH_SECONDS)
         loaded, refused = map(self._tools.metrics.model_reloads.labels, ("loaded", "refused"))
         try:
             async with asyncio.TaskGroup() as tasks:

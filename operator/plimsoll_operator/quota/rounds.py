@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from plimsoll_kube.api.client import Client
+from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ApiError, ConflictError, KubeError, NotFoundError
 from plimsoll_kube.api.leases import Election
 from plimsoll_operator.quota.api import names
@@ -22,6 +22,7 @@ from plimsoll_operator.quota.pacing import BATCH, for_each
 from plimsoll_operator.quota.plan import answers
 from plimsoll_operator.quota.plan.drafts import Write
 from plimsoll_operator.quota.plan.planner import Plan, plan_round
+from plimsoll_operator.quota.plan.reading import Reading, read_pool
 from plimsoll_operator.quota.status import pools as pool_statuses
 from plimsoll_operator.quota.status.metrics import Metrics
 from plimsoll_operator.quota.status.refusals import RefusalNotes
@@ -100,25 +101,16 @@ class Decider:
         if pool.problems:
             return await self._report_invalid(pool, now)
 
-        # 2. Decide, with no pause between reading the pool and the rest of the cache.
+        # 2. Read the pool and the rest of the cache with no pause between them, and decide.
         paused = self._brakes.paused(now)
         for reservation in self._writer.unsettled:
             paused[reservation["namespace"]].setdefault(reservation["quotaName"], _UNSETTLED)
-        began = time.thread_time()
-        plan = plan_round(
-            pool,
-            self._cache,
-            self.history.memory,
-            model=self._tools.model.current,
-            paused=paused,
-            now=now,
-            last=self._plan,
-        )
-        self._plan = plan
-        for namespace in plan.outcomes:
+        reading = read_pool(pool, self._cache, paused=paused, now=now)
+        for namespace in reading.share.namespaces:
             self._cache.peaks.pop(namespace, None)
-        planning_seconds = time.thread_time() - began
-        status = pool_statuses.pool_status(pool, self._cache.membership.shares[pool.name], plan, now)
+        began = time.monotonic()
+        plan, status = await asyncio.to_thread(self._decide, reading)  # pods wait on this loop's webhook
+        self._plan, planning_seconds = plan, time.monotonic() - began
         contested = {(w.namespace, w.name): why for w in plan.writes if (why := self._brakes.contest(w, now))}
         wanted = {(w.namespace, w.name): w for w in plan.writes if (w.namespace, w.name) not in contested}
         # Room is counted as free only once it is, so any of these can be written without the others.
@@ -149,8 +141,12 @@ class Decider:
             self._tools.refusals.forget(*untaken)
         await self.history.save_if_due(changed=changed)
         self._tools.metrics.round_ended(pool.name, plan, now)
-        await asyncio.sleep(2 * planning_seconds)  # a large pool must leave the loop to webhooks and watches
+        await asyncio.sleep(planning_seconds)  # a large pool must leave time to webhooks and watches
         return more or bool(writes) or released
+
+    def _decide(self, reading: Reading) -> tuple[Plan, Json]:
+        plan = plan_round(reading, self.history.memory, model=self._tools.model.current, last=self._plan)
+        return plan, pool_statuses.pool_status(reading.pool, reading.share, plan, reading.now)
 
     async def _read_node_pools(self) -> None:
         """Polled, since Karpenter's API may be absent, or come later. On a failure, the last limits stand."""

@@ -9,6 +9,7 @@ from plimsoll_operator.quota.api.keys import CPU
 from plimsoll_operator.quota.api.refusals import Refusal
 from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.plan.planner import plan_round
+from plimsoll_operator.quota.plan.reading import read_pool
 from plimsoll_operator.quota.status.pools import pool_status
 from plimsoll_policy.quota import Memory, load_model
 
@@ -93,10 +94,11 @@ class Cluster:
         self.cache.pods.changed(key, as_pod(pod_body(size, why_pending=why_pending, **options)))
         return key
 
+    def read(self, now=None):
+        return read_pool(self.pool, self.cache, paused={}, now=now or self.now)
+
     def plan(self, now=None):
-        self.last = plan_round(
-            self.pool, self.cache, self.memory, model=MODEL, paused={}, now=now or self.now, last=self.last
-        )
+        self.last = plan_round(self.read(now), self.memory, model=MODEL, last=self.last)
         self.memory = self.last.memory
         self.cache.peaks.clear()
         return self.last

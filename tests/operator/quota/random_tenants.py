@@ -66,13 +66,13 @@ class World:
         for name in TEAMS:
             self.cluster.namespace(name, **{group: "yes" for group in GROUPS if name in GROUPS[group]})
 
-    def run(self, operations, *, afresh_too=False):
+    def run(self, operations, *, between_rounds=7, afresh_too=False):
         actions = {self.ask: 6, self.start_pod: 14, self.end_pod: 8, self.withdraw: 0.5, self.rename: 0.2}
         actions |= {self.start_ghost: 3, self.force_delete: 2, self.rotate_keys: 0.3, self.enforce: 8}
         for action in self.chance.choices(list(actions), list(actions.values()), k=operations):
             name = self.chance.choice(TEAMS)
             action(name, self.teams[name])
-            if self.chance.random() < 0.15:
+            if self.chance.random() < 1 / between_rounds:
                 self.round(afresh_too)
         return self.seen
 
@@ -154,9 +154,7 @@ class World:
     def round(self, afresh_too):
         cluster = self.cluster
         cluster.now += self.chance.choice([1, 1, 30, 400])
-        afresh = afresh_too and plan_round(
-            cluster.pool, cluster.cache, cluster.memory, model=MODEL, paused={}, now=cluster.now
-        )
+        afresh = afresh_too and plan_round(cluster.read(), cluster.memory, model=MODEL)
         plan = cluster.plan()
         if afresh:
             assert (afresh.writes, afresh.charge) == (plan.writes, plan.charge)

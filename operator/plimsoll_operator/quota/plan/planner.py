@@ -1,17 +1,15 @@
 """One round for one pool, without I/O: from what is known, to the writes and the answers."""
 
-from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from plimsoll_operator.quota.api import keys
-from plimsoll_operator.quota.api.keys import ZERO, Amounts, Problem
+from plimsoll_operator.quota.api.keys import ZERO, Amounts
 from plimsoll_operator.quota.api.pools import QuotaPool
-from plimsoll_operator.quota.cache.cluster import ClusterCache
 from plimsoll_operator.quota.plan import tables
 from plimsoll_operator.quota.plan.answers import Answer, answer, rejection
 from plimsoll_operator.quota.plan.drafts import Write
-from plimsoll_operator.quota.plan.tenants import Facts, Tenant
+from plimsoll_operator.quota.plan.reading import Reading
+from plimsoll_operator.quota.plan.tenants import Tenant
 from plimsoll_policy import quota as policy
 from plimsoll_policy.quota import Reason
 
@@ -65,20 +63,11 @@ class Plan:
 
 
 def plan_round(
-    pool: QuotaPool,
-    cache: ClusterCache,
-    memory: policy.Memory,
-    *,
-    model: policy.Model,
-    paused: Mapping[str, dict[str, Problem]],
-    now: float,
-    last: Plan | None = None,
+    reading: Reading, memory: policy.Memory, *, model: policy.Model, last: Plan | None = None
 ) -> Plan:
-    """`paused` names, by namespace, the quotas that cannot be written for now.
-
-    `last` changes no result. It spares the work for namespaces in which nothing has changed.
-    """
-    # 1. Read each namespace, and what the pool has.
+    """`last` changes no result. It spares the work for namespaces in which nothing has changed."""
+    # 1. Put each namespace into figures.
+    pool, capacity, now = reading.pool, reading.capacity, reading.now
     known = (
         last.outcomes if last and (last.pool.uid, last.pool.generation) == (pool.uid, pool.generation) else {}
     )
@@ -86,9 +75,8 @@ def plan_round(
         was.tenant
         if (was := known.get(facts.namespace.name)) and was.tenant.facts == facts
         else Tenant(pool, facts)
-        for facts in _facts(pool, cache, paused, now)
+        for facts in reading.facts
     ]
-    capacity = cache.membership.shares[pool.name].capacity(pool, cache.pods)
     resources = tables.resources_of(pool, tenants, capacity)
     if last and (last.resources, last.capacity.keys()) != (resources, capacity.keys()):
         known = {}
@@ -129,31 +117,3 @@ def plan_round(
         fallback=decision.fallback,
         memory=decision.memory,
     )
-
-
-def _facts(
-    pool: QuotaPool, cache: ClusterCache, paused: Mapping[str, dict[str, Problem]], now: float
-) -> list[Facts]:
-    overrides, reserved = defaultdict(list), defaultdict(list)
-    for override in pool.overrides:
-        if now < override.until:
-            overrides[override.namespace].append(override)
-    for other in cache.pools:  # a namespace can change pools while a write is under way
-        for reservation in other.journal.get("reservations", ()):
-            reserved[reservation["namespace"]].append(keys.amounts_of(reservation["hard"]))
-    membership, namespaces = cache.membership, cache.namespaces.within("")
-    return [
-        Facts(
-            namespace=namespaces[name],
-            pools=membership.pools_of[name],
-            requests=(requests := dict(cache.requests.within(name))),
-            quotas=dict(cache.quotas.within(name)),
-            pods=cache.pods.sums(name, now),
-            peak=cache.peaks.get(name, {}),
-            refusals=[one for request in requests.values() for one in request.refusals if one.stands(now)],
-            overrides=overrides.get(name, []),
-            reserved=reserved.get(name, []),
-            paused=paused.get(name, {}),
-        )
-        for name in sorted(membership.shares[pool.name].namespaces)
-    ]

@@ -8,26 +8,11 @@ from typing import NamedTuple
 
 from plimsoll_operator.quota.api import keys, rejections
 from plimsoll_operator.quota.api.keys import ZERO, Amounts, Problem
-from plimsoll_operator.quota.api.pools import Override, QuotaPool
-from plimsoll_operator.quota.api.records import Namespace, Quota, Request, condition
+from plimsoll_operator.quota.api.pools import QuotaPool
+from plimsoll_operator.quota.api.records import Request, condition
 from plimsoll_operator.quota.api.refusals import Refusal, lacking
-from plimsoll_operator.quota.cache.pods import PodSums
 from plimsoll_operator.quota.plan.drafts import Draft, Write
-
-
-class Facts(NamedTuple):
-    """All that a Tenant is made from, but for the pool's spec. While these stay equal, it is used again."""
-
-    namespace: Namespace
-    pools: list[str]  # all that select it
-    requests: dict[str, Request]
-    quotas: dict[str, Quota]
-    pods: PodSums
-    peak: Amounts  # its highest use since the last round
-    refusals: list[Refusal]  # those that stand
-    overrides: list[Override]  # those in force
-    reserved: list[Amounts]  # writes that may be under way
-    paused: dict[str, Problem]  # quotas that cannot be written for now
+from plimsoll_operator.quota.plan.reading import Facts
 
 
 class Settled(NamedTuple):
