@@ -39,9 +39,7 @@ class Planner:
         self._placer, self._ledger = placer, placer.ledger
         self._source, self._may_go, self._now = source, may_go, now
         self._nodes = node_loads(placer.ledger)
-        self._coming = self._nodes.forecast[:, :, _WITHIN_THE_HOUR]
         self._random, self._checks_left = np.random.default_rng(int(now)), _MOST_CHECKS
-        self._taken = {source}  # each target takes one pod, so its forecast need not be renewed
 
     def limits(self, source: NodeLoads) -> tuple[Floats, Floats]:
         """The load at which the source is cured, and the one to reach if that takes no more moves."""
@@ -60,7 +58,8 @@ class Planner:
                     return []
                 steps.append(step)
                 trial.take_away(step.load.pod.uid)
-                self._taken.add(step.target)
+                trial.add(step.load.pod, step.target)
+                self._book(step)
                 source = node_loads(self._ledger, [self._source])
                 movable = [load for load in movable if load is not step.load]
         return steps
@@ -86,12 +85,24 @@ class Planner:
                 self.homeless.add(load.pod.uid)
         return min(steps, key=lambda step: step.exposure, default=None)
 
+    def _brings(self, load: PodLoad) -> Floats:
+        """The replacement may use what this pod does, or what its workload usually does."""
+        brings: Floats = np.maximum(load.present, pod_estimate(self._ledger, load.pod, self._now).expected)
+        return brings
+
+    def _book(self, step: Step) -> None:
+        nodes, load, at = self._nodes, step.load, self._nodes.names.index(step.target)
+        nodes.expected[at] += self._brings(load)
+        nodes.requested[at] += (load.pod.cpu_request, load.pod.memory_request)
+        nodes.forecast[at] += load.forecast
+        nodes.variance[at] += load.variance
+
     def _allowed(self, pod: Pod, safe: Indices) -> list[int]:
         """A sample that differs from one review to the next, so that a pod with few nodes finds them."""
         rows = []
         for at in self._random.permutation(safe)[: _MOST_CHECKS // 5].tolist():
             self._checks_left -= 1
-            if (name := self._nodes.names[at]) not in self._taken and self._may_go(pod, name):
+            if (name := self._nodes.names[at]) != self._source and self._may_go(pod, name):
                 rows.append(at)
                 if len(rows) == _MOST_TARGETS:
                     break
@@ -100,10 +111,8 @@ class Planner:
     def _step(self, source: NodeLoads, load: PodLoad) -> Step | None:
         """The placer chooses among the nodes that would stay cool: those without a replica, if it can."""
         nodes, pod = self._nodes, load.pod
-        # The replacement may use what this pod does, or what its workload usually does.
-        brings = np.maximum(load.present, pod_estimate(self._ledger, pod, self._now).expected)
-        later = (self._coming + load.forecast[:, _WITHIN_THE_HOUR]).max(2)
-        highest = np.maximum(nodes.expected + brings, later)
+        later = (nodes.forecast[:, :, _WITHIN_THE_HOUR] + load.forecast[:, _WITHIN_THE_HOUR]).max(2)
+        highest = np.maximum(nodes.expected + self._brings(load), later)
         cool = highest <= nodes.capacity * (self._ledger.hot - TARGET_MARGIN)
         fits = nodes.requested + np.array((pod.cpu_request, pod.memory_request)) <= nodes.capacity
         safe = np.flatnonzero((cool & fits & ~np.isnan(nodes.measured)).all(1) & ~nodes.leaving)

@@ -54,6 +54,16 @@ def test_one_replica_that_only_just_cools_the_node_is_enough():
     assert (len(world.moves), round(world.cpu("n0"), 2)) == (1, 0.83)
 
 
+@pytest.mark.parametrize(("busy", "moved"), [(0, 2), (11, 0)])
+def test_one_target_takes_several_pods_if_it_stays_cool_with_them_all(busy, moved):
+    world = World(2)
+    for name in ("web", "api"):
+        world.deploy(name, 1.2, "n0", "n0")
+    world.outside = {"n0": 0.95 * CORES - 4.8, "n1": busy}
+    world.run(10)
+    assert world.landed == ["n1"] * moved
+
+
 def test_replicas_of_one_workload_go_one_at_a_time():
     world = World(4)
     world.deploy("web", 1, *["n0"] * 15)
