@@ -94,6 +94,9 @@ sizing:
   enabled: false
   # No workload is sized on less history than this.
   learnFor: 2h
+  model:
+    # A ConfigMap with the key sizing.safetensors, used in place of the shipped model and reloaded on change.
+    configMap: ""
 
 quota:
   # Answers QuotaRequests.

@@ -92,6 +92,7 @@ def extender(
     node_pool: Annotated[bool, typer.Option("--node-pool", help="Routing keeps to a node pool.")] = False,
     sizing: Annotated[bool, typer.Option("--sizing", help="The operator applies the advice.")] = False,
     learn_for: LearnFor = "2h",
+    sizing_model: Annotated[Path | None, typer.Option(help="In place of the shipped sizing model.")] = None,
     usage_interval: Annotated[
         float, typer.Option(min=0.1, max=3600, help="Seconds between readings of usage.")
     ] = 15,
@@ -145,6 +146,7 @@ def extender(
         routed_namespaces=_namespace_selector(routed_namespaces),
         node_pool=node_pool,
         sizing=sizing,
+        sizing_model=sizing_model,
         learn_for_seconds=learning_seconds(learn_for),
     )
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")

@@ -52,6 +52,9 @@ class Metrics:
             registry=self.registry,
         )
         self.memory_kills = {sized: kills.labels(sized) for sized in ("true", "false")}
+        self.sizing_model_refused = Gauge(
+            "plimsoll_sizing_model_refused", "1 while the sizing model is unusable.", registry=self.registry
+        )
         self.model_refused = Gauge(
             f"{PREFIX}model_refused", "1 while the model file is unusable.", registry=self.registry
         )

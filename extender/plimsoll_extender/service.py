@@ -26,6 +26,7 @@ from plimsoll_kube.api.leases import Election
 from plimsoll_kube.health import serving_health
 from plimsoll_policy.models.reloading import ReloadingModel
 from plimsoll_policy.placement import load_model
+from plimsoll_policy.sizing.margins import load_margins
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +50,8 @@ async def _serve(settings: Settings, address: Address, metrics_address: Address)
     metrics = Metrics()
     cluster = Cluster(settings, metrics)
     model = ReloadingModel(settings.model, load_model)
+    margins = ReloadingModel(settings.sizing_model, load_margins)
+    cluster.workloads.use(margins.current)
     scorer = Scorer(cluster, model.current, settings, metrics)
     waiting_for: str | None = "waiting for the lists of nodes and pods"
 
@@ -75,6 +78,7 @@ async def _serve(settings: Settings, address: Address, metrics_address: Address)
         tasks.create_task(Server(create_app(scorer, metrics)).serve([listener]))
         tasks.create_task(_expire(cluster))
         tasks.create_task(scorer.follow(model))
+        tasks.create_task(cluster.workloads.follow(margins))
         for watch in watches:
             tasks.create_task(watch.run())
             await watch.synced.wait()

@@ -29,4 +29,5 @@ class Settings:
     routed_namespaces: Mapping[str, Any] | None = None  # the routing webhook's label selector, if it is on
     node_pool: bool = False  # and whether it routes only the pods that suit one
     sizing: bool = False
+    sizing_model: Path | None = None
     learn_for_seconds: float = 7200.0

@@ -43,12 +43,14 @@ HEALTHY = {
     'plimsoll_sizing_memory_kills_total{sized="false"}': (0, 1),
     'plimsoll_sizing_resizes_total{result="failed"}': (1, 0),
     "plimsoll_sizing_usage_fresh": (1, 0),
+    "plimsoll_sizing_model_refused": (0, 0),
     'plimsoll_profile_writes_total{result="done"}': (0, 10),
     'plimsoll_profile_writes_total{result="failed"}': (0, 1),
 }
 FAULTS = {
     "PlimsollSizedPodsKilled": {'plimsoll_sizing_memory_kills_total{sized="true"}': (0, 1)},
     "PlimsollResizesFailing": {'plimsoll_sizing_resizes_total{result="failed"}': (0, 1)},
+    "PlimsollSizingModelRefused": {"plimsoll_sizing_model_refused": (1, 0)},
     "PlimsollSizingPaused": {"plimsoll_sizing_usage_fresh": (0, 0)},
     "PlimsollProfilesFailing": {'plimsoll_profile_writes_total{result="done"}': (0, 0)},
     "PlimsollPodsUntried": {"plimsoll_scheduler_untried_age_seconds": (0, 60)},

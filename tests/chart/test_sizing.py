@@ -33,3 +33,12 @@ def test_only_sizing_brings_the_right_to_resize_and_it_brings_none_to_evict():
 def test_a_mistake_is_refused_by_name(values, complaint):
     with pytest.raises(SandboxError, match=complaint):
         render("1.34.3", values)
+
+
+def test_a_sizing_model_is_mounted_where_the_extender_reads_it():
+    manifests = render("1.34.3", {"sizing": {"model": {"configMap": "ours"}}})
+    spec = named(manifests, "Deployment", "plimsoll-scheduler")["spec"]["template"]["spec"]
+    extender = next(each for each in spec["containers"] if each["name"] == "extender")
+    (volume,) = (each for each in spec["volumes"] if each.get("configMap", {}).get("name") == "ours")
+    (mount,) = (each for each in extender["volumeMounts"] if each["name"] == volume["name"])
+    assert f"--sizing-model={mount['mountPath']}/sizing.safetensors" in extender["args"]

@@ -1,4 +1,6 @@
+import asyncio
 import json
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,7 +14,10 @@ from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.errors import ForbiddenError, NotFoundError
 from plimsoll_kube.sizing.pods import WRITTEN, SizablePod, pair
 from plimsoll_kube.usage.metrics_api import Sample
+from plimsoll_policy.models import reloading
+from plimsoll_policy.sizing.margins import load_margins, save_margins
 from tests.extender.rig import Rig, key, on_node, pod
+from tests.kube.fake_api import until
 
 SETTINGS = {"namespace": "plimsoll-system", "sizing": True, "learn_for_seconds": 600}
 FORMAT_1 = Path(__file__).with_name("profile-v1alpha1.json")
@@ -207,3 +212,19 @@ def test_workloads_that_have_ended_are_bounded(monkeypatch):
         extender.start(pod())
         extender.stop_all()
     assert len(extender.cluster.workloads.known) == 5
+
+
+async def test_a_changed_sizing_model_is_taken_up_and_a_bad_one_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(reloading, "CHECK_SECONDS", 0.01)
+    extender, path, shipped = Extender(), tmp_path / "sizing.safetensors", load_margins()
+    save_margins(path, shipped, recipe={}, credit=[])
+    feed = extender.cluster.workloads
+    following = asyncio.create_task(feed.follow(reloading.ReloadingModel(path, load_margins)))
+    path.write_bytes(b"half a file")
+    await until(lambda: extender.metrics.registry.get_sample_value("plimsoll_sizing_model_refused"))
+    assert feed.advisor.margins == shipped
+    wider = type(shipped)(**dict.fromkeys(asdict(shipped), 2.0))
+    save_margins(path, wider, recipe={}, credit=[])
+    await until(lambda: feed.advisor.margins == wider)
+    assert extender.metrics.registry.get_sample_value("plimsoll_sizing_model_refused") == 0
+    following.cancel()

@@ -28,3 +28,10 @@ groups:
         annotations:
           summary: Most writes of WorkloadProfiles fail, so pods are sized by old advice.
           description: Read the extender's log.
+      - alert: PlimsollSizingModelRefused
+        expr: max(plimsoll_sizing_model_refused) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The sizing model cannot be loaded, so the last good one is in use.
+          description: Mend its ConfigMap before an extender restarts. The extender's log says what is wrong.

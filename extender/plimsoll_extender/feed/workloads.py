@@ -11,7 +11,9 @@ from plimsoll_extender.metrics import Metrics
 from plimsoll_kube.sizing.kills import kills_of
 from plimsoll_kube.sizing.pods import Shape, SizablePod, shape_of
 from plimsoll_kube.usage.metrics_api import Sample
+from plimsoll_policy.models.reloading import ReloadingModel
 from plimsoll_policy.sizing import Advisor
+from plimsoll_policy.sizing.margins import Margins
 
 MAX_IDLE = 20_000  # workloads without a pod; the longest idle goes first
 _KILL_IS_NEWS_SECONDS = 3600.0  # a pod's status shows its last kill for ever
@@ -48,6 +50,14 @@ class Workloads:
         self._idle: OrderedDict[str, None] = OrderedDict()
         self._metrics = metrics
         self._clock = clock
+
+    def use(self, margins: Margins) -> None:
+        self.advisor.margins = margins
+        self._metrics.sizing_model_refused.set(0)
+
+    async def follow(self, model: ReloadingModel[Margins]) -> None:
+        refused = self._metrics.sizing_model_refused
+        await model.run(loaded=lambda: self.use(model.current), refused=lambda: refused.set(1))
 
     def pod_changed(self, key: str, pod: SizablePod, workload_key: str) -> None:
         member = self._members.get(key)

@@ -110,6 +110,9 @@ spec:
             {{- if $placement.model.configMap }}
             - --model=/models/placement.safetensors
             {{- end }}
+            {{- if .Values.sizing.model.configMap }}
+            - --sizing-model=/sizing-model/sizing.safetensors
+            {{- end }}
             {{- range $placement.extender.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -123,6 +126,9 @@ spec:
             {{- if $placement.model.configMap }}
             - {name: model, mountPath: /models, readOnly: true}
             {{- end }}
+            {{- if .Values.sizing.model.configMap }}
+            - {name: sizing-model, mountPath: /sizing-model, readOnly: true}
+            {{- end }}
             {{- include "plimsoll.prometheusMounts" $placement.prometheus | nindent 12 }}
       # What only the extender reads is optional, so that its absence does not hold the scheduler back.
       volumes:
@@ -131,6 +137,10 @@ spec:
           configMap: {name: plimsoll-scheduler}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        {{- with .Values.sizing.model.configMap }}
+        - name: sizing-model
+          configMap: {name: {{ quote . }}, optional: true}
+        {{- end }}
         {{- with $placement.model.configMap }}
         - name: model
           configMap: {name: {{ quote . }}, optional: true}
