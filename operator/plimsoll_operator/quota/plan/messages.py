@@ -168,7 +168,7 @@ class Situation:
         if not self._pool.lends or reason not in _BORROWABLE:
             return self._explained(reason, concerned)
         if full := [key for key in concerned if key in self._verdict.unlendable]:
-            return self._explained(Reason.POOL_FULL, full)
+            return self._explained(self._verdict.unlendable[full[0]], full[:1])
         return self._explained(reason, concerned)[0], _BORROW
 
     def _other_quota(self, among: list[str]) -> Sequence[str]:

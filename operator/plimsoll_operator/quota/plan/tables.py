@@ -24,7 +24,7 @@ class Result(NamedTuple):
     lent: list[float]
     reason: list[int]
     credit: list[float]
-    lendable: list[bool]  # the pool is below its hard ceiling
+    bound: list[int]  # the Reason why no loan can come, or 0
 
 
 class Verdict(NamedTuple):
@@ -35,7 +35,7 @@ class Verdict(NamedTuple):
     reasons: dict[str, Reason]
     unmet: list[str]  # the keys that a refused pod still lacks
     credit: float | None
-    unlendable: list[str]  # the keys for which no loan can come
+    unlendable: dict[str, Reason]  # the keys for which no loan can come
 
 
 class Row:
@@ -81,7 +81,7 @@ class Row:
             c for key, c in zip(self.keys, result.credit, strict=True) if key in firm or key in tenant.quota
         ]
         unmet = lacking(tenant.blocked, used=tenant.running, hard=whole)
-        unlendable = [key for key, can in zip(self.keys, result.lendable, strict=True) if not can]
+        unlendable = {key: Reason(why) for key, why in zip(self.keys, result.bound, strict=True) if why}
         return Verdict(firm, lent, reasons, unmet, fmean(scores[:2]) if scores else None, unlendable)
 
 
@@ -146,9 +146,10 @@ def limits(pool: QuotaPool, tenants: Sequence[Tenant], resources: list[str]) -> 
 
 
 def results(decision: policy.Decision, bounds: policy.Limits, capacity: NDArray[np.float64]) -> list[Result]:
-    highest = np.minimum(bounds.factor_max * capacity, bounds.max_granted)
-    lendable = np.broadcast_to(decision.charge + bounds.unit <= highest, decision.quota.shape)
-    tables = (decision.quota, decision.lent, decision.reason, decision.credit.round(2), lendable)
+    more = decision.charge + bounds.unit
+    passed = [more > bounds.max_granted, more > bounds.factor_max * capacity]
+    bound = np.broadcast_to(np.select(passed, [Reason.MAX_GRANTED, Reason.POOL_FULL]), decision.quota.shape)
+    tables = (decision.quota, decision.lent, decision.reason, decision.credit.round(2), bound)
     # NaN equals nothing, and equal results spare a round its work.
     return list(map(Result, *(np.nan_to_num(table).tolist() for table in tables)))
 
