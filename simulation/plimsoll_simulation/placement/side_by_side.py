@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, ProcessPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 from plimsoll_policy.placement import Model
@@ -15,8 +16,10 @@ from plimsoll_simulation.placement.policies import replay_policy
 from plimsoll_simulation.placement.replaying import Result
 from plimsoll_traces import PlacementTrace
 
+Advance = Callable[[], None]
+
 _MOST_PROCESSES = 4  # each holds a ledger and a result of its own
-_job: Callable[[int], dict[str, Any]]  # set in each worker
+_job: Callable[[int], Any]  # set in each worker
 
 
 def replay_policies(
@@ -32,27 +35,33 @@ def replay_policies(
     """As `replay_policy`. Put the slowest first. `progress` hears each name, and the steps it has done."""
     pooled = pool_for(trace).trace if autoscaler else trace
     _ = pooled.revision_id, pooled.replicated  # worked out once, and not in each process
-    context = multiprocessing.get_context("fork")
+
+    def job(name: str, advance: Advance) -> dict[str, Any]:
+        result = replay_policy(
+            trace, name, model=model, autoscaler=autoscaler, seed=seed, warm_up=warm_up, progress=advance
+        )
+        return {field: value for field, value in vars(result).items() if field != "trace"}
+
+    done = side_by_side({name: partial(job, name) for name in names}, progress)
+    return {name: Result(trace=trace if name == "recorded" else pooled, **done[name]) for name in names}
+
+
+def side_by_side(
+    jobs: Mapping[str, Callable[[Advance], Any]], progress: Callable[[str, int], object]
+) -> dict[str, Any]:
+    """Starts the jobs in order. Each must call its argument after every step, and return what pickles."""
+    names, context = list(jobs), multiprocessing.get_context("fork")
     steps, cancelled = context.RawArray("q", len(names)), context.Event()
 
-    def job(index: int) -> dict[str, Any]:
+    def job(index: int) -> Any:
         def advance() -> None:
             steps[index] += 1
             if cancelled.is_set():
                 raise CancelledError
 
-        result = replay_policy(
-            trace,
-            names[index],
-            model=model,
-            autoscaler=autoscaler,
-            seed=seed,
-            warm_up=warm_up,
-            progress=advance,
-        )
-        return {name: value for name, value in vars(result).items() if name != "trace"}
+        return jobs[names[index]](advance)
 
-    processes = min(len(names), os.cpu_count() or 1, _MOST_PROCESSES)
+    processes = min(len(names) or 1, os.cpu_count() or 1, _MOST_PROCESSES)
     with ProcessPoolExecutor(processes, context, _become_worker, (job,)) as executor:
         try:
             unfinished = set(futures := [executor.submit(_work, index) for index in range(len(names))])
@@ -64,13 +73,10 @@ def replay_policies(
                     progress(name, done)
         finally:
             cancelled.set()
-    return {
-        name: Result(trace=trace if name == "recorded" else pooled, **future.result())
-        for name, future in zip(names, futures, strict=True)
-    }
+    return {name: future.result() for name, future in zip(names, futures, strict=True)}
 
 
-def _become_worker(job: Callable[[int], dict[str, Any]]) -> None:
+def _become_worker(job: Callable[[int], Any]) -> None:
     global _job
     _job = job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent cancels
@@ -83,5 +89,5 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _work(index: int) -> dict[str, Any]:
+def _work(index: int) -> Any:
     return _job(index)
