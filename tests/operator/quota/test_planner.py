@@ -95,6 +95,8 @@ def test_a_pool_above_its_ceiling_names_those_who_use_more_than_any_quota():
     cluster = Cluster()
     cluster.quota("unlimited", {"pods": "9"})
     cluster.pod("unlimited", "30")
+    cluster.quota("scoped", {CPU: "9"}, scopes=["NotTerminating"])
+    cluster.pod("scoped", "9")
 
     assert "Use beyond any quota: unlimited (30)." in condition(cluster.status(), "OverCeiling")["message"]
 

@@ -195,7 +195,8 @@ def _over_ceiling(plan: Plan) -> tuple[bool, Problem]:
         idle = {name: one.firm[key] + one.lent[key] - one.used[key] for name, one in plan.outcomes.items()}
         largest = sorted((name for name in idle if idle[name] > 0), key=lambda name: -idle[name])[:_NAMED]
         holders = ", ".join(f"{name} ({keys.readable(key, idle[name])})" for name in largest) or "none"
-        beyond = sorted((name for name in idle if idle[name] < 0), key=idle.__getitem__)[:_NAMED]
+        beyond = [name for name in idle if idle[name] < 0 and not _has_scoped_quota(plan, name, key)]
+        beyond = sorted(beyond, key=idle.__getitem__)[:_NAMED]
         users = ", ".join(f"{name} ({keys.readable(key, -idle[name])})" for name in beyond)
         sentences.append(
             f"The pool is charged {keys.readable(key, plan.charge[key])} {key}, above its ceiling. "
@@ -205,6 +206,10 @@ def _over_ceiling(plan: Plan) -> tuple[bool, Problem]:
         return False, Problem("WithinCeiling", "The pool's charge is within its ceiling.")
     cure = "Nothing is cut, and no more is granted. Lower their requests, enable reclaim, or add capacity."
     return True, Problem("OverCeiling", " ".join([*sentences[:3], cure]))
+
+
+def _has_scoped_quota(plan: Plan, namespace: str, key: str) -> bool:
+    return any(q.scoped and key in q.hard for q in plan.outcomes[namespace].tenant.facts.quotas.values())
 
 
 def _exhausted(pool: QuotaPool, share: Share, plan: Plan) -> tuple[bool, Problem]:

@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 
 from fastapi import APIRouter
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import KubeError
 from plimsoll_operator.admission import endpoint, patching
-from plimsoll_operator.quota.api import keys, names, rejections
+from plimsoll_operator.quota.api import keys, names, rejections, scopes
 from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import Namespace, Quota, Request
 from plimsoll_operator.quota.cache.cluster import ClusterCache
@@ -79,7 +80,9 @@ class RequestWebhooks:
 
     async def _undeclared(self, request: Request, quotas: Mapping[str, Quota]) -> list[str]:
         namespace = request.namespace
-        limited = {key for quota in quotas.values() if not quota.scoped for key in quota.hard}
+        # Those that count an ordinary pod, with scopes or without.
+        general = (q for q in quotas.values() if scopes.cover(q.scopes, {}, {keys.CPU: Decimal(1)}))
+        limited = {key for quota in general for key in quota.hard}
         new = [key for key in _MUST_BE_DECLARED if key in request.hard and key not in limited]
         ranges = await self._client.list(f"{names.NAMESPACES}/{namespace}/limitranges") if new else []
         return [
