@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from plimsoll_policy.quota import Policy
+from plimsoll_policy.quota.proposers.stances import Mode
 from plimsoll_simulation.quota.measures import measure
 from plimsoll_simulation.quota.replaying import WARM_UP_SECONDS
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
@@ -26,9 +27,11 @@ def side_by_side(traces: Sequence[QuotaTrace]) -> Scenario:
     )
 
 
-def quotas(scenario: Scenario, policy: Policy, *, reclaim: bool) -> Floats:
-    simulator = Simulator(scenario, reclaim=reclaim)
-    return np.array([simulator.decide(policy).quota for _ in scenario.times])
+def quotas(scenario: Scenario, policy: Policy, mode: Mode) -> Floats:
+    """Firm and lent together."""
+    simulator = Simulator.in_mode(scenario, mode)
+    decisions = (simulator.decide(policy) for _ in scenario.times)
+    return np.array([decision.quota + decision.lent for decision in decisions])
 
 
 def measures(scenario: Scenario, quota: Floats) -> list[dict[str, float]]:

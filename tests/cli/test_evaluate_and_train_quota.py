@@ -1,12 +1,15 @@
 import json
+from functools import partial
 
 import pytest
 from typer.testing import CliRunner
 
 from plimsoll_cli.main import app
 from plimsoll_policy.models.files import read_model
+from plimsoll_policy.quota.proposers.stances import Mode
 from plimsoll_traces import write_quota
 from plimsoll_traces.composing import QuotaRecipe, compose_quota
+from plimsoll_training.quota import Settings
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +29,9 @@ def test_the_table_has_every_peer_and_labels_the_oracle(trace):
         assert f"\n{row} " in table
 
 
-def test_a_trained_model_records_its_command_and_can_be_evaluated(trace, tmp_path):
+def test_a_trained_model_records_its_command_and_can_be_evaluated(trace, tmp_path, monkeypatch):
+    small = partial(Settings, modes=(Mode.FIRM,), rounds=24, columns=4)  # each mode takes seconds to compile
+    monkeypatch.setattr("plimsoll_training.quota.Settings", small)
     model, log = tmp_path / "model.safetensors", tmp_path / "log.csv"
     assert plimsoll("train", "quota", trace, "--out", model, "--epochs", 1, "--updates", 2).exit_code == 0
     assert read_model(model, "quota").recipe["command"].startswith("plimsoll train quota teams --seed 1")

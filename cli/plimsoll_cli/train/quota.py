@@ -7,45 +7,64 @@ from typing import Annotated, Literal
 import typer
 
 from plimsoll_cli.checking import check_outputs, checked_quota
-from plimsoll_cli.errors import reported
+from plimsoll_cli.errors import fail, reported
 from plimsoll_cli.train.fine_tuning import From, announce, is_better, starting_model
 
 
 def quota(
-    traces: Annotated[list[Path], typer.Argument(help="Folders of quota traces.")],
+    traces: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Folders of quota traces, to learn from beside generated pools."),
+    ] = None,
+    *,
     out: Annotated[Path, typer.Option(help="The model file to write.")],
+    source: Annotated[
+        list[Path] | None,
+        typer.Option(help="Measured series to draw more pools from: demand, or usage if named usage-*."),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same model.")] = 1,
     start: From = None,
-    algorithm: Annotated[Literal["ddpg", "sac"], typer.Option(help="How both policies learn.")] = "sac",
-    epochs: Annotated[int, typer.Option(min=1, max=1000, help="Rounds of replaying and learning.")] = 6,
+    algorithm: Annotated[
+        Literal["pathwise", "ddpg", "sac"],
+        typer.Option(help="How both networks learn. pathwise follows the simulator's own gradient."),
+    ] = "pathwise",
+    epochs: Annotated[int, typer.Option(min=1, max=1000, help="Rounds of learning and validating.")] = 6,
     updates: Annotated[int, typer.Option(min=1, max=10**6, help="Gradient steps in each epoch.")] = 400,
 ) -> None:
-    """Train MASP's factor policy and shared allocation policy, as corrections to the built-in rule."""
+    """Fit the quota rule, then train MASP's factor policy and shared allocation policy."""
     from rich.console import Console
     from rich.progress import Progress
 
     from plimsoll_policy.models.files import ModelError, read_model, write_model
     from plimsoll_policy.quota import Model
     from plimsoll_traces import TraceError
+    from plimsoll_traces.composing import read_demand_series, read_usage_series
     from plimsoll_training.comparing import compare_quota, earlier_part
-    from plimsoll_training.quota import Settings, train
+    from plimsoll_training.quota import Settings, rule_stage, train
     from plimsoll_training.resuming import Checkpoint
 
+    traces, source = traces or [], source or []
+    if start and not traces:
+        fail("--from needs a trace, to compare the old and the new model on")
     check_outputs(out, traces=traces)
     with reported(TraceError, ModelError):
         old = read_model(starting_model(start, "quota"), "quota") if start else None
         replayed = [checked_quota(trace) for trace in traces]
         shown = [earlier_part(trace) for trace in replayed] if old else replayed
+        series = [
+            (read_usage_series if s.name.startswith("usage-") else read_demand_series)(s) for s in source
+        ]
         settings = Settings(algorithm=algorithm, epochs=epochs, updates=updates)
-        checkpoint = Checkpoint.beside(out, shown, seed, settings, old)
-        if checkpoint.load():
+        checkpoint = Checkpoint.beside(out, shown, series, seed, settings, old)
+        if checkpoint.load() or rule_stage(checkpoint).load():
             announce(f"Resuming from {checkpoint.path}")
         with Progress(console=Console(stderr=True)) as progress:
-            task = progress.add_task(f"MASP-{algorithm.upper()}", total=epochs)
+            task = progress.add_task("Training", total=1)
             model = train(
                 shown,
                 seed=seed,
                 settings=settings,
+                sources=series,
                 start=old,
                 checkpoint=checkpoint,
                 progress=lambda done: progress.update(task, completed=done),
@@ -55,7 +74,7 @@ def quota(
         ):
             checkpoint.discard()
             return
-        names = " ".join(trace.resolve().name for trace in traces)
+        names = " ".join([*(t.resolve().name for t in traces), *(f"--source {s.name}" for s in source)])
         options = f"--seed {seed} --algorithm {algorithm} --epochs {epochs} --updates {updates}"
         options += f" --from {start.name}" if start else ""
         write_model(

@@ -20,6 +20,7 @@ from plimsoll_simulation.quota.rewards import fairness
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
 from plimsoll_traces import QuotaTrace
 from plimsoll_traces.base import DAY, Floats
+from plimsoll_traces.writing import replacing
 
 POLICIES = ("masp", "rule", *FIXED_RATIO_RULES, "random", "fixed", "greedy")
 WARM_UP_SECONDS = 2 * DAY
@@ -60,8 +61,7 @@ def replay(
         quota[step], credit[step] = simulator.quota, simulator.memory.of_tenants.credit
         progress()
 
-    # A short trace would have little or nothing left to score.
-    warm_up = WARM_UP_SECONDS if trace.times[-1] > 1.5 * WARM_UP_SECONDS else int(trace.times[-1]) // 4
+    warm_up = warm_up_seconds(trace)
     measures = measure_resources(trace, quota, warm_up)
     scored = trace.times >= warm_up
     tables = ratios, credit, np.minimum(trace.demand, quota), trace.asked
@@ -72,13 +72,18 @@ def replay(
     return Result(quota=quota, measures=measures, fallbacks=fallbacks, warm_up=warm_up)
 
 
+def warm_up_seconds(trace: QuotaTrace) -> int:
+    """A short trace would have little or nothing left to score."""
+    return WARM_UP_SECONDS if trace.times[-1] > 1.5 * WARM_UP_SECONDS else int(trace.times[-1]) // 4
+
+
 def write_decisions(path: Path, trace: QuotaTrace, result: Result) -> None:
     """A row for each quota at the start, and one whenever it changes."""
     changed = np.ones(result.quota.shape, dtype=bool)
     changed[1:] = result.quota[1:] != result.quota[:-1]
     steps, tenants, resources = np.nonzero(changed)
     names = np.array(trace.tenants)[tenants], np.array(trace.resources)[resources]
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with replacing(path) as file:
         writer = csv.writer(file)
         writer.writerow(("time", "tenant", "resource", "quota"))
         writer.writerows(zip(trace.times[steps], *names, result.quota[changed].tolist(), strict=True))

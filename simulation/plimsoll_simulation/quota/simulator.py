@@ -1,6 +1,6 @@
 """Steps through a trace. A policy sees asks up to now, and deployments up to the step before."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -37,15 +37,17 @@ class Scenario:
         )
 
 
+def limits_of(*, reclaim: bool, lend: bool) -> Limits:
+    after = RECLAIM_AFTER_SECONDS if reclaim else None
+    return Limits(reclaim_after_seconds=after, lending=Lending() if lend else None)
+
+
 class Simulator:
     def __init__(self, scenario: Scenario, *, reclaim: bool = False, lend: bool = False) -> None:
         self.scenario = scenario
         # As in a QuotaPool, devices are not overcommitted.
         factor_max = np.array([1.0 if "/" in name else Limits.factor_max for name in scenario.resources])
-        after = RECLAIM_AFTER_SECONDS if reclaim else None
-        self.limits = Limits(
-            factor_max=factor_max, reclaim_after_seconds=after, lending=Lending() if lend else None
-        )
+        self.limits = replace(limits_of(reclaim=reclaim, lend=lend), factor_max=factor_max)
         self.memory = Memory()
         self.lent = self.deployed = np.zeros(scenario.asked.shape[1:])
         self.quota = self.firm = self.lent + scenario.adopted  # `quota` is firm and lent together

@@ -124,7 +124,8 @@ def check(pool, limits, decision):
         cover = np.maximum(deployed + np.nan_to_num(pool.waiting) + limits.unit - after, 0)
         assert (decision.lent <= cover + SLACK)[asking].all(), "a loan covers more than the running pods"
     if not limits.groups:
-        default_share = np.nan_to_num(pool.capacity, posinf=0) / (4 * np.maximum(asking.sum(0), 1))
+        sharable = np.minimum(np.nan_to_num(pool.capacity, posinf=0), limits.max_granted)
+        default_share = sharable / (4 * np.maximum(asking.sum(0), 1))
         owed = np.minimum(allowed, np.where(np.isnan(limits.tenant_min), default_share, limits.tenant_min))
         owed = np.where(np.isfinite(pool.capacity) & (asked.sum(0) < 0.6 * pool.capacity), allowed, owed)
         has_room = ceiling - charge > limits.unit + SLACK

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from plimsoll_policy.quota import Limits, Reason
+from plimsoll_policy.quota import Lending, Limits, Reason
 from tests.policy.quota.driving import HOUR, NONE, SHIPPED, Rounds
 
 CPU_AND_MEMORY = ("requests.cpu", "requests.memory")
@@ -57,7 +57,7 @@ def test_a_team_that_fills_a_small_quota_grows_by_a_whole_device():
 
 
 @pytest.mark.parametrize("asked", [[8, 8], [15, 1], [16, *[0] * 20]])
-def test_devices_are_granted_in_full_while_every_ask_fits(asked):
+def test_cpu_that_cannot_be_overcommitted_is_granted_in_full_while_every_ask_fits(asked):
     assert Rounds(capacity=16, asked=asked, limits=Limits(factor_max=1, unit=1)).run() == asked
 
 
@@ -215,3 +215,20 @@ def test_the_limit_that_binds_is_named(limits, reason):
     rounds = Rounds(capacity=100, asked=[20], limits=limits)
     assert rounds.run() == [7]
     assert rounds.reasons == [reason]
+
+
+@pytest.mark.parametrize("lending", [None, Lending()])
+def test_an_idle_team_cannot_take_all_of_a_max_granted_that_is_far_below_capacity(lending):
+    rounds = Rounds(
+        capacity=400, asked=[1000, NONE], quota=[8, NONE], limits=Limits(max_granted=32, lending=lending)
+    )
+    rounds.run_for(HOUR)
+    assert rounds.run(asked=[1000, 4])[1] == 4
+
+
+@pytest.mark.parametrize("lending", [None, Lending()])
+def test_a_team_that_runs_nothing_leaves_devices_for_the_next(lending):
+    limits = Limits(factor_max=1, unit=1, lending=lending)
+    rounds = Rounds(resources=("requests.nvidia.com/gpu",), capacity=4, asked=[4, NONE], limits=limits)
+    assert rounds.run_for(HOUR)[-1][0] <= 2
+    assert rounds.run(asked=[4, 2])[1] >= 1

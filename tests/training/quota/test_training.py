@@ -1,9 +1,12 @@
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from plimsoll_policy.models.files import read_model, shipped_path
 from plimsoll_policy.quota import Model
 from plimsoll_policy.quota.proposers.masp import Network
 from plimsoll_simulation.quota import replay
@@ -17,6 +20,8 @@ from plimsoll_training.resuming import Checkpoint
 
 TRACES = [compose_quota(QuotaRecipe(seed=1, tenants=5, days=1, step=3600))]
 TINY = Settings(epochs=2, pools=2, updates=5, batch=16)
+SHIPPED = read_model(shipped_path("quota"), "quota")
+train = partial(train, start=SHIPPED)  # with no start, the rule would be fitted first
 either_algorithm = pytest.mark.parametrize("algorithm", ["ddpg", "sac"])
 
 
@@ -57,10 +62,10 @@ def test_an_interrupted_run_ends_as_an_unbroken_one_does(tmp_path, algorithm):
     settings = replace(TINY, algorithm=algorithm)
     checkpoint = Checkpoint(path=tmp_path / "checkpoint", run="test")
     train(TRACES, seed=1, settings=replace(settings, epochs=1), checkpoint=checkpoint)
-    epochs_done = []
-    resumed = train(TRACES, seed=1, settings=settings, checkpoint=checkpoint, progress=epochs_done.append)
+    shares_done = []
+    resumed = train(TRACES, seed=1, settings=settings, checkpoint=checkpoint, progress=shares_done.append)
     unbroken = train(TRACES, seed=1, settings=settings)
-    assert 1 < epochs_done[0] < epochs_done[-1] == pytest.approx(2)
+    assert 0.5 < shares_done[0] < shares_done[-1] == pytest.approx(1)
     assert same(resumed, unbroken)
     assert resumed.recipe == unbroken.recipe
 
@@ -70,6 +75,13 @@ def test_training_from_a_model_starts_with_its_policies(algorithm):
     settings = replace(TINY, algorithm=algorithm)
     start = train(TRACES, seed=1, settings=settings)
     assert same(train(TRACES, seed=2, settings=replace(settings, epochs=0), start=start), start)
+
+
+def test_a_model_of_the_first_format_is_trained_further_as_it_was_trained():
+    start = read_model(Path(__file__).parents[2] / "policy/quota/format-1.safetensors", "quota")
+    further = train(TRACES, seed=1, settings=TINY, start=start)
+    assert further.recipe["settings"]["algorithm"] == "sac"
+    assert Model.from_file(further).rule == Model.from_file(start).rule
 
 
 @pytest.mark.parametrize(

@@ -14,12 +14,16 @@ MAX_ROUNDS = 2016  # finer traces are thinned to this
 MAX_CELLS = 1024  # tenants × pools; a larger pool runs alone
 
 
+def check_length(traces: Sequence[QuotaTrace]) -> None:
+    for trace in traces:
+        if trace.steps < MIN_STEPS:
+            raise TraceError(f"a trace has {trace.steps} steps, and training needs at least {MIN_STEPS}")
+
+
 def by_step(traces: Sequence[QuotaTrace]) -> list[list[QuotaTrace]]:
     """Only traces with the same step can share rounds."""
     groups: dict[int, list[QuotaTrace]] = {}
     for trace in traces:
-        if trace.steps < MIN_STEPS:
-            raise TraceError(f"a trace has {trace.steps} steps, and training needs at least {MIN_STEPS}")
         groups.setdefault(trace.step, []).append(trace)
     return list(groups.values())
 

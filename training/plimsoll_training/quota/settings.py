@@ -8,12 +8,19 @@ from plimsoll_policy.quota.proposers.stances import Mode
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    algorithm: Literal["ddpg", "sac"] = "sac"
+    algorithm: Literal["pathwise", "ddpg", "sac"] = "pathwise"  # for the networks
     modes: tuple[Mode, ...] = tuple(Mode)
-    epochs: int = 6  # each is an episode in each mode, updates and a validation
+    epochs: int = 6  # each ends with a validation and a checkpoint
+    updates: int = 400  # of each network, in each epoch. The rule gets a quarter as many.
+
+    # Following the simulator's gradient.
+    rounds: int = 1008  # in an episode
+    columns: int = 128  # of 16 teams each, in a batch
+    batches: int = 32  # drawn to train on; a quarter as many are drawn to validate on
+
+    # DDPG and SAC.
     episode_days: float = 14.0
     pools: int = 16  # simulated side by side
-    updates: int = 400  # of each agent, in each epoch
     batch: int = 256
     hold_hours: float = 4.0  # exploration noise is held this long, and one transition spans it
     discount: float = 0.95  # for each transition

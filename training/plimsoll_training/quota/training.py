@@ -2,19 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
 
 from plimsoll_policy.models.files import ModelFile
-from plimsoll_policy.quota import Model, load_model
-from plimsoll_traces import QuotaTrace
+from plimsoll_policy.quota import Model
+from plimsoll_traces import QuotaTrace, TraceError
+from plimsoll_traces.composing.series import Series
 from plimsoll_training.quota.actor_critic import ActorCritic
+from plimsoll_training.quota.batches import Batch
+from plimsoll_training.quota.blank import RANKED, blank_model
+from plimsoll_training.quota.descent import Descent
+from plimsoll_training.quota.drawing import draw_batches
+from plimsoll_training.quota.episodes import check_length
 from plimsoll_training.quota.settings import Settings
 from plimsoll_training.resuming import Checkpoint
 
+RULE_SHARE = 0.2  # of all updates
+
 
 class Learner(Protocol):
+    rng: np.random.Generator
     interactions: int
 
     def model(self) -> Model: ...
@@ -29,33 +39,79 @@ def train(
     *,
     seed: int,
     settings: Settings,
+    sources: Sequence[Series] = (),
     start: ModelFile | None = None,
     checkpoint: Checkpoint | None = None,
-    progress: Callable[[float], None] = lambda epochs_done: None,
+    progress: Callable[[float], None] = lambda share_done: None,
 ) -> ModelFile:
-    rng = np.random.default_rng(seed)
-    learner = ActorCritic(Model.from_file(start) if start else load_model(), traces, rng, settings)
-    best = run_epochs(learner, rng, settings.epochs, checkpoint=checkpoint, progress=progress)
-    recipe = {"seed": seed, "settings": asdict(settings), "traces": [t.provenance.recipe for t in traces]}
-    credit = {line for trace in traces for line in trace.provenance.credit} | set(
-        start.credit if start else ()
+    """From a `start`, only the networks are trained."""
+    check_length(traces)
+    blank_rng, pools_rng, rule_rng, networks_rng = np.random.default_rng(seed).spawn(4)
+    model = Model.from_file(start) if start else blank_model(blank_rng)
+    if settings.algorithm == "pathwise" and RANKED.intersection(model.allocation.inputs):
+        settings = replace(settings, algorithm="sac")  # as such a model was trained
+    if settings.algorithm != "pathwise" and not traces:
+        raise TraceError(f"{settings.algorithm} learns from traces: name at least one")
+
+    @cache
+    def pools() -> dict[str, list[Batch]]:
+        count = max(min(settings.batches, settings.epochs * settings.updates), 1)
+        batches = draw_batches(pools_rng, traces, sources, settings, count + max(count // 4, 1))
+        return {"training": batches[:count], "validation": batches[count:]}
+
+    # 1. Fit the rule, unless that has been done.
+    done, notes = 0.0 if start else RULE_SHARE, {}
+    if checkpoint and (saved := checkpoint.load()):
+        model = Model.from_file(replace(model.to_file(recipe={}, credit=[]), tensors=saved["best"]))
+        notes = saved["notes"]
+    elif not start:
+        fewer = replace(settings, updates=-(-settings.updates // 4))
+        fitting = Descent("rule", model, **pools(), rng=rule_rng, settings=fewer)
+        own = checkpoint and rule_stage(checkpoint)
+        file = run_epochs(fitting, fewer.epochs, own, lambda part: progress(done * part))
+        model, notes = Model.from_file(file), {"rule": file.recipe}
+
+    # 2. Train the networks.
+    learner: Learner
+    if settings.algorithm == "pathwise":
+        learner = Descent("networks", model, **pools(), rng=networks_rng, settings=settings)
+    else:
+        learner = ActorCritic(model, traces, networks_rng, settings)
+    file = run_epochs(
+        learner, settings.epochs, checkpoint, lambda part: progress(done + (1 - done) * part), notes
     )
-    return replace(best, recipe=recipe | best.recipe, credit=sorted(credit))
+
+    recipe = {
+        "seed": seed,
+        "settings": asdict(settings),
+        "traces": [trace.provenance.recipe for trace in traces],
+        "sources": [series.source for series in sources],
+    }
+    credits = [
+        *(t.provenance.credit for t in traces),
+        *(s.credit for s in sources),
+        start.credit if start else (),
+    ]
+    return replace(file, recipe=recipe | file.recipe, credit=sorted({line for c in credits for line in c}))
+
+
+def rule_stage(checkpoint: Checkpoint) -> Checkpoint:
+    """The same file, while it holds the state of the rule's fitting."""
+    return replace(checkpoint, run=f"{checkpoint.run} rule")
 
 
 def run_epochs(
     learner: Learner,
-    rng: np.random.Generator,
     epochs: int,
-    *,
     checkpoint: Checkpoint | None = None,
-    progress: Callable[[float], None] = lambda epochs_done: None,
+    progress: Callable[[float], None] = lambda share_done: None,
+    notes: dict[str, Any] | None = None,
 ) -> ModelFile:
     """Returns the model of the epoch that scored best on pools which were set aside at the start."""
     file = learner.model().to_file(recipe={}, credit=[])
     if checkpoint and (saved := checkpoint.load()):
         learner.restore(saved["learner"])
-        rng.bit_generator.state, learner.interactions = saved["rng"], saved["interactions"]
+        learner.rng.bit_generator.state, learner.interactions = saved["rng"], saved["interactions"]
         history, best = saved["history"], saved["best"]
     else:
         history, best = [learner.validate(None)], file.tensors
@@ -65,7 +121,7 @@ def run_epochs(
 
     def advance(part: float) -> None:
         nonlocal done
-        progress(done := done + part)
+        progress((done := done + part) / epochs)
 
     for epoch in range(len(history), epochs + 1):
         done = float(epoch - 1)
@@ -74,8 +130,8 @@ def run_epochs(
         if best_epoch() == epoch:
             best = learner.model().to_file(recipe={}, credit=[]).tensors
         if checkpoint:
-            state = {"learner": learner.saved(), "rng": rng.bit_generator.state, "history": history}
-            checkpoint.save(state | {"best": best, "interactions": learner.interactions})
+            state = {"learner": learner.saved(), "rng": learner.rng.bit_generator.state, "history": history}
+            checkpoint.save(state | {"best": best, "interactions": learner.interactions, "notes": notes})
     # The first validation is from before any learning.
     recipe = {"interactions": learner.interactions, "validation": history, "chosen_epoch": best_epoch()}
-    return replace(file, tensors=best, recipe=recipe)
+    return replace(file, tensors=best, recipe=recipe | (notes or {}))

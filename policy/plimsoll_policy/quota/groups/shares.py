@@ -52,14 +52,18 @@ def guaranteed_shares(groups: Groups, firm: Floats, allowed: Floats, asking: Fla
     have = firm * ~asking
     for want in (np.minimum(firm, allowed), allowed):
         for index, group in reversed(list(enumerate(groups.tree))):
-            if not np.any(group.guaranteed):
+            rows = groups.members[index]
+            room, more = group.guaranteed - have[rows].sum(0), np.maximum(want[rows] - have[rows], 0).sum(0)
+            if not ((room > 0) & (more > 0)).any():
                 continue
-            room = group.guaranteed - have[groups.members[index]].sum(0)
             if groups.children[index]:
-                room = room - groups.unclaimed(have)[index]
-            have = share_down(
-                groups, have, want, room, group_room=groups.room(have), share=max_min, unit=unit, top=index
-            )
+                room, left = room - groups.unclaimed(have)[index], groups.room(have)
+                have = share_down(
+                    groups, have, want, room, group_room=left, share=max_min, unit=unit, top=index
+                )
+            else:
+                wanted = np.maximum(have[rows], want[rows])
+                have[rows] = in_whole_units(have[rows], max_min(have[rows], wanted, room), wanted, unit)
     return have * asking
 
 

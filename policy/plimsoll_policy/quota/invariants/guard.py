@@ -12,7 +12,7 @@ from plimsoll_policy.quota.round.observing import BUDGET_SECONDS, FAST_SECONDS, 
 from plimsoll_policy.quota.round.standing import CALM, Standing
 
 HORIZON_SECONDS = 14 * DAY  # how far ahead a trend is followed
-STEADY_SWING = 0.03  # of capacity: where the load swings by this much, a trend counts half
+STEADY_SWING = 0.05  # of capacity: where the load swings by this much, a trend counts half
 GRACE_SECONDS = HOUR / 2  # of overrun beyond the target, so that a new pool survives one bad minute
 
 

@@ -73,7 +73,10 @@ POOL_FEATURES: dict[str, Feature] = {
     "idle": lambda s: np.log(s.outlook.charge - s.outlook.load + 0.03) + 1,
     "idle_lumps": lambda s: np.log(length(s.outlook.base - s.share(s.state.deployed)) + 0.01) + 2.3,
     "seen_idle": lambda s: 4 * s.share(np.clip(s.tenants.peak, s.state.deployed, s.quota).sum(0)) - 4,
-    "unasked_shares": lambda s: 10 * s.share(np.maximum(s.state.basic_share - s.quota, 0) * s.asking).sum(0),
+    "diversity": lambda s: (
+        3 * np.log((s.share(s.tenants.peak.sum(0)) + 0.1) / (s.outlook.peak_load + 0.1)) - 1
+    ),
+    "unasked_shares": lambda s: 15 * s.outlook.unasked - 0.5,
 }
 
 # The paper's s₂, from a tenant's own state and its nearest neighbours'. Each is about 0 to 1.
@@ -102,6 +105,7 @@ TENANT_FEATURES: dict[str, Feature] = {
     "charge": lambda s: np.minimum(s.outlook.charge, 2.5) - 0.5,
     "age": lambda s: (POOL_FEATURES["age"](s) + 1) / 2,
     "swing": lambda s: np.minimum(POOL_FEATURES["swing"](s) / 2 + 0.5, 2),
+    "diversity": lambda s: np.minimum(POOL_FEATURES["diversity"](s) / 2 + 0.5, 2),
     "usual_load": lambda s: np.minimum(2 * s.share(s.pool.slow_mean) - 1, 2),
 }
 

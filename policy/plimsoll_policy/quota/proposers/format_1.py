@@ -18,6 +18,7 @@ _LASTING = Stance(
     *(0.3, 0.125),
     *(0.005, 0.196, 0.065, 2.801, 0.171, 0.0, 0.072),
     *(0.039, 0.006, 0.079, 0.04, 0.077, 0.043, 0.159, 0.754),
+    *(0.0, 0.0),
 )
 _REVERSIBLE = Stance(
     *(0.971, 0.285, 0.073, 0.219, 1.198, 0.038, 0.225, 0.15, 1.847),
@@ -25,6 +26,7 @@ _REVERSIBLE = Stance(
     *(0.5, 5.216),
     *(0.14, 0.514, 0.08, 0.0, 0.0, 0.322, 0.588),
     *(0.008, 0.026, 0.0, 0.0, 0.0, 0.016, 0.077, 0.724),
+    *(0.0, 0.0),
 )
 
 
@@ -36,7 +38,7 @@ def upgraded(
         "format": [2],
         "rule.guarded": [mode is Mode.LEND for mode in Mode],
         **{f"rule.{mode}": _LASTING if mode is Mode.FIRM else _REVERSIBLE for mode in Mode},
-        "factor.reach": [[0.03]],
+        "factor.reach": [[0.03], [0.0]],
         "allocation.reach": [[-0.02], [math.log(1.5)], [0.0]],
     }
     arrays = {name: np.array(values) for name, values in added.items()}

@@ -24,8 +24,8 @@ from plimsoll_policy.quota.round.view import Proposal, View
 
 FORMAT = 2  # of what a quota model's file holds
 LAYERS = 3
-# The factor policy corrects the room, and the allocation policy the rest.
-_NETWORKS = {"factor": (POOL_FEATURES, 1), "allocation": (TENANT_FEATURES, len(Correction._fields) - 1)}
+# The factor policy makes the first two parts of a Correction, and the allocation policy the other three.
+_NETWORKS = {"factor": (POOL_FEATURES, 2), "allocation": (TENANT_FEATURES, 3)}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

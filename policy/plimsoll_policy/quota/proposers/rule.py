@@ -14,6 +14,7 @@ from plimsoll_policy.quota.invariants import pairing
 from plimsoll_policy.quota.invariants.guard import safe_room
 from plimsoll_policy.quota.proposers.stances import Mode, Stance, mode_of
 from plimsoll_policy.quota.round.observing import fullness
+from plimsoll_policy.quota.round.standing import Standing
 from plimsoll_policy.quota.round.view import Loans, Proposal, View
 from plimsoll_policy.quota.sharing import proportionally
 
@@ -34,6 +35,7 @@ class Outlook(NamedTuple):
     peak_load: Floats  # [R]
     fullness: Floats  # [R]
     room: Floats  # [R]
+    unasked: Floats  # [R]: basic shares that teams may yet ask for, and would get even in a full pool
     surplus: Floats  # [R]: the charge that the pool cannot be expected to carry in the long run
 
 
@@ -41,6 +43,7 @@ class Correction(NamedTuple):
     """What MASP's networks make of the rule's reading."""
 
     room: Floats | float = 0.0  # [R], added
+    reserve: Floats | float = 0.0  # [R]: the logarithm of a factor on it
     price: Floats | float = 0.0  # [N, R], added
     step: Floats | float = 0.0  # [N, R]: the logarithm of a factor on a pressing tenant's step
     headroom: Floats | float = 0.0  # [N, R]: and of one on the headroom above any tenant's use
@@ -82,7 +85,9 @@ class Rule:
             + stance.price_credit * (1 - tenants.credit)
             - stance.discount
         )
-        return Outlook(base, price, charge, load, peak_load, full, room, np.maximum(beyond - TOLERATED, 0))
+        unasked = (np.maximum(state.basic_share * scale - charged, 0) * state.managed).sum(0)
+        surplus = np.maximum(beyond - TOLERATED, 0)
+        return Outlook(base, price, charge, load, peak_load, full, room, unasked, surplus)
 
     def corrected(self, view: View, outlook: Outlook, correction: Correction) -> Proposal:
         state, limits, tenants = view.state, view.limits, view.memory.of_tenants
@@ -98,8 +103,15 @@ class Rule:
         growing = (tenants.pressure >= 1) & (step > 0)
         step = np.maximum(step * np.exp(correction.step * growing), growing * state.unit / state.capacity)
         target = outlook.base + np.minimum(step, affordable)
-        if guarded:  # no network may keep a team waiting in a pool that is mostly unpromised
-            stride = _open_stride(outlook) / np.maximum(growing.sum(0), 1)
+        safe = np.maximum(safe_room(state, view.memory.of_pool), unpromised) if guarded else np.inf
+        if guarded:
+            reserve = (stance.reserve + stance.reserve_shares * outlook.unasked) * np.exp(correction.reserve)
+            spare = np.maximum(np.minimum(room, safe), unpromised) - reserve
+            spare = np.maximum(spare, np.where(limits.factor_min > 1, assured, 0))
+            target = proportionally(outlook.base, target, spare)
+            affordable = np.minimum(affordable, spare)
+            # No network may keep a team waiting in a pool that is mostly unpromised.
+            stride = _open_stride(state, outlook) / np.maximum(growing.sum(0), 1)
             target = np.maximum(target, (state.deployed / state.capacity + stride) * (growing & (stride > 0)))
         target = pairing.share_lower_ratio(view.memory.resources, state, target * state.capacity, growing)
         target = np.where(state.fitting & (tenants.before_reclaim == 0), state.allowed, target)
@@ -109,7 +121,6 @@ class Rule:
             wanted = np.minimum(np.maximum(round_up(need, state.unit), tenants.before_reclaim), most)
             target = np.maximum(target, wanted * ((state.blocked > 0) & (need <= most * (1 + TINY))))
 
-        safe = np.maximum(safe_room(state, view.memory.of_pool), unpromised) if guarded else np.inf
         factor = outlook.charge + np.maximum(np.minimum(room, safe), 0)
         factor = factor - outlook.surplus * (view.quota >= state.owed).all(0)
         # A hair more than is meant, so that rounding never cuts a basic share or a refused pod.
@@ -141,8 +152,8 @@ def _waking(view: View, stance: Stance, idle: Floats, deployed: Floats, usual: F
     return surge + each.sum(0) + stance.wake_any * idle.sum(0) + stance.wake_lumps * length(idle)
 
 
-def _open_stride(outlook: Outlook) -> Floats:
-    return STEP_OPEN * np.maximum(1 - outlook.charge - OPEN_BEYOND, 0)
+def _open_stride(state: Standing, outlook: Outlook) -> Floats:
+    return STEP_OPEN * np.maximum((1 - OPEN_BEYOND) * state.sharable / state.capacity - outlook.charge, 0)
 
 
 def _steps(view: View, stance: Stance, outlook: Outlook, correction: Correction) -> Floats:
@@ -152,9 +163,11 @@ def _steps(view: View, stance: Stance, outlook: Outlook, correction: Correction)
     need, share = (state.deployed + state.blocked) * scale, state.basic_share * scale
     headroom = (stance.headroom * need + stance.headroom_shares * share) * np.exp(correction.headroom)
     cushion = need + np.minimum(headroom, need / 2 + share)
-    stride = stance.step_free * np.maximum(1 - outlook.load, 0) + stance.step_shares * share
+    stride = (
+        stance.step_free * np.maximum(state.sharable * scale - outlook.load, 0) + stance.step_shares * share
+    )
     growth = stance.step + stance.step_giver * tenants.gave_back + stance.step_lately * tenants.pressed_lately
-    leap = need * (1 + growth) + stride + _open_stride(outlook)
+    leap = need * (1 + growth) + stride + _open_stride(state, outlook)
     leap = np.maximum(leap, np.maximum(tenants.peak, tenants.before_reclaim) * scale)
     pressing = tenants.pressure >= 1
     target = np.where(pairing.together(resources, pressing), np.maximum(leap, cushion), cushion)
@@ -164,9 +177,10 @@ def _steps(view: View, stance: Stance, outlook: Outlook, correction: Correction)
 
 def _split(view: View, target: Floats) -> tuple[Floats, Loans]:
     """A firm grant may never come back. So but for lasting need, a crowded pool only lends."""
-    state, limits = view.state, view.limits
+    state = view.state
+    lowest = np.where(state.pooled, state.lowest, 0)
     firm, most = np.maximum(view.quota, state.owed), np.minimum(target, state.allowed)
-    opened = proportionally(firm, most, FIRM_OPEN * limits.factor_min * state.capacity - firm.sum(0))
+    opened = proportionally(firm, most, FIRM_OPEN * lowest - firm.sum(0))
     lasting = np.minimum(view.memory.of_tenants.usual, state.deployed)
-    firm_factor = np.where(state.fitting, 1, FIRM_LASTING) * limits.factor_min
+    firm_factor = np.where(state.fitting, 1, FIRM_LASTING) * lowest / state.capacity
     return np.where(state.fitting, target, np.maximum(opened, lasting)), Loans(target, firm_factor)

@@ -62,3 +62,6 @@ class Stance(NamedTuple):
     price_seldom: float
     price_brief: float
     price_unpromised: float  # the share of the price that is due for capacity promised to nobody
+    # The room that is kept for basic shares: a fixed part, and a part of those not yet asked for.
+    reserve: float
+    reserve_shares: float

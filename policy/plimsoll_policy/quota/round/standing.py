@@ -33,6 +33,7 @@ class Standing:
     pooled: Flags  # [R]: has a capacity to share
     fitting: Flags  # [R]: cannot be overcommitted or taken in steps, and every ask fits
     capacity: Floats  # [R]: positive and finite, so safe to divide by
+    sharable: Floats  # [R]: capacity, or `max_granted` if that is lower; 0 where there is none to share
     lowest: Floats  # [R]: the ceiling at the lowest factor
     highest: Floats  # [R]: and at the highest
     unit: Floats  # [R]
@@ -52,13 +53,13 @@ def read_standing(pool: Snapshot, limits: Limits) -> Standing:
     occupied = deployed + filled(pool.waiting)
     held = np.maximum(filled(pool.held), occupied)
 
-    set_aside = np.where(pooled, pool.capacity, 0) / 4
+    sharable = np.where(pooled, np.minimum(pool.capacity, limits.max_granted), 0)
     if groups := limits.groups:
-        default_share = set_aside * basic_parts(groups, managed)
+        default_share = sharable / 4 * basic_parts(groups, managed)
         guaranteed = guaranteed_shares(groups, quota, allowed, managed, unit)
         claimed = asked.sum(0) + groups.unclaimed(asked)[POOL]
     else:
-        default_share = set_aside / np.maximum(managed.sum(0), 1.0) + filled(None)
+        default_share = sharable / 4 / np.maximum(managed.sum(0), 1.0) + filled(None)
         guaranteed, claimed = filled(None), asked.sum(0)
     basic_share = round_up(np.where(np.isnan(limits.tenant_min), default_share, limits.tenant_min), unit)
     calm = pooled & (claimed < CALM * capacity)
@@ -86,6 +87,7 @@ def read_standing(pool: Snapshot, limits: Limits) -> Standing:
         pooled=pooled,
         fitting=lumpy & (np.maximum(np.maximum(quota + lent, held), allowed).sum(0) <= lowest),
         capacity=capacity,
+        sharable=sharable,
         lowest=lowest,
         highest=np.minimum(limits.factor_max * pool.capacity, limits.max_granted),
         unit=unit,

@@ -1,0 +1,53 @@
+"""The model that training starts from."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from plimsoll_policy.quota import Model
+from plimsoll_policy.quota.proposers.features import POOL_FEATURES, TENANT_FEATURES
+from plimsoll_policy.quota.proposers.masp import Network
+from plimsoll_policy.quota.proposers.rule import Rule
+from plimsoll_policy.quota.proposers.stances import Mode, Stance
+
+# These sort the tenants, which a compiled round cannot do.
+RANKED = frozenset(name for name in TENANT_FEATURES if "rank" in name or "neighbours" in name)
+
+_FACTOR_WIDTH, _ALLOCATION_WIDTH = 32, 16
+_ROOM_REACH, _PRICE_REACH = 0.5, 0.5  # of capacity
+_STEP_REACH = 3.0  # a step, or the headroom, may be e³ times the rule's, or that much smaller
+
+
+def blank_model(rng: np.random.Generator) -> Model:
+    """Round numbers for the rule, and networks whose outputs are 0."""
+    guess = Stance(*(_first_guess(name) for name in Stance._fields))
+    inputs = tuple(name for name in TENANT_FEATURES if name not in RANKED)
+    reach = np.diag([_PRICE_REACH, _STEP_REACH, _STEP_REACH])
+    return Model(
+        rule=Rule(stances=dict.fromkeys(Mode, guess)),
+        factor=blank_network(rng, tuple(POOL_FEATURES), _FACTOR_WIDTH, np.diag([_ROOM_REACH, _STEP_REACH])),
+        allocation=blank_network(rng, inputs, _ALLOCATION_WIDTH, reach),
+    )
+
+
+def blank_network(rng: np.random.Generator, inputs: tuple[str, ...], width: int, reach: Any) -> Network:
+    sizes = itertools.pairwise((len(inputs), width, width, reach.shape[1]))
+    weights = [rng.normal(0, np.sqrt(1 / before), (after, before)) for before, after in sizes]
+    weights[-1] *= 0
+    layers = tuple((weight.astype(np.float32), np.zeros(len(weight), np.float32)) for weight in weights)
+    return Network(inputs=inputs, layers=layers, reach=reach)
+
+
+def _first_guess(name: str) -> float:
+    if name in (
+        "line",
+        "long_line",
+        "cost_now",
+        "cost_long",
+        "price_unpromised",
+        "per_overrun",
+        "per_unspent",
+    ):
+        return 1.5 if "long" in name or "cost" in name else 1.0
+    return 0.02 if name.startswith(("price", "discount")) or name == "reserve" else 0.2

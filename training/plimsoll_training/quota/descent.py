@@ -1,0 +1,129 @@
+"""Fits the rule's constants, or the two networks, by following the simulator's own gradient.
+
+This is the deterministic policy gradient with the critic made exact: the slope of a whole episode's cost
+is carried back through every round of it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from plimsoll_policy.quota import Model, Policy
+from plimsoll_policy.quota.proposers.rule import Rule
+from plimsoll_policy.quota.proposers.stances import Mode, Stance
+from plimsoll_simulation.quota.measures import OVERRUN_BUDGET
+from plimsoll_training.quota.batches import Batch
+from plimsoll_training.quota.compiled import Outcome, play
+from plimsoll_training.quota.settings import Settings
+from plimsoll_training.quota.tracing import jit, traced
+
+# The cost of an overrun, in points of unserved demand: a little for any, and steeply more near the budget.
+OVERRUN_COST, TOLERATED, EXCESS_COST = 1.0, 0.3, 8.0
+CAPACITY_SPREAD = 0.05  # each time that a pool is played, its capacity is this much off
+RATES = {"rule": 0.08, "networks": 0.004}
+_LINE_PACE = 0.15  # a line is a share of capacity near 1, and must move more slowly than the rest
+_PACE = np.array([_LINE_PACE if name.endswith("line") else 1 for name in Stance._fields])
+_LONGEST_GRADIENT = 30.0
+
+
+def overrun_cost(overrun: jax.Array) -> jax.Array:
+    return OVERRUN_COST * overrun + 2 * EXCESS_COST * optax.huber_loss(jnp.maximum(overrun - TOLERATED, 0))
+
+
+class Descent:
+    def __init__(
+        self,
+        part: Literal["rule", "networks"],
+        start: Model,
+        *,
+        training: Sequence[Batch],
+        validation: Sequence[Batch],
+        rng: np.random.Generator,
+        settings: Settings,
+    ) -> None:
+        self.start, self.rng, self.settings, self.of_rule = start, rng, settings, part == "rule"
+        self.training, self.validation, self.interactions = training, validation, 0
+        # The rule has a set of constants for each mode. The networks serve them all.
+        if self.of_rule:
+            self.numbers: list[Any] = [jnp.zeros(len(Stance._fields)) for _ in settings.modes]
+        else:
+            self.numbers = [(start.factor.layers, start.allocation.layers)]
+        updates = max(settings.epochs * settings.updates // len(self.numbers), 1)
+        rate = optax.cosine_decay_schedule(RATES[part], updates, alpha=0.03)
+        self.optimiser = optax.chain(optax.clip_by_global_norm(_LONGEST_GRADIENT), optax.adam(rate, b1=0.8))
+        self.states = [self.optimiser.init(numbers) for numbers in self.numbers]
+        self._slope = {mode: jit(jax.grad(partial(self._cost, mode))) for mode in settings.modes}
+        self._outcome = {mode: jit(partial(self._play, mode)) for mode in settings.modes}
+
+    def model(self) -> Model:
+        if not self.of_rule:
+            return _with_layers(self.start, jax.tree.map(np.asarray, self.numbers[0]))
+        fitted = zip(self.settings.modes, self.numbers, strict=True)
+        stances = {mode: Stance(*self._constants(mode, numbers).tolist()) for mode, numbers in fitted}
+        return replace(self.start, rule=replace(self.start.rule, stances=self.start.rule.stances | stances))
+
+    def epoch(self, last: dict[str, Any], advance: Callable[[float], None]) -> None:
+        for update in range(self.settings.updates):
+            turn = update % len(self.settings.modes)
+            own, batch = turn % len(self.numbers), self.training[self.rng.integers(len(self.training))]
+            scale = self.rng.lognormal(0, CAPACITY_SPREAD, len(batch.pools)).astype(np.float32)[batch.pools]
+            batch = batch._replace(asked=batch.asked * scale, demand=batch.demand * scale)
+            slope = self._slope[self.settings.modes[turn]](self.numbers[own], batch)
+            self.norm = optax.tree.norm(slope)
+            if jnp.isfinite(self.norm):
+                change, self.states[own] = self.optimiser.update(slope, self.states[own])
+                self.numbers[own] = optax.apply_updates(self.numbers[own], change)
+            self.interactions += len(batch.asked) * _count(batch)
+            advance(1 / self.settings.updates)
+
+    def validate(self, last: dict[str, Any] | None) -> dict[str, Any]:
+        scores: dict[str, Any] = {"total": 0.0}
+        for turn, mode in enumerate(self.settings.modes):
+            numbers = self.numbers[turn % len(self.numbers)]
+            tables = [np.array(self._outcome[mode](numbers, b))[:, : _count(b)] for b in self.validation]
+            unserved, overrun, _ = np.concatenate(tables, axis=1)
+            scores[mode] = {
+                "unserved": float(unserved.mean()),
+                "over_budget": float(100 * (overrun > OVERRUN_BUDGET).mean()),
+                "worst_overrun": float(overrun.max()),
+            }
+            scores["total"] -= float((unserved + overrun_cost(overrun)).mean()) / len(self.settings.modes)
+        return scores
+
+    def saved(self) -> list[Any]:
+        return [np.asarray(leaf) for leaf in jax.tree.leaves((self.numbers, self.states))]
+
+    def restore(self, saved: list[Any]) -> None:
+        self.numbers, self.states = jax.tree.unflatten(jax.tree.structure((self.numbers, self.states)), saved)
+
+    def _constants(self, mode: Mode, numbers: jax.Array) -> jax.Array:
+        return np.array(self.start.rule.stances[mode]) * jnp.exp(_PACE * numbers)  # type: ignore[no-any-return]
+
+    def _play(self, mode: Mode, numbers: Any, batch: Batch) -> Outcome:
+        policy: Policy
+        if self.of_rule:
+            policy = Rule(stances={mode: traced(Stance(*self._constants(mode, numbers)), batch.pools)})
+        else:
+            policy = _with_layers(self.start, traced(numbers, batch.pools))
+        return play(policy, batch, mode)
+
+    def _cost(self, mode: Mode, numbers: Any, batch: Batch) -> jax.Array:
+        """Whether a round overran has no slope, so that of a softer measure stands in for it."""
+        unserved, overrun, soft = self._play(mode, numbers, batch)
+        cost = unserved + overrun_cost(soft + jax.lax.stop_gradient(overrun - soft))
+        return cost.sum() / np.mean([_count(batch) for batch in self.training])  # type: ignore[no-any-return]
+
+
+def _count(batch: Batch) -> int:
+    return len(np.unique(batch.pools[batch.scored.any(0)]))
+
+
+def _with_layers(model: Model, layers: Any) -> Model:
+    factor, allocation = replace(model.factor, layers=layers[0]), replace(model.allocation, layers=layers[1])
+    return replace(model, factor=factor, allocation=allocation)

@@ -1,0 +1,57 @@
+"""Draws the pools that a model is fitted on: generated kinds, measured series, and stretches of traces."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from plimsoll_simulation.quota.kinds import TRAINED_KINDS, VariedPool, measured, varied_pools
+from plimsoll_traces import QuotaTrace
+from plimsoll_traces.composing.series import Series
+from plimsoll_training.quota.batches import ROWS, Batch, packed
+from plimsoll_training.quota.settings import Settings
+
+SHORTEST_STEP = 900  # seconds; finer traces are thinned
+
+
+def draw_batches(
+    rng: np.random.Generator,
+    traces: Sequence[QuotaTrace],
+    sources: Sequence[Series],
+    settings: Settings,
+    count: int,
+) -> list[Batch]:
+    """With traces, every other pool is one of theirs. The rest keep the model fit for other demand."""
+    kinds, teams = TRAINED_KINDS | {one.source: measured(one) for one in sources}, ROWS * settings.columns
+    pools = varied_pools(rng, kinds, steps=settings.rounds, most_teams=teams)
+    if traces:
+        stretches = _stretches(rng, traces, steps=settings.rounds, most_teams=teams)
+        pools = itertools.chain.from_iterable(zip(stretches, pools, strict=True))
+    batches = packed(pools, steps=settings.rounds, columns=settings.columns)
+    return [batch for batch, _ in itertools.islice(batches, count)]
+
+
+def _stretches(
+    rng: np.random.Generator, traces: Sequence[QuotaTrace], *, steps: int, most_teams: int
+) -> Iterator[VariedPool]:
+    """One resource of one trace, from a random start. Of too many teams, some stand for all."""
+    while True:
+        trace = traces[rng.integers(len(traces))]
+        rows = np.arange(0, trace.steps, min(-(-SHORTEST_STEP // trace.step), max(trace.steps // 8, 1)))
+        rows = rows[rng.integers(max(len(rows) - steps, 0) + 1) :][:steps]
+        teams = np.sort(rng.permutation(len(trace.tenants))[:most_teams])
+        resource = int(rng.integers(len(trace.resources)))
+        cells = np.ix_(rows, teams, [resource])
+        share = (trace.demand[cells].sum() + 1e-9) / (trace.demand[rows, :, resource].sum() + 1e-9)
+        stretch = replace(
+            trace,
+            times=trace.times[rows] - trace.times[rows[0]],
+            tenants=tuple(trace.tenants[team] for team in teams),
+            resources=trace.resources[resource : resource + 1],
+            asked=trace.asked[cells],
+            demand=trace.demand[cells],
+            capacity=share * trace.capacity[rows, resource : resource + 1],
+            present=trace.present[np.ix_(rows, teams)],
+        )
+        yield VariedPool(kind="trace", trace=stretch, adopted=np.zeros(len(teams)))
