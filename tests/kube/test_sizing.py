@@ -59,3 +59,8 @@ def test_any_workload_gets_a_valid_name_of_its_own(name, other):
     made = profile_name("Named", name)
     assert len(made) <= 253 and re.fullmatch(rf"{label}(\.{label})*", made)
     assert (made == profile_name("Named", other)) == (name == other)
+
+
+@pytest.mark.parametrize("place", ["labels", "annotations"])
+def test_a_pod_opts_out_in_either_place(place):
+    assert shape_of(pod(metadata={place: {"plimsoll.dev/sizing": "disabled"}})).exemption == "Disabled"

@@ -181,7 +181,8 @@ def _exemption(pod: SizablePod, kind: str, containers: tuple[ContainerShape, ...
         return "PodLevelResources"
     if all(all(each.limit) and each.written == each.limit for each in containers):
         return "Guaranteed"
-    return "Disabled" if (pod.metadata.labels or {}).get(LABEL) == "disabled" else ""
+    marks = (pod.metadata.annotations or {}) | (pod.metadata.labels or {})
+    return "Disabled" if marks.get(LABEL) == "disabled" else ""
 
 
 def _exposed(spec: _Spec) -> Iterator[tuple[str, str]]:

@@ -25,6 +25,7 @@ BURST = 50
 PODS_FOR_A_RESIZE_A_SECOND = 6000  # so 1% of the pods in a minute, and never under one a second
 _VISITS_A_TICK = 1000  # pods
 _WORKLOAD_SHARE, _WORKLOAD_REST_SECONDS = 0.25, 3.0
+_BYTES_WORTH_A_CORE = 4 * 2**30  # to name a resize that raises one resource and lowers the other
 _PATIENCE_SECONDS = 600.0  # with a refused resize, and with a raised pod that finds no node
 
 
@@ -97,8 +98,8 @@ class Resizer:
         if around.opted_in(namespace) and not pod.shape.exemption:
             if not self._is_due(namespace, pod, target):
                 return False
-            result = "raised" if max(map(target.rise, range(len(RESOURCES)))) > 0 else "lowered"
-            await self._apply(key, pod, target, result)
+            net_cores = target.rise(0) + target.rise(1) / _BYTES_WORTH_A_CORE
+            await self._apply(key, pod, target, "raised" if net_cores > 0 else "lowered")
             return True
         if pod.saved is None:
             return False
