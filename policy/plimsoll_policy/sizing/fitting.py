@@ -24,7 +24,7 @@ LARGEST_SHARE = 0.5  # of a node: a pod raised further might find none with room
 PADDED = 0.25  # this far off is worth a first resize, however small the pod
 # Later resizes must be worth their churn: a change of this share for a pod of one core, or of 4 GiB. The
 # threshold grows as the root of the size, as a pod's part in its node's spread does.
-WORTHWHILE = 0.15
+WORTHWHILE = 0.25
 MEMORY_SLACK = 1.1  # a pod whose memory should rise by more than this factor does not wait
 _ONE = Size(1.0, 4 * GIB)
 
