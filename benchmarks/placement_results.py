@@ -18,7 +18,7 @@ from quota_common import heading, interval, row
 
 from plimsoll_policy.placement import Model, load_model
 from plimsoll_simulation.placement import PEERS, Result, replay, scheduler
-from plimsoll_simulation.report.savings import find_savings
+from plimsoll_simulation.report.savings import find_saving
 from plimsoll_traces import PlacementTrace, read_placement
 from plimsoll_traces.base import DAY
 
@@ -117,15 +117,15 @@ def paper(data: Path, models: list[Model]) -> None:
 
 
 def savings(data: Path, models: list[Model]) -> None:
-    def run(trace: PlacementTrace, policy: str, warm_up: int) -> Result:
-        return replay(trace, scheduler(policy, models[0]), warm_up=warm_up)
+    def measure(trace: PlacementTrace, policy: str = "irl") -> dict[str, float]:
+        return replay(trace, scheduler(policy, models[0]), warm_up=DAY).measures
 
     heading("Nodes saved at the default's hot time", "Trace, first 3 days", "Nodes saved", "Share of cores")
     for name in LIKE_THE_BENCHMARK:
         trace = read_placement(data / "placement" / name).window(0, 3 * DAY)
-        found = find_savings(trace, {"default": run(trace, "default", DAY)}, "default", run)
-        saved = found.by_policy["irl"]
-        row(name, f"{saved.nodes} of {found.nodes}", f"{saved.cores / trace.nodes.capacity[:, 0].sum():.0%}")
+        stock = measure(trace, "default")
+        saved = find_saving(trace, measure, stock)
+        row(name, f"{saved['nodes']:.0f} of {stock['nodes']:.0f}", f"{saved['cores'] / stock['cores']:.0%}")
 
 
 def cost_of(data: Path, days: int) -> tuple[int, int, float, float]:

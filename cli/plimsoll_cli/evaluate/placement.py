@@ -2,6 +2,8 @@
 
 import json
 import math
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,6 +15,7 @@ from plimsoll_cli.evaluate.reporting import Report, write_placement_report
 
 if TYPE_CHECKING:
     from plimsoll_simulation.placement import Result
+    from plimsoll_simulation.report.replays import Outcome
 
 _COLUMNS = ("hot_pods", "hot_capacity", "starved_cpu", "pending", "stacked", "single_zone")
 _ELASTIC_COLUMNS = ("cores", "nodes", "memory_gib", "hot_pods", "pending", "moves", "resizes")
@@ -68,37 +71,44 @@ def placement(
         names = list(dict.fromkeys(policy or simulator.policies_for(replayed, scaler)))
         if "recorded" in names and not replayed.has_real_nodes:
             fail("the policy 'recorded' needs a trace that says where its pods really ran")
-        console = Console(stderr=True)
-        with Progress(console=console, transient=console.is_terminal) as progress:
-            tasks = {name: progress.add_task(name, total=replayed.steps) for name in names}
-            results = simulator.replay_policies(
-                replayed,
-                names,
-                model=trained,
-                autoscaler=scaler,
-                seed=seed,
-                progress=lambda name, steps: progress.update(tasks[name], completed=steps),
-            )
+        price = None
         if core_price is not None or gib_price is not None:
-            for measures in (result.measures for result in results.values()):
-                measures["cost"] = simulator.monthly_cost(
-                    measures, core_price=core_price or 0, gib_price=gib_price or 0
+            price = partial(simulator.monthly_cost, core_price=core_price or 0, gib_price=gib_price or 0)
+        results: dict[str, Result] = {}
+        if policy or decisions or as_json or not report:  # or else only what the page needs is replayed
+            console = Console(stderr=True)
+            with Progress(console=console, transient=console.is_terminal) as progress:
+                tasks = {name: progress.add_task(name, total=replayed.steps) for name in names}
+                results = simulator.replay_policies(
+                    replayed,
+                    names,
+                    model=trained,
+                    autoscaler=scaler,
+                    seed=seed,
+                    progress=lambda name, steps: progress.update(tasks[name], completed=steps),
                 )
         if decisions:
             simulator.write_decisions(decisions, results[names[0]])
+        shown: Mapping[str, Result | Outcome] = results
         if report:
-            write_placement_report(report, trace, replayed, results, trained, autoscaler=scaler, seed=seed)
+            on_page = write_placement_report(
+                report, trace, replayed, results, trained, autoscaler=scaler, seed=seed, price=price
+            )
+            shown = results or on_page
+    if price:
+        for each in shown.values():
+            each.measures["cost"] = price(each.measures)
     if as_json:
         typer.echo(json.dumps({name: _summary(result) for name, result in results.items()}, indent=2))
     else:
-        _print_table(results, scaler.name if scaler else None)
+        _print_table(shown, scaler.name if scaler else None)
 
 
 def _summary(result: "Result") -> dict[str, object]:
     return {**result.measures, "decided_by": result.decided_by}
 
 
-def _print_table(results: dict[str, "Result"], autoscaler: str | None) -> None:
+def _print_table(results: "Mapping[str, Result | Outcome]", autoscaler: str | None) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 

@@ -86,7 +86,7 @@ def quota(
         if decisions:
             write_decisions(decisions, replayed, results[names[0]])
         if report:
-            write_quota_report(report, trace, replayed, results, trained, reclaim=reclaim, ratio=ratio)
+            write_quota_report(report, trace, replayed, trained, reclaim=reclaim, ratio=ratio)
     if as_json:
         typer.echo(json.dumps({name: _summary(name, result) for name, result in results.items()}, indent=2))
     else:

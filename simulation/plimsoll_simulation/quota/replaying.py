@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -41,12 +41,16 @@ def replay(
     model: Policy | None = None,
     reclaim: bool = False,
     lend: bool = False,
+    adopted: Floats | float = 0.0,
     ratio: float = 1.0,
     seed: int = 0,
     progress: Callable[[], None] = lambda: None,
 ) -> Result:
-    """`model` and `lend` are for masp and rule, `ratio` for the fixed-ratio rules, and `seed` for random."""
-    simulator = Simulator(Scenario.of(trace), reclaim=reclaim, lend=lend)
+    """`model` and `lend` are for masp and rule, `ratio` for the fixed-ratio rules, and `seed` for random.
+
+    `adopted`, [N, R], is the quota at the start.
+    """
+    simulator = Simulator(replace(Scenario.of(trace), adopted=adopted), reclaim=reclaim, lend=lend)
     proposer = None if policy in FIXED_RATIO_RULES else _proposer(policy, simulator, model, seed)
     quota, ratios, credit = np.empty((3, *trace.asked.shape))
     fallbacks = 0

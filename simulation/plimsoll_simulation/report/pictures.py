@@ -12,7 +12,7 @@ from plimsoll_policy.placement import HOT
 from plimsoll_simulation.placement import Result
 from plimsoll_traces.base import DAY, Floats
 
-COOL, WARM, HOT_COLOUR, ABSENT = "#f3f7fb", "#6f9cc6", "#d7301f", "#d0d0d0"
+COOL, WARM, HOT_COLOUR, ABSENT = "#e3edf7", "#6f9cc6", "#d7301f", "#ffffff"
 LINE_BOX = 300, 80  # the width and height in which a line is drawn
 _MAP_BOX = 720, 600  # the most columns and rows
 _SHADES = LinearSegmentedColormap.from_list("load", [COOL, WARM], N=24).with_extremes(
@@ -20,15 +20,30 @@ _SHADES = LinearSegmentedColormap.from_list("load", [COOL, WARM], N=24).with_ext
 )
 
 
-def heat_map(result: Result, first_step: int) -> str:
-    """A row for each node, by zone. A large trace is sampled evenly, which keeps the share that is red."""
-    trace, load = result.trace, result.load
-    steps = first_step + _evenly(trace.steps - first_step, _MAP_BOX[0])
-    nodes = np.argsort(trace.zone_id, kind="stable")[_evenly(len(trace.nodes), _MAP_BOX[1])]
-    heat = (load[np.ix_(steps, nodes)] / (HOT * trace.nodes.capacity[nodes])).max(axis=2)
-    heat[~result.up[np.ix_(steps, nodes)]] = np.nan
-    image = io.BytesIO()
-    imsave(image, heat.T, cmap=_SHADES, vmin=0, vmax=1, format="png")
+def heat(result: Result) -> NDArray[np.float32]:
+    """[steps, nodes]: load over the hot line. Each step lists its nodes by zone, and then NaN for the absent.
+
+    A long trace is sampled evenly, which keeps the share that is hot.
+    """
+    trace, first = result.trace, first_scored(result)
+    steps = first + _evenly(trace.steps - first, _MAP_BOX[0])
+    nodes = np.argsort(trace.zone_id, kind="stable")
+    shares = (result.load[np.ix_(steps, nodes)] / (HOT * trace.nodes.capacity[nodes])).max(axis=2)
+    up = result.up[np.ix_(steps, nodes)]
+    present_first = np.argsort(~up, axis=1, kind="stable")[:, : up.sum(axis=1).max()]
+    return np.take_along_axis(np.where(up, shares, np.nan).astype(np.float32), present_first, axis=1)
+
+
+def first_scored(result: Result) -> int:
+    return -(-result.warm_up // result.trace.step)
+
+
+def heat_map(shares: NDArray[np.float32], rows: int) -> str:
+    """Maps that are drawn with the same number of `rows` have the same scale."""
+    rows = max(rows, 1)
+    padded = np.pad(shares, ((0, 0), (0, rows - shares.shape[1])), constant_values=np.nan)
+    picture, image = padded[:, _evenly(rows, _MAP_BOX[1])].T, io.BytesIO()
+    imsave(image, picture, cmap=_SHADES, vmin=0, vmax=1, origin="lower", format="png")
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 

@@ -1,112 +1,114 @@
-"""What the page says about placement."""
+"""What the page says about placing, packing, sizing and moves."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from plimsoll_simulation.placement import Result
-from plimsoll_simulation.report.pictures import heat_map, time_ticks
-from plimsoll_simulation.report.savings import Run, Savings, find_savings
+from plimsoll_simulation.report import features, pictures, placement_verdicts, workloads
+from plimsoll_simulation.report.features import RECORDED, STOCK, Measures
+from plimsoll_simulation.report.replays import Outcome, Replays
 from plimsoll_simulation.report.verdicts import Verdict, unless_faulty
-from plimsoll_simulation.report.workloads import Misfit, misfits
 from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import Floats
 from plimsoll_traces.summary import Summary, summarize_placement
 
-_LABELS = {
-    "recorded": "As it was",
-    "irl": "Plimsoll",
-    "lpv": "Plimsoll's fallback (LPV)",
-    "default": "Stock scheduler (model)",
-    "koordinator": "Koordinator (model)",
-    "trimaran": "Trimaran (model)",
-    "greedy": "Coolest node",
-    "threshold": "Any node under 80%",
-}
-_MOSTLY_KNOWN = 0.98  # of pod-time has a real node
-_RARE = 0.1  # percent of pod-time
-_WORTHWHILE = 0.9  # Plimsoll's hot time over the baseline's
-_MOSTLY_WAITING = 25.0  # percent of pod-time
-_MORE_WAITING = 0.5  # percentage points
+Price = Callable[[dict[str, float]], float]  # of a month, from a replay's measures
+
+_LINES = {RECORDED: "real", STOCK: "stock"}  # as the style sheet knows them
 
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyRow:
-    name: str
     label: str
-    measures: dict[str, float]
-    heat_map: str
+    measures: Measures
+    chosen: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chart:
+    top: float
+    lines: dict[str, str]  # real, stock and ours, as points
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlacementFindings:
     trace: PlacementTrace
+    replays: Replays
     summary: Summary
-    verdict: Verdict
-    rows: list[PolicyRow]  # the baseline, Plimsoll, then the rest
-    savings: Savings | None
-    misfits: dict[str, list[Misfit]]  # by resource
+    cost: Verdict
+    heat: Verdict
+    realism: Verdict | None  # if the trace says what really happened
+    rows: list[PolicyRow]
+    sample_rows: list[PolicyRow]
+    nodes: Chart
+    requested: Chart
+    heat_maps: dict[str, str]  # by policy
+    advice: list[workloads.Advice]
+    namespaces: list[workloads.Namespace]
     ticks: list[tuple[float, str]]
     warm_up: int
 
 
-def placement_findings(trace: PlacementTrace, results: dict[str, Result], run: Run) -> PlacementFindings:
-    """Replays Plimsoll and the baseline itself, if `results` lacks them."""
-    baseline = "recorded" if trace.share_of_pod_time(trace.pods.node >= 0) >= _MOSTLY_KNOWN else "default"
-    warm_up = next(iter(results.values())).warm_up
-    needed = dict.fromkeys((baseline, "irl", "default"))
-    results = {name: results.get(name) or run(trace, name, warm_up) for name in needed} | results
-    if baseline != "recorded":
-        results.pop("recorded", None)  # it would lack the heat of the pods with no known node
-    rows = [
-        PolicyRow(
-            name=name,
-            label=_LABELS.get(name, name),
-            measures=result.measures,
-            heat_map=heat_map(result, -(-warm_up // trace.step)),
-        )
-        for name, result in results.items()
-    ]
-    summary, measures = (
-        summarize_placement(trace),
-        {name: result.measures for name, result in results.items()},
+def placement_findings(replays: Replays, price: Price | None = None) -> PlacementFindings:
+    trace, whole, chosen = replays.trace, replays.whole, replays.chosen
+    summary, warm_up = summarize_placement(trace), whole[STOCK].warm_up
+    measures = {name: outcome.measures for name, outcome in whole.items()}
+    realism = (
+        placement_verdicts.on_realism(measures[RECORDED], measures[STOCK]) if RECORDED in whole else None
     )
+    drawn = {name: style for name, style in (_LINES | {chosen: "ours"}).items() if name in whole}
+    removed = {name: saving["nodes"] for name, saving in replays.savings.items()}
+    most_nodes = max(whole[name].heat.shape[1] for name in (STOCK, chosen))
     return PlacementFindings(
         trace=trace,
+        replays=replays,
         summary=summary,
-        verdict=unless_faulty(verdict(measures, baseline), summary),
-        rows=rows,
-        savings=find_savings(trace, results, baseline, run) if results["irl"].trace is trace else None,
-        misfits={"cpu": misfits(trace, 0), "memory": misfits(trace, 1)},
-        ticks=time_ticks(warm_up, trace.duration),
+        cost=unless_faulty(_on_cost(replays, price), summary),
+        heat=unless_faulty(placement_verdicts.on_heat(measures, chosen), summary),
+        realism=realism,
+        rows=_rows(whole, replays, price),
+        sample_rows=_rows(replays.sample, replays, price),
+        nodes=_chart({style: whole[name].nodes - removed.get(name, 0) for name, style in drawn.items()}),
+        requested=_chart({drawn[name]: whole[name].requested_cores for name in (STOCK, chosen)}),
+        heat_maps={name: pictures.heat_map(whole[name].heat, most_nodes) for name in (STOCK, chosen)},
+        advice=workloads.largest_change_first(replays.advice),
+        namespaces=workloads.namespaces(trace),
+        ticks=pictures.time_ticks(warm_up, trace.duration),
         warm_up=warm_up,
     )
 
 
-def verdict(measures: dict[str, dict[str, float]], baseline: str) -> Verdict:
-    hot = {name: values["hot_pods"] for name, values in measures.items()}
-    before, after = hot[baseline], hot["irl"]
-    was = "As it was" if baseline == "recorded" else "Under the stock scheduler"
-    remarks = [
-        f"{was}, pods spend {before:.2f}% of their time on a hot node. Under Plimsoll it is {after:.2f}%."
-    ]
-    waiting = measures["irl"]["pending"] - measures[baseline]["pending"]
-    helps = False
-    if after > max(before / _WORTHWHILE, before + _RARE):
-        headline = "Plimsoll would not help: it would make hot nodes worse on this trace."
-    elif measures[baseline]["pending"] > _MOSTLY_WAITING:
-        headline = "Nothing can be said about hot nodes: too many pods fit nowhere."
-    elif before < _RARE:
-        headline = "Plimsoll would not help with hot nodes: this cluster has hardly any."
-    elif after > _WORTHWHILE * before:
-        headline = "Plimsoll would not help with hot nodes on this trace."
-    elif after > _WORTHWHILE * hot.get("default", before):
-        headline = "Plimsoll would not help more than the stock scheduler does in the same replay."
-    elif waiting > _MORE_WAITING:
-        headline = "Plimsoll would cool the nodes, but more pods would wait for one."
-        remarks.append(
-            f"Waiting takes {waiting:.1f} points more of the pods' time, and a waiting pod makes no heat."
+def _on_cost(replays: Replays, price: Price | None) -> Verdict:
+    if not replays.autoscaler and not replays.savings:
+        return placement_verdicts.CHANGING_SIZE
+
+    def needed(name: str) -> Measures:
+        measures, saving = replays.whole[name].measures, replays.savings.get(name, {})
+        return _priced(measures | {key: measures[key] - saving[key] for key in saving}, price)
+
+    fixed_nodes = None if replays.autoscaler else replays.whole[STOCK].measures["nodes"]
+    return placement_verdicts.on_cost(needed(STOCK), needed(replays.chosen), fixed_nodes=fixed_nodes)
+
+
+def _priced(measures: dict[str, float], price: Price | None) -> Measures:
+    return measures | {"cost": price(measures)} if price else measures
+
+
+def _rows(outcomes: Mapping[str, Outcome], replays: Replays, price: Price | None) -> list[PolicyRow]:
+    """What was, the peers, Plimsoll's steps in order, and any other variant of it that was asked for."""
+    steps = features.steps(autoscaled=bool(replays.autoscaler))
+    peers = [name for name in outcomes if not features.is_ours(name)]
+    labels = {name: f"+ {features.added_by(name)}" for name in steps[1:] if outcomes.keys() >= set(steps)}
+    return [
+        PolicyRow(
+            label=labels.get(name) or features.label(name),
+            measures=_priced(outcomes[name].measures, price),
+            chosen=name == replays.chosen,
         )
-    else:
-        headline, helps = f"Plimsoll would cut time on hot nodes by {int(100 * (1 - after / before))}%.", True
-    best = min(hot.keys() - {"irl", "recorded"} | {baseline}, key=lambda name: (hot[name], name))
-    if best != baseline and hot[best] < min(_WORTHWHILE * after, after - _RARE):
-        remarks.append(f"“{_LABELS.get(best, best)}” does better here, at {hot[best]:.2f}%.")
-    return Verdict(helps=helps, headline=headline, detail=" ".join(remarks))
+        for name in dict.fromkeys((RECORDED, STOCK, *peers, *steps, *outcomes))
+        if name in outcomes
+    ]
+
+
+def _chart(series: Mapping[str, Floats]) -> Chart:
+    top = max(1.0, *(values.max() for values in series.values()))
+    return Chart(top=top, lines={style: pictures.line(values, top) for style, values in series.items()})

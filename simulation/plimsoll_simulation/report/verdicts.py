@@ -1,4 +1,4 @@
-"""The answer that a page opens with."""
+"""An answer that a page opens with."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from plimsoll_traces.summary import Summary
 class Verdict:
     helps: bool
     headline: str
-    detail: str
+    detail: str = ""
 
 
 def unless_faulty(verdict: Verdict, summary: Summary) -> Verdict:
@@ -18,3 +18,7 @@ def unless_faulty(verdict: Verdict, summary: Summary) -> Verdict:
         return verdict
     headline = f"No verdict: this trace looks wrong. {summary.faults[0]}"
     return Verdict(helps=False, headline=headline, detail="Mend it before you trust the figures below.")
+
+
+def figure(amount: float) -> str:
+    return f"{amount:,.0f}" if abs(amount) >= 100 else f"{round(amount, 1) + 0.0:g}"

@@ -1,46 +1,55 @@
-"""The workloads whose requests are furthest from their usage."""
+"""What each workload and namespace requests and uses."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from plimsoll_policy.sizing import Size
 from plimsoll_traces import PlacementTrace
+from plimsoll_traces.base import GIB, codes
 
-_SHOWN = 10
+_GIB_AS_CORES = 1 / 8  # about what clouds charge, and only used to sort
 
 
-@dataclass(frozen=True, kw_only=True)
-class Misfit:
+class Advice(Protocol):
+    """A row of `plimsoll sizes`. The page also shows its kind, workload, pods, written, used and sized."""
+
+    @property
+    def namespace(self) -> str: ...
+
+    @property
+    def reason(self) -> str: ...
+
+    @property
+    def saved(self) -> Size: ...
+
+
+class Namespace(NamedTuple):
     name: str
-    pods: float  # on average
-    request: float  # these three are of one pod
-    mean: float
-    peak: float
-    excess: float  # requested less used, over all its pods, on average
+    requested: Size  # means over the trace
+    used: Size
 
 
-def misfits(trace: PlacementTrace, resource: int) -> list[Misfit]:
-    """Only the time that has samples counts."""
-    pods, usage, workload = trace.pods, trace.usage, trace.workload_id
-    pod_samples, pod_used, pod_peak = np.zeros((3, len(pods)))
+def worth(saved: Size) -> float:
+    return saved.cpu + _GIB_AS_CORES * saved.memory / GIB
+
+
+def largest_change_first(advice: Sequence[Advice]) -> list[Advice]:
+    return sorted(advice, key=lambda row: -worth(Size(*map(abs, row.saved))))
+
+
+def namespaces(trace: PlacementTrace) -> list[Namespace]:
+    """Those with the most idle cores come first. Only the time that has samples counts."""
+    samples, used = np.zeros(len(trace.pods)), np.zeros((len(trace.pods), 2))
     for step in range(trace.steps):
-        rows, demand = usage.at(step)
-        pod_samples[rows] += 1
-        pod_used[rows] += demand[:, resource]
-        pod_peak[rows] = np.maximum(pod_peak[rows], demand[:, resource])
-    samples, used = np.bincount(workload, pod_samples), np.bincount(workload, pod_used)
-    requested = np.bincount(workload, pod_samples * pods.request[:, resource])
-    excess = (requested - used) / trace.steps
-    _, first_pod = np.unique(workload, return_index=True)
-    return [
-        Misfit(
-            name=f"{pods.namespace[first_pod[row]]}/{pods.workload[first_pod[row]]}",
-            pods=samples[row] / trace.steps,
-            request=requested[row] / samples[row],
-            mean=used[row] / samples[row],
-            peak=pod_peak[workload == row].max(),
-            excess=excess[row],
-        )
-        for row in np.argsort(-abs(excess), kind="stable")[:_SHOWN]
-        if excess[row]
-    ]
+        pods, demand = trace.usage.at(step)
+        samples[pods] += 1
+        used[pods] += demand
+    number = codes(trace.pods.namespace)
+    totals = np.zeros((number.max() + 1, 4))
+    np.add.at(totals, number, np.hstack((samples[:, None] * trace.pods.request, used)) / trace.steps)
+    names = trace.pods.namespace[np.unique(number, return_index=True)[1]]
+    rows = zip(names, totals.tolist(), strict=True)
+    found = [Namespace(name, Size(*means[:2]), Size(*means[2:])) for name, means in rows]
+    return sorted(found, key=lambda each: each.used.cpu - each.requested.cpu)
