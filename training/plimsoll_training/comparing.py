@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from plimsoll_policy import placement, quota
+from plimsoll_policy.quota.proposers.stances import Mode
 from plimsoll_simulation import placement as placement_simulation
 from plimsoll_simulation import quota as quota_simulation
 from plimsoll_simulation.placement import AUTOSCALERS
@@ -84,11 +85,11 @@ def placement_objection(old: Measures, new: Measures) -> str | None:
 def compare_quota(
     traces: Sequence[QuotaTrace], old: quota.Model, new: quota.Model, report: Callable[[str], None]
 ) -> Comparison:
-    """Over every resource, with reclaim and without: the mean served, and the worst overrun and floor."""
+    """Over every resource, in each mode: the mean served, and the worst overrun and floor."""
     summaries = []
     for name, model in (("old", old), ("new", new)):
         report(f"Comparing: replaying the {name} model")
-        runs = [run for trace in traces for on in (False, True) for run in _later_measures(trace, model, on)]
+        runs = [run for trace in traces for mode in Mode for run in _later_measures(trace, model, mode)]
         summaries.append(
             {
                 measure: float(summed([run[measure] for run in runs]))
@@ -110,8 +111,9 @@ def quota_objection(old: Measures, new: Measures) -> str | None:
     return None
 
 
-def _later_measures(trace: QuotaTrace, model: quota.Model, reclaim: bool) -> list[Measures]:
-    granted = quota_simulation.replay(trace, "masp", model=model, reclaim=reclaim).quota
+def _later_measures(trace: QuotaTrace, model: quota.Model, mode: Mode) -> list[Measures]:
+    reclaim, lend = mode is Mode.RECLAIM, mode is Mode.LEND
+    granted = quota_simulation.replay(trace, "masp", model=model, reclaim=reclaim, lend=lend).quota
     return list(measure_resources(trace, granted, _cut(trace)).values())
 
 

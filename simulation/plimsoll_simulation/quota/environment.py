@@ -53,7 +53,7 @@ class QuotaEnvironment(gymnasium.Env[Features, Features]):
         if scenario.asked.shape[1:] != self._shape:
             raise ValueError(f"an episode must have {self._shape[0]} tenants and one resource")
         self._simulator = Simulator(scenario, reclaim=bool(self.np_random.choice(self._reclaim)))
-        return self._observation(np.full(self._shape, 0.5)), {}
+        return observations(self._simulator, np.full(self._shape, 0.5))[0], {}
 
     def step(self, action: Features) -> tuple[Features, float, bool, bool, dict[str, Any]]:
         bounded = np.clip(action, -1, 1).astype(float)
@@ -61,12 +61,14 @@ class QuotaEnvironment(gymnasium.Env[Features, Features]):
         earned = rewards(self._simulator, decision)
         reward = float((earned.of_factor + earned.of_allocation).sum())
         parts = {name: float(part.sum()) for name, part in earned._asdict().items()}
-        return self._observation(decision.credit), reward, False, self._simulator.done, parts
+        return observations(self._simulator, decision.credit)[0], reward, False, self._simulator.done, parts
 
-    def _observation(self, credit: Floats) -> Features:
-        simulator, scenario = self._simulator, self._simulator.scenario
-        step = min(simulator.step, len(scenario.times) - 1)
-        capacity = np.maximum(scenario.capacity[step], TINY)
-        asked, quota = np.fmax(scenario.asked[step], 0) / capacity, simulator.quota / capacity
-        parts = asked, credit, simulator.deployed / capacity, quota, 1 - quota.sum(0)
-        return np.concatenate(parts, axis=None).clip(-_LARGEST, _LARGEST).astype(np.float32)
+
+def observations(simulator: Simulator, credit: Floats) -> Features:
+    """[R, 4N + 1]: a row for each pool that the simulator holds."""
+    scenario = simulator.scenario
+    step = min(simulator.step, len(scenario.times) - 1)
+    capacity = np.maximum(scenario.capacity[step], TINY)
+    asked, quota = np.fmax(scenario.asked[step], 0) / capacity, simulator.quota / capacity
+    parts = asked, credit, simulator.deployed / capacity, quota, 1 - quota.sum(0)
+    return np.vstack(parts).T.clip(-_LARGEST, _LARGEST).astype(np.float32)

@@ -83,7 +83,7 @@ def _resized(rng: np.random.Generator, times: Floats, teams: int, *, upward: flo
     shape, every = (len(times), teams), DAY * rng.uniform(1.5, 15) * rng.lognormal(0, 0.6, teams)
     jumps = rng.exponential(rng.uniform(0.05, 0.25), shape) * np.where(rng.random(shape) < upward, 1, -1)
     level = (jumps * (rng.random(shape) < times[1] / every)).cumsum(0)
-    return _sizes(rng, teams) * np.exp(level * 0.75 / max(np.abs(level[-1]).mean(), 0.75))
+    return np.asarray(_sizes(rng, teams) * np.exp(level * 0.75 / max(np.abs(level[-1]).mean(), 0.75)))
 
 
 def _steady(rng: np.random.Generator, times: Floats, teams: int) -> Floats:
@@ -97,8 +97,8 @@ def _growing(rng: np.random.Generator, times: Floats, teams: int) -> Floats:
 def _autoscaled(rng: np.random.Generator, times: Floats, teams: int) -> Floats:
     """Services that also follow the day a little, each in its own way, and jitter."""
     phase, swing = rng.normal(0, rng.uniform(0.05, 0.4), teams), rng.uniform(0, 0.25) * rng.random(teams)
-    daily = 1 + swing * np.cos(2 * np.pi * (times[:, None] / DAY + phase))
-    jitter = np.exp(rng.uniform(0, 0.06) * rng.standard_normal((len(times), teams)))
+    daily: Floats = 1 + swing * np.cos(2 * np.pi * (times[:, None] / DAY + phase))
+    jitter: Floats = np.exp(rng.uniform(0, 0.06) * rng.standard_normal((len(times), teams)))
     return _resized(rng, times, teams, upward=rng.uniform(0.45, 0.8)) * daily * jitter
 
 
@@ -110,7 +110,7 @@ def _correlated(rng: np.random.Generator, times: Floats, teams: int) -> Floats:
     shared = daily - weekend + business + rng.uniform(-0.15, 0.4) * times / times[-1]
     own = np.column_stack([wander(rng, times, memory=rng.uniform(0.1, 2) * DAY) for _ in range(teams)])
     own = rng.uniform(0.02, 0.25) * own + rng.uniform(0, 0.3) * _walks(rng, times, teams, days=30)
-    return _sizes(rng, teams) * np.exp(shared[:, None] * rng.uniform(0.3, 1.5, teams) + own)
+    return np.asarray(_sizes(rng, teams) * np.exp(shared[:, None] * rng.uniform(0.3, 1.5, teams) + own))
 
 
 def _bursty(rng: np.random.Generator, times: Floats, teams: int) -> Floats:
@@ -123,7 +123,7 @@ def _migrating(rng: np.random.Generator, times: Floats, teams: int) -> Floats:
     """Each team moves in over some days, and a quarter move out instead."""
     middle, days = rng.uniform(-0.5, 1, teams) * times[-1], rng.uniform(0.5, 5, teams)
     direction = np.where(rng.random(teams) < 0.75, 1, -1)
-    moved = (1 + np.tanh(direction * (times[:, None] - middle) / days / DAY)) / 2
+    moved: Floats = (1 + np.tanh(direction * (times[:, None] - middle) / days / DAY)) / 2
     return _autoscaled(rng, times, teams) * (0.1 + 0.9 * moved)
 
 

@@ -16,6 +16,11 @@ def table(rows):
     return rows[:, None] if rows.ndim == 1 else rows
 
 
+def always(network, *outputs):
+    *hidden, (weight, _) = network.layers
+    return replace(network, layers=(*hidden, (0 * weight, np.array(outputs, dtype=np.float32))))
+
+
 class Rounds:
     def __init__(self, *, capacity, asked, resources=("requests.cpu",), model=SHIPPED, limits=None, **tables):
         asked = table(asked)

@@ -16,6 +16,7 @@ from plimsoll_training.quota.playing import POOLED_RATIOS, Actions, Explorer, Sc
 from plimsoll_training.quota.settings import Settings
 
 MAX_ALPHA = 20.0
+VALIDATION_POOLS = 16
 
 
 def adapted(alpha: float, *, previous: float, current: float, beta: float) -> float:
@@ -39,7 +40,8 @@ class ActorCritic:
         torch.manual_seed(int(rng.integers(2**32)))
         self.start, self.rng, self.settings, self.actions = start, rng, settings, actions
         self.groups = by_step(traces)
-        self.validation = [draw_episode(rng, group, settings) for group in self.groups]
+        few = replace(settings, pools=min(settings.pools, VALIDATION_POOLS))
+        self.validation = [draw_episode(rng, group, few) for group in self.groups]
         self.factor = Agent(start.factor, critic_extras=POOLED_RATIOS, settings=settings)
         self.allocation = Agent(start.allocation, critic_extras=0, settings=settings)
         self.interactions = 0

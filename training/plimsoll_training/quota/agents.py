@@ -35,9 +35,10 @@ class Agent(nn.Module):
     def __init__(self, start: Network, *, critic_extras: int, settings: Settings) -> None:
         super().__init__()
         self.settings, self.start, self.soft = settings, start, settings.algorithm == "sac"
-        self.actor_inputs, *widths, self.outputs = len(start.inputs), *(len(bias) for _, bias in start.layers)
+        self.actor_inputs = len(start.inputs)
+        first, second, self.outputs = (len(bias) for _, bias in start.layers)
         # The means, and for SAC the logarithms of the spreads.
-        self.actor = _network(self.actor_inputs, *widths, 2 * self.outputs)
+        self.actor = _network(self.actor_inputs, first, second, 2 * self.outputs)
         for layer, (weight, bias) in zip(self._layers(), start.layers, strict=True):
             for parameter, values in ((layer.weight, weight), (layer.bias, bias)):
                 nn.init.zeros_(parameter).data[: len(values)] = torch.tensor(values)

@@ -17,6 +17,12 @@ RANKED = frozenset(name for name in TENANT_FEATURES if "rank" in name or "neighb
 _FACTOR_WIDTH, _ALLOCATION_WIDTH = 32, 16
 _ROOM_REACH, _PRICE_REACH = 0.5, 0.5  # of capacity
 _STEP_REACH = 3.0  # a step, or the headroom, may be e³ times the rule's, or that much smaller
+_GUESSES = {
+    **dict.fromkeys(("line", "price_unpromised", "per_overrun", "per_unspent"), 1.0),
+    **dict.fromkeys(("cost_now", "cost_long"), 2.0),
+    **dict.fromkeys(("discount", "reserve"), 0.02),
+    "long_line": 1.3,
+}
 
 
 def blank_model(rng: np.random.Generator) -> Model:
@@ -40,14 +46,4 @@ def blank_network(rng: np.random.Generator, inputs: tuple[str, ...], width: int,
 
 
 def _first_guess(name: str) -> float:
-    if name in (
-        "line",
-        "long_line",
-        "cost_now",
-        "cost_long",
-        "price_unpromised",
-        "per_overrun",
-        "per_unspent",
-    ):
-        return 1.5 if "long" in name or "cost" in name else 1.0
-    return 0.02 if name.startswith(("price", "discount")) or name == "reserve" else 0.2
+    return _GUESSES.get(name, 0.02 if name.startswith("price") else 0.2)

@@ -24,16 +24,18 @@ from plimsoll_training.quota.settings import Settings
 from plimsoll_training.quota.tracing import jit, traced
 
 # The cost of an overrun, in points of unserved demand: a little for any, and steeply more near the budget.
-OVERRUN_COST, TOLERATED, EXCESS_COST = 1.0, 0.3, 8.0
+OVERRUN_COST, TOLERATED, EXCESS_COST = 1.0, 0.3, 10.0
 CAPACITY_SPREAD = 0.05  # each time that a pool is played, its capacity is this much off
-RATES = {"rule": 0.08, "networks": 0.004}
+# The first learning rate, and the longest gradient. A low cap would hide the rare overruns, which are what
+# must be learnt.
+_STEPS = {"rule": (0.1, 60.0), "networks": (0.002, 1000.0)}
 _LINE_PACE = 0.15  # a line is a share of capacity near 1, and must move more slowly than the rest
 _PACE = np.array([_LINE_PACE if name.endswith("line") else 1 for name in Stance._fields])
-_LONGEST_GRADIENT = 30.0
 
 
 def overrun_cost(overrun: jax.Array) -> jax.Array:
-    return OVERRUN_COST * overrun + 2 * EXCESS_COST * optax.huber_loss(jnp.maximum(overrun - TOLERATED, 0))
+    excess: jax.Array = optax.huber_loss(jnp.maximum(overrun - TOLERATED, 0))
+    return OVERRUN_COST * overrun + 2 * EXCESS_COST * excess
 
 
 class Descent:
@@ -55,9 +57,11 @@ class Descent:
         else:
             self.numbers = [(start.factor.layers, start.allocation.layers)]
         updates = max(settings.epochs * settings.updates // len(self.numbers), 1)
-        rate = optax.cosine_decay_schedule(RATES[part], updates, alpha=0.03)
-        self.optimiser = optax.chain(optax.clip_by_global_norm(_LONGEST_GRADIENT), optax.adam(rate, b1=0.8))
-        self.states = [self.optimiser.init(numbers) for numbers in self.numbers]
+        first_rate, longest = _STEPS[part]
+        rate = optax.cosine_decay_schedule(first_rate, updates, alpha=0.03)
+        optimiser = optax.chain(optax.clip_by_global_norm(longest), optax.adam(rate, b1=0.8))
+        self.states = [optimiser.init(numbers) for numbers in self.numbers]
+        self._update = jax.jit(optimiser.update)
         self._slope = {mode: jit(jax.grad(partial(self._cost, mode))) for mode in settings.modes}
         self._outcome = {mode: jit(partial(self._play, mode)) for mode in settings.modes}
 
@@ -71,13 +75,12 @@ class Descent:
     def epoch(self, last: dict[str, Any], advance: Callable[[float], None]) -> None:
         for update in range(self.settings.updates):
             turn = update % len(self.settings.modes)
-            own, batch = turn % len(self.numbers), self.training[self.rng.integers(len(self.training))]
+            own, batch = turn % len(self.numbers), self.training[int(self.rng.integers(len(self.training)))]
             scale = self.rng.lognormal(0, CAPACITY_SPREAD, len(batch.pools)).astype(np.float32)[batch.pools]
             batch = batch._replace(asked=batch.asked * scale, demand=batch.demand * scale)
             slope = self._slope[self.settings.modes[turn]](self.numbers[own], batch)
-            self.norm = optax.tree.norm(slope)
-            if jnp.isfinite(self.norm):
-                change, self.states[own] = self.optimiser.update(slope, self.states[own])
+            if all(np.isfinite(part).all() for part in jax.tree.leaves(slope)):
+                change, self.states[own] = self._update(slope, self.states[own])
                 self.numbers[own] = optax.apply_updates(self.numbers[own], change)
             self.interactions += len(batch.asked) * _count(batch)
             advance(1 / self.settings.updates)
@@ -117,7 +120,7 @@ class Descent:
         """Whether a round overran has no slope, so that of a softer measure stands in for it."""
         unserved, overrun, soft = self._play(mode, numbers, batch)
         cost = unserved + overrun_cost(soft + jax.lax.stop_gradient(overrun - soft))
-        return cost.sum() / np.mean([_count(batch) for batch in self.training])  # type: ignore[no-any-return]
+        return cost.sum() / np.mean([_count(batch) for batch in self.training])
 
 
 def _count(batch: Batch) -> int:

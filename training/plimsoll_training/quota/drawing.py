@@ -37,12 +37,12 @@ def _stretches(
 ) -> Iterator[VariedPool]:
     """One resource of one trace, from a random start. Of too many teams, some stand for all."""
     while True:
-        trace = traces[rng.integers(len(traces))]
+        trace = traces[int(rng.integers(len(traces)))]
         rows = np.arange(0, trace.steps, min(-(-SHORTEST_STEP // trace.step), max(trace.steps // 8, 1)))
         rows = rows[rng.integers(max(len(rows) - steps, 0) + 1) :][:steps]
         teams = np.sort(rng.permutation(len(trace.tenants))[:most_teams])
         resource = int(rng.integers(len(trace.resources)))
-        cells = np.ix_(rows, teams, [resource])
+        cells = np.ix_(rows, teams, np.array([resource]))
         share = (trace.demand[cells].sum() + 1e-9) / (trace.demand[rows, :, resource].sum() + 1e-9)
         stretch = replace(
             trace,

@@ -11,7 +11,7 @@ from plimsoll_training.quota.settings import Settings
 
 MIN_STEPS = 8
 MAX_ROUNDS = 2016  # finer traces are thinned to this
-MAX_CELLS = 1024  # tenants × pools; a larger pool runs alone
+MAX_CELLS = 4096  # tenants × pools; a larger pool runs alone
 
 
 def check_length(traces: Sequence[QuotaTrace]) -> None:

@@ -10,11 +10,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 from numpy.lib.mixins import NDArrayOperatorsMixin
+
+_barrier: Callable[[Any], Any] = jax.lax.optimization_barrier
 
 
 class Traced(NDArrayOperatorsMixin):
-    def __init__(self, value: Any, pools: jax.Array) -> None:
+    def __init__(self, value: Any, pools: ArrayLike) -> None:
         self.value, self.pools = value, pools  # for each column, the rising number of its pool
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> "Traced":
@@ -65,11 +68,11 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _larger(first: Any, second: Any) -> Any:
-    return jax.lax.optimization_barrier(jnp.where(first >= second, first, second))
+    return _barrier(jnp.where(first >= second, first, second))
 
 
 def _smaller(first: Any, second: Any) -> Any:
-    return jax.lax.optimization_barrier(jnp.where(first <= second, first, second))
+    return _barrier(jnp.where(first <= second, first, second))
 
 
 # JAX's own share the slope out at a tie, which makes the way back several times as long.
@@ -84,12 +87,12 @@ def _in_jax(function: Callable[..., Any]) -> Any:
     return _CHEAPER.get(function) or getattr(jnp, function.__name__)
 
 
-def pool_sums(of_columns: jax.Array, pools: jax.Array) -> jax.Array:
+def pool_sums(of_columns: ArrayLike, pools: ArrayLike) -> jax.Array:
     """By the pool's number, with zeros after the last pool."""
-    return jax.ops.segment_sum(of_columns, pools, len(pools), indices_are_sorted=True)
+    return jax.ops.segment_sum(of_columns, pools, np.shape(pools)[0], indices_are_sorted=True)
 
 
-def traced(tree: Any, pools: jax.Array) -> Any:
+def traced(tree: Any, pools: ArrayLike) -> Any:
     return jax.tree.map(lambda value: Traced(value, pools), tree)
 
 

@@ -65,7 +65,7 @@ def train(
         model = Model.from_file(replace(model.to_file(recipe={}, credit=[]), tensors=saved["best"]))
         notes = saved["notes"]
     elif not start:
-        fewer = replace(settings, updates=-(-settings.updates // 4))
+        fewer = replace(settings, updates=-(-settings.updates // 3))
         fitting = Descent("rule", model, **pools(), rng=rule_rng, settings=fewer)
         own = checkpoint and rule_stage(checkpoint)
         file = run_epochs(fitting, fewer.epochs, own, lambda part: progress(done * part))
@@ -116,15 +116,17 @@ def run_epochs(
     else:
         history, best = [learner.validate(None)], file.tensors
 
+    done = float(len(history) - 1)
+
     def best_epoch() -> int:
         return max(range(1, len(history)), key=lambda epoch: history[epoch]["total"], default=0)
 
     def advance(part: float) -> None:
         nonlocal done
-        progress((done := done + part) / epochs)
+        done += part
+        progress(done / epochs)
 
     for epoch in range(len(history), epochs + 1):
-        done = float(epoch - 1)
         learner.epoch(history[-1], advance)
         history.append(learner.validate(history[-1]))
         if best_epoch() == epoch:

@@ -97,7 +97,7 @@ def lend_to_refused(books: Books, limits: Limits, memory: Memory) -> Floats:
     rows = np.flatnonzero(lack.any(1) & possible.all(1))
     total = books.total.copy()
     for row in rows[borrowed[rows].max(1).argsort(kind="stable")]:
-        inside = groups.members[:, row] if groups else []
+        inside = groups.members[:, row] if groups else np.zeros(0, dtype=bool)
         bound = np.minimum(hard, group_room[inside].min(0, initial=np.inf))
         fits = (more[row] <= bound + slack) & ((more[row] <= unpromised + slack) | (taken[row] <= real))
         if (fits | (lack[row] <= 0)).all():

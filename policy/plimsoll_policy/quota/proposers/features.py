@@ -86,7 +86,7 @@ TENANT_FEATURES: dict[str, Feature] = {
     "used": lambda s: s.state.deployed / np.maximum(s.quota, s.state.deployed),
     "met": lambda s: s.quota / np.maximum(s.quota, s.state.allowed),
     "pressed_often": lambda s: s.tenants.pressed_often,
-    **{f"neighbours_{name}": lambda s, name=name: s.neighbours[name] for name in _COMPARED},  # type: ignore[misc]
+    **{f"neighbours_{name}": lambda s, name=name: s.neighbours[name] for name in _COMPARED},
     "size": lambda s: np.sqrt(np.clip(s.outlook.base, TINY**2, 1)),
     "deployment_rank": lambda s: ranks(s.state.deployed, s.asking),
     "credit_rank": lambda s: ranks(s.tenants.credit, s.asking),

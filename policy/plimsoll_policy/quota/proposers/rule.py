@@ -113,6 +113,9 @@ class Rule:
             # No network may keep a team waiting in a pool that is mostly unpromised.
             stride = _open_stride(state, outlook) / np.maximum(growing.sum(0), 1)
             target = np.maximum(target, (state.deployed / state.capacity + stride) * (growing & (stride > 0)))
+            # Devices are too few to grant on a guess.
+            used = np.maximum(2 * (state.deployed + state.blocked), tenants.before_reclaim) / state.capacity
+            target = np.where(state.device, np.minimum(target, np.maximum(used, outlook.base)), target)
         target = pairing.share_lower_ratio(view.memory.resources, state, target * state.capacity, growing)
         target = np.where(state.fitting & (tenants.before_reclaim == 0), state.allowed, target)
         if state.blocked.any():
@@ -137,7 +140,8 @@ class Rule:
 
 def length(table: Floats) -> Floats:
     """[R]: the Euclidean length of each column, with a slope that is finite at 0."""
-    return np.sqrt((table**2).sum(0) + TINY**2)  # type: ignore[no-any-return]
+    squares: Floats = (table**2).sum(0)
+    return np.sqrt(squares + TINY**2)
 
 
 def _waking(view: View, stance: Stance, idle: Floats, deployed: Floats, usual: Floats) -> Floats:
@@ -148,8 +152,9 @@ def _waking(view: View, stance: Stance, idle: Floats, deployed: Floats, usual: F
         + stance.wake_to_peak * np.clip(tenants.peak * scale - deployed, 0, idle)
         + (stance.wake_pressed * tenants.pressure + stance.wake_often * tenants.pressed_often) * idle
     )
-    surge: Floats = np.minimum(stance.wake_surge * view.memory.of_pool.surge * scale, idle.sum(0))
-    return surge + each.sum(0) + stance.wake_any * idle.sum(0) + stance.wake_lumps * length(idle)
+    surge = np.minimum(stance.wake_surge * view.memory.of_pool.surge * scale, idle.sum(0))
+    waking: Floats = surge + each.sum(0) + stance.wake_any * idle.sum(0) + stance.wake_lumps * length(idle)
+    return waking
 
 
 def _open_stride(state: Standing, outlook: Outlook) -> Floats:

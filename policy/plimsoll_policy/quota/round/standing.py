@@ -31,6 +31,7 @@ class Standing:
     blocked: Floats
     basic_share: Floats
     pooled: Flags  # [R]: has a capacity to share
+    device: Flags  # [R]: such as a GPU
     fitting: Flags  # [R]: cannot be overcommitted or taken in steps, and every ask fits
     capacity: Floats  # [R]: positive and finite, so safe to divide by
     sharable: Floats  # [R]: capacity, or `max_granted` if that is lower; 0 where there is none to share
@@ -85,6 +86,7 @@ def read_standing(pool: Snapshot, limits: Limits) -> Standing:
         blocked=filled(pool.blocked),
         basic_share=basic_share,
         pooled=pooled,
+        device=device & ~storage,
         fitting=lumpy & (np.maximum(np.maximum(quota + lent, held), allowed).sum(0) <= lowest),
         capacity=capacity,
         sharable=sharable,
