@@ -44,6 +44,7 @@ class Ledger:
         self.hot: Floats = np.array(hot, float)
         if self.hot.shape != (PAIR,) or not ((self.hot > 0) & (self.hot <= 1)).all():
             raise ValueError(f"the hot line needs shares of CPU and memory above 0 and at most 1: {self.hot}")
+        self.hot_column = self.hot.astype(np.float32)[:, None]  # to compare with features
         self.max_sample_age, self.reservation_seconds = max_sample_age, reservation_seconds
         self.nodes, self.pods = Nodes(), Pods()
         self.bad_samples = 0  # so far: incomplete, negative or implausibly large
@@ -127,8 +128,8 @@ class Ledger:
         row = self.pods.row.get(uid)
         if row is not None and self.pods.ready_at[row] == math.inf:
             self.pods.ready_at[row] = time
-            if self.pods.startup[row]:
-                self.nodes.table[self.pods.node[row], STARTING] -= self.pods.startup[row]
+            if startup := self.pods.startup.item(row):
+                self.nodes.table[self.pods.node.item(row), STARTING] -= startup
                 self.pods.startup[row] = 0
 
     def pod_gone(self, uid: str, now: float) -> None:
@@ -256,13 +257,14 @@ class Ledger:
         if self._sample_shows(row):
             self.nodes.discount(node, self.pods.footprint[row, PRESENT])
         self.nodes.table[node, FOOTPRINT] -= self.pods.footprint[row]
-        self.nodes.table[node, STARTING] -= self.pods.startup[row]
+        if startup := self.pods.startup.item(row):
+            self.nodes.table[node, STARTING] -= startup
 
     def _add(self, pod: Pod, name: str, now: float) -> int:
         node = self.nodes.claim(name)
         row = self.pods.place(pod, name, node, now)
         self.nodes.table[node, FOOTPRINT] += self.pods.footprint[row]
-        self.nodes.table[node, STARTING] += self.pods.startup[row]
+        self.nodes.table[node, STARTING] += self.pods.startup.item(row)
         self._moves += 1
         return row
 

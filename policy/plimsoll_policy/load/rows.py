@@ -1,6 +1,7 @@
 """Hands out rows of NumPy columns to named things that come and go."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import repeat
 
 import numpy as np
@@ -33,13 +34,16 @@ class Rows:
         self.end = 0  # no row from here on has been used
         self._free: list[int] = []
 
+    @cached_property
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: column for name, column in vars(self).items() if isinstance(column, np.ndarray)}
+
     def add(self, key: str) -> int:
         if self._free:
             row = self._free.pop()
             self.key[row] = key
-            for column in vars(self).values():
-                if isinstance(column, np.ndarray):
-                    column[row] = 0
+            for column in self._columns.values():
+                column[row] = 0
         else:
             row, self.end = self.end, self.end + 1
             self.key.append(key)
@@ -56,11 +60,10 @@ class Rows:
         return np.fromiter(map(self.row.get, keys, repeat(-1)), np.intp, len(keys))
 
     def _grow(self) -> None:
-        for name, column in vars(self).items():
-            if isinstance(column, np.ndarray):
-                longer = np.zeros((2 * self.reserved, *column.shape[1:]), column.dtype)
-                longer[: self.reserved] = column
-                setattr(self, name, longer)
+        for name, column in self._columns.items():
+            self._columns[name] = longer = np.zeros((2 * self.reserved, *column.shape[1:]), column.dtype)
+            longer[: self.reserved] = column
+            setattr(self, name, longer)
         self.reserved *= 2
 
 

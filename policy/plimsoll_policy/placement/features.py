@@ -87,12 +87,17 @@ SLOPE = np.array(0.78, np.float32)  # fits tanh to the normal distribution, with
 _PREPARED: WeakKeyDictionary[Newcomer, tuple[Floats, Floats, Floats]] = WeakKeyDictionary()
 
 
-def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float) -> Floats:
-    """The features of `pod` on the ledger's nodes `rows`: (features, candidates)."""
+def node_columns(ledger: Ledger, rows: list[int], now: float) -> Floats:
+    """The ledger's nodes `rows`, up to date: (columns, candidates)."""
     ledger.summary(now)
+    return ledger.nodes.table.take(np.fromiter(rows, np.intp, len(rows)), 0).T.astype(np.float32, order="C")
+
+
+def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float, table: Floats | None = None) -> Floats:
+    """The features of `pod` on those nodes: (features, candidates). Pass their columns if you have them."""
+    table = node_columns(ledger, rows, now) if table is None else table
     newcomer, count = ledger.pods.newcomers.expect(pod, now), len(rows)
     views, effects, own = _PREPARED.get(newcomer) or _PREPARED.setdefault(newcomer, _prepared(newcomer))
-    table = ledger.nodes.table.take(rows, 0).T.astype(np.float32, order="C")
     scales, out = table[nodes.SCALES], own.repeat(count, 1)
 
     # The state is (without the pod and with it, series, horizon, candidate).
@@ -104,7 +109,7 @@ def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float) -> Floats:
     spread = state[:, _VARIANCES]
     spread += _NOISE
     np.sqrt(spread, out=spread)
-    danger = state[:, _MEANS] - ledger.hot.astype(np.float32)[:, None, None]
+    danger = state[:, _MEANS] - ledger.hot_column[:, None]
     danger /= spread
     exposed = np.tanh(np.maximum(danger[:, CPU], danger[:, MEMORY]) * SLOPE)
     exposed += _ONE
@@ -160,10 +165,10 @@ def _relatives(ledger: Ledger, pod: Pod, rows: list[int], out: Floats) -> Floats
     relatives = np.zeros((3, len(rows)), np.float32)
     relatives[0] = 1
     if not pod.revision:
-        relatives[1] = _counts(workload, rows)
+        relatives[1] = counts(workload, rows)
         return relatives
     if revision:
-        relatives[1] = siblings = _counts(revision, rows)
+        relatives[1] = siblings = counts(revision, rows)
         # Where every candidate is alike there is nothing to choose.
         fewest = min(siblings)
         crowding = relatives[1] + _ONE
@@ -173,18 +178,18 @@ def _relatives(ledger: Ledger, pod: Pod, rows: list[int], out: Floats) -> Floats
             np.minimum(relatives[1], _ONE, out=out[INDEX["stacked"]])
         np.log(crowding, out=out[INDEX["siblings"]])
     if workload != revision:
-        relatives[2] = _counts(workload, rows)
+        relatives[2] = counts(workload, rows)
         relatives[2] -= relatives[1]
         np.minimum(relatives[2], _ONE, out=out[INDEX["replaces"]])
     return relatives
 
 
-def _counts(by_node: dict[int, int], rows: list[int]) -> list[int]:
+def counts(by_node: dict[int, int], rows: list[int]) -> list[int]:
     return list(map(by_node.get, rows, repeat(0)))
 
 
 def _zones(zone_of: Indices, revision: dict[int, int], rows: list[int], out: Floats) -> None:
-    zones, replicas = zone_of.take(rows), sum(revision.values())
+    zones, replicas = zone_of.take(np.fromiter(rows, np.intp, len(rows))), sum(revision.values())
     in_zone: dict[int, int] = {}
     for node, count in revision.items():
         zone = zone_of.item(node)

@@ -20,22 +20,24 @@ _REQUESTED = features.pair("requested")
 _FILLERS_VARIANCE = 0.1**2  # of the CPU load of a node's worth of pods that have yet to come
 
 
-def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float) -> Floats:
+def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float, table: Floats | None = None) -> Floats:
     """As `features.describe`, with a row for each of NAMES."""
-    described = features.describe(ledger, pod, rows, now)
-    requested, ratio = described[_REQUESTED], min(ledger.summary(now).use_per_request, 1)
+    described = features.describe(ledger, pod, rows, now, table)
+    requested, ratio = described[_REQUESTED], min(float(ledger.summary(now).use_per_request), 1)
     most, least = requested.max(0), requested.min(0)
 
     # The room that is left will go to average pods. One that uses less of its request cools the node.
     room = np.maximum(1 - most, 0)
     spread = np.sqrt(described[INDEX["cpu_spread_life"]] ** 2 + _FILLERS_VARIANCE * room)
-    margin = ledger.hot[:, None] - described[features.LIFE]
+    margin = ledger.hot_column - described[features.LIFE]
     danger = (ratio * room - margin[CPU]) / spread
     excess = described[INDEX["cpu_pod"]] - ratio * described[INDEX["cpu_pod_request"]]
     excess += described[INDEX["cpu_pod_spread"]] ** 2 / spread
     siblings = ledger.pods.by_revision.get(pod.revision, {})
     own = {
-        "crowding": np.divide([siblings.get(row, 0) for row in rows], sum(siblings.values()) or 1),
+        "crowding": np.divide(features.counts(siblings, rows), sum(siblings.values()))
+        if siblings
+        else 0 * most,
         **dict(zip(features.both("margin"), margin, strict=True)),
         "harm": np.exp(described[INDEX["harm_life"]]),
         "fullness": (most + least) / 2,

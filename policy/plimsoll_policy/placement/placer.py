@@ -93,12 +93,13 @@ class Placer:
         return Ranking(scores, ranking.policy, ranking.guard, described, overloaded)
 
     def _rank(self, pod: Pod, rows: list[int], now: float) -> Ranking:
-        described = self._describe(self.ledger, pod, rows, now)
+        table = features.node_columns(self.ledger, rows, now)
+        described = self._describe(self.ledger, pod, rows, now, table)
         scores, reason = self._guarded(self._actor, rows, described, now) if self._actor else (None, None)
         policy: Policy = "irl" if self._actor and not reason else "lpv"
         if scores is None:
             scores = self._expert_scores(rows, described, now)
-        scores, overloaded = apply_rules(self.ledger, pod, rows, described, scores, now)
+        scores, overloaded = apply_rules(self.ledger, pod, self.goal, table, described, scores, now)
         return Ranking(scores, policy, reason, described[: len(features.NAMES)], overloaded)
 
     def _guarded(

@@ -4,39 +4,58 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll_policy.load import Ledger, Pod
-from plimsoll_policy.load.nodes import CAPACITY, LEAVING, SLI_EXCESS, STARTING
-from plimsoll_policy.load.records import CPU, MEMORY, Floats
+from plimsoll_policy.load.newcomers import Newcomer
+from plimsoll_policy.load.nodes import LEAVING, SCALES, SLI_EXCESS, STARTING
+from plimsoll_policy.load.records import CPU, Floats
 from plimsoll_policy.placement.features import NOW
+from plimsoll_policy.placement.goals import Goal
 
-# Each rule outweighs all those before it together. Starting is by degree, up to 1.
-_LEAVING, _SLI_BROKEN, _OVERLOADED = 2, 4, 8
-_GUESSED_SHARE = 0.25  # of a node: the most that a start which nobody has seen is taken to need
 _STARTING_STEPS = 20  # nodes whose peaks are within a twentieth are alike, and their scores decide
+_LEAVING, _SLI_BROKEN, _OVERLOADED = 32.0, 64.0, 128.0  # each outweighs those steps, and all before it
+_GUESSED_SHARE = 0.25  # of a node: the most that a start which nobody has seen is taken to need
+_NO_CORES = 1e-3  # sums of pods that came and went leave a rounding error
+_PER_CORE = SCALES.start + CPU
 
 
 def apply_rules(
-    ledger: Ledger, pod: Pod, rows: list[int], described: Floats, scores: Floats, now: float
+    ledger: Ledger, pod: Pod, goal: Goal, table: Floats, described: Floats, scores: Floats, now: float
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """Returns the new scores, and which nodes the pod would overload although another stays cool.
 
     Those rank last. Above them come nodes that break an optional SLI, then those that an autoscaler is
     about to remove, then those that would be hot while their new pods start, and then the rest.
     """
-    load, hot, table = described[NOW], ledger.hot.tolist(), ledger.nodes.table
-    summary, newcomer = ledger.summary(now), ledger.pods.newcomers.expect(pod, now)
-    index = np.array(rows)
-    cores = table[:, CAPACITY][index, CPU]
-    own = newcomer.startup if newcomer.startup_seen else np.minimum(newcomer.startup, _GUESSED_SHARE * cores)
-    # Past a whole node's worth, more starting pods only take longer, and lasting load matters more.
-    over = load[CPU] + np.minimum((table[index, STARTING] + own) / cores, 1) - hot[CPU]
-    overloaded = load[MEMORY] > hot[MEMORY]
-    if not (summary.leaving or summary.slis_broken or over.max() > 0 or overloaded.any()):
+    excess, summary = described[NOW] - ledger.hot_column, ledger.summary(now)
+    overloaded = np.maximum(*excess) > 0
+    hot_nodes = np.count_nonzero(overloaded)
+    broken: list[Floats] = []
+    if hot_nodes == len(overloaded):  # the scores know best which of them to burden
+        overloaded[:] = False
+    else:
+        if hot_nodes:
+            broken.append(_OVERLOADED * overloaded)
+        if (steps := _starting(ledger.pods.newcomers.expect(pod, now), goal, table, excess[CPU])) is not None:
+            broken.append(steps)
+    if summary.leaving:
+        broken.append(_LEAVING * table[LEAVING])
+    if summary.slis_broken:
+        broken.append(_SLI_BROKEN * (table[SLI_EXCESS] > 0))
+    if not broken:
         return scores, overloaded
+    span = scores.item(scores.argmax()) - scores.item(scores.argmin()) + 1
+    return scores - np.multiply(sum(broken[1:], broken[0]), span, dtype=float), overloaded
 
-    overloaded |= load[CPU] > hot[CPU]
-    if overloaded.all():
-        overloaded[:], over[:] = False, 0  # the scores know best which of them to burden
-    broken = np.ceil(np.clip(over, 0, 1) * _STARTING_STEPS) / _STARTING_STEPS
-    broken += _LEAVING * table[index, LEAVING] + _SLI_BROKEN * (table[index, SLI_EXCESS] > 0)
-    broken += _OVERLOADED * overloaded
-    return scores - (broken - broken.min()) * _STARTING_STEPS * (float(np.ptp(scores)) + 1), overloaded
+
+def _starting(newcomer: Newcomer, goal: Goal, table: Floats, excess: Floats) -> Floats | None:
+    """By how many steps each node would pass the hot line while its new pods start. None if none would."""
+    alone = not np.count_nonzero(table[STARTING] > _NO_CORES)
+    # A pod that starts alone is spread to a cool node anyway, and a mere guess should not overrule that.
+    if alone and not (newcomer.startup and (newcomer.startup_seen or goal == "pack")):
+        return None
+    share = table[_PER_CORE] * newcomer.startup
+    if not newcomer.startup_seen:
+        np.minimum(share, _GUESSED_SHARE, out=share)
+    share += table[STARTING] * table[_PER_CORE]
+    # Past a whole node's worth, more starting pods only take longer, and lasting load matters more.
+    over = np.minimum(share, 1) + np.minimum(excess, 0)
+    return np.ceil(np.maximum(over, 0) * _STARTING_STEPS) if over.item(over.argmax()) > 0 else None
