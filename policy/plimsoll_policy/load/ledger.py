@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from plimsoll_policy.load import exporting
-from plimsoll_policy.load.forecast import FOOTPRINT, PRESENT, REQUEST, VARIANCE_SOON, WIDTH
+from plimsoll_policy.load.forecast import FOOTPRINT, PRESENT, REQUEST, WIDTH
+from plimsoll_policy.load.node_samples import Departure, departed_load, shown_load
 from plimsoll_policy.load.nodes import (
     BACKGROUND_DOUBT,
     CAPACITY,
@@ -49,7 +50,7 @@ class Ledger:
         self.nodes, self.pods = Nodes(), Pods()
         self.bad_samples = 0  # so far: incomplete, negative or implausibly large
         self.reserved: OrderedDict[str, float] = OrderedDict()  # uid -> when it lapses
-        self._departures: deque[tuple[float, ...]] = deque(maxlen=MAX_DEPARTURES)  # end, node, start, load
+        self._departures: deque[Departure] = deque(maxlen=MAX_DEPARTURES)
         self._arrived_cores, self._arrived_at = 0.0, -math.inf
         self._summary: Summary | None = None
         self._moves = 0
@@ -182,8 +183,9 @@ class Ledger:
         nodes.measured[rows], nodes.sampled_at[rows], nodes.window_start[rows] = True, end, end - length
         nodes.sample[rows] = used
 
-        explained, guessed = self._shown(rows)
-        nodes.remaining[rows] = np.maximum(np.minimum(used, ceiling) - self._departed_load()[rows], 0)
+        explained, guessed = shown_load(nodes, self.pods, rows)
+        departed = departed_load(nodes, self._departures)[rows]
+        nodes.remaining[rows] = np.maximum(np.minimum(used, ceiling) - departed, 0)
         background = nodes.remaining[rows] - explained
         nodes.shift_background(rows, background - nodes.background[rows])
         # Pods without samples of their own cannot be far off if the whole node uses little.
@@ -302,33 +304,6 @@ class Ledger:
         self.nodes.shift_background(rows, -self.nodes.background[rows])
         self.nodes.settle_doubt(rows, np.zeros((len(rows), PAIR)))
         self.nodes.measured[rows] = False
-
-    def _shown(self, rows: Indices) -> list[Floats]:
-        """Over the pods in these nodes' samples: their load, and the variance of those that are guesses."""
-        nodes, pods = self.nodes, self.pods
-        window_start = np.full(nodes.end, -np.inf)
-        window_start[rows] = nodes.window_start[rows]
-        running = pods.started_at[: pods.end] <= window_start.take(pods.node[: pods.end])
-        shown = np.flatnonzero(running & pods.live[: pods.end])
-        guesses = shown[pods.observed.take(shown) == 0]
-        sums = []
-        for group, columns in (shown, PRESENT), (guesses, VARIANCE_SOON):
-            host, values = pods.node.take(group), pods.footprint[group, columns]
-            sums.append(np.array([np.bincount(host, part, nodes.end) for part in values.T], float).T[rows])
-        return sums
-
-    def _departed_load(self) -> Floats:
-        """For each node, how much of its latest sample belongs to pods that have since ended."""
-        nodes, load = self.nodes, np.zeros((self.nodes.end, PAIR))
-        if self._departures:
-            gone = np.array(self._departures)
-            time, host = gone[:, 0], gone[:, 1].astype(np.intp)
-            start, end = nodes.window_start[host], nodes.sampled_at[host]
-            # CPU is a mean over the window, and memory a reading at its end.
-            part = np.clip((time - start) / np.maximum(end - start, 1e-9), 0, 1)
-            shown = np.column_stack((part, time >= end)) * (gone[:, 2] <= start)[:, None]
-            np.add.at(load, host, gone[:, 3:] * shown)
-        return load
 
     def _screen(
         self, rows: Indices, usage: ArrayLike, time: ArrayLike, window: ArrayLike, now: float

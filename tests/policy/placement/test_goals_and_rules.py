@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from plimsoll_policy.load import Ledger, Node, pod_estimate
-from plimsoll_policy.placement import Placer, load_model
+from plimsoll_policy.placement import Placer, load_model, save_model
 from tests.policy.placement.rig import GIB, ledger_of, pod, run, sample_nodes
 
 MODEL = load_model()
@@ -152,3 +152,14 @@ def test_a_model_without_a_packing_actor_packs_with_the_expert():
     old = load_model(Path(__file__).with_name("format-1.safetensors"))
     ranking = Placer(ledger, old, "irl", "pack").rank(pod("a"), names, NOW)
     assert (ranking.best, ranking.policy, ranking.guard) == (1, "lpv", None)
+
+
+def test_the_shipped_model_has_an_actor_for_each_goal_and_survives_saving(tmp_path):
+    ledger, names = filled([0.1, 0.6], [0.05, 0.3])
+    save_model(tmp_path / "model", MODEL)
+    for goal in "spread", "pack":
+        shipped, saved = (
+            Placer(ledger, m, "irl", goal).rank(pod("a"), names, NOW)
+            for m in (MODEL, load_model(tmp_path / "model"))
+        )
+        assert (saved.policy, saved.scores.tolist()) == ("irl", shipped.scores.tolist())

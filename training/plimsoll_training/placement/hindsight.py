@@ -62,7 +62,8 @@ def packing_hindsight_costs(result: Result, offered: dict[int, tuple[Ints, int]]
     use_per_request = np.minimum(result.load.sum(1) / np.maximum(result.requested, 1e-9), 1).T
     state = np.zeros((len(limit), 3, trace.steps), np.float32)
     state[:, :2] = result.load.transpose(1, 2, 0)
-    leaves, stays = trace.last_step.copy(), {}
+    leaves = trace.last_step.copy()
+    stays: dict[tuple[int, int], int] = {}  # steps, by pod and when it was placed
     for pod, node, step in result.decisions[::-1].tolist():
         state[node, 2, step : leaves[pod]] += 1
         stays[pod, step], leaves[pod] = max(leaves[pod] - step, stays.get((pod, step), 0)), step

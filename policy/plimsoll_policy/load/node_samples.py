@@ -1,0 +1,40 @@
+"""What a node's sample is made of: pods that still run, and pods that have ended since."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from plimsoll_policy.load.forecast import PRESENT, VARIANCE_SOON
+from plimsoll_policy.load.nodes import Nodes
+from plimsoll_policy.load.pods import Pods
+from plimsoll_policy.load.records import PAIR, Floats, Indices
+
+Departure = tuple[float, ...]  # when a pod ended, its node, when it started, and its load
+
+
+def shown_load(nodes: Nodes, pods: Pods, rows: Indices) -> list[Floats]:
+    """Over the pods in these nodes' samples: their load, and the variance of those that are guesses."""
+    window_start = np.full(nodes.end, -np.inf)
+    window_start[rows] = nodes.window_start[rows]
+    running = pods.started_at[: pods.end] <= window_start.take(pods.node[: pods.end])
+    shown = np.flatnonzero(running & pods.live[: pods.end])
+    guesses = shown[pods.observed.take(shown) == 0]
+    sums = []
+    for group, columns in (shown, PRESENT), (guesses, VARIANCE_SOON):
+        host, values = pods.node.take(group), pods.footprint[group, columns]
+        sums.append(np.array([np.bincount(host, part, nodes.end) for part in values.T], float).T[rows])
+    return sums
+
+
+def departed_load(nodes: Nodes, departures: Sequence[Departure]) -> Floats:
+    """For each node, how much of its latest sample belongs to pods that have since ended."""
+    load = np.zeros((nodes.end, PAIR))
+    if departures:
+        gone = np.array(departures)
+        time, host = gone[:, 0], gone[:, 1].astype(np.intp)
+        start, end = nodes.window_start[host], nodes.sampled_at[host]
+        # CPU is a mean over the window, and memory a reading at its end.
+        part = np.clip((time - start) / np.maximum(end - start, 1e-9), 0, 1)
+        shown = np.column_stack((part, time >= end)) * (gone[:, 2] <= start)[:, None]
+        np.add.at(load, host, gone[:, 3:] * shown)
+    return load
