@@ -3,7 +3,7 @@ VENV ?= .venv
 KUBERNETES ?= 1.34
 NODE_PACKAGES := debian-archive-keyring git iproute2 mmdebstrap prometheus
 BIN := $(VENV)/bin
-KIND_SUITE := $(BIN)/pytest e2e/install/test_release.py --kubernetes $(KUBERNETES)
+KIND_SUITE := $(BIN)/pytest e2e/install/test_release.py e2e/install/test_jobs.py --kubernetes $(KUBERNETES)
 INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: demo test lint unit e2e e2e-node e2e-kind node-packages

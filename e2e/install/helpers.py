@@ -140,8 +140,8 @@ def scale_scheduler(api, replicas):
     wait_for(f"{replicas} schedulers", lambda: api.get(path)["status"].get("readyReplicas", 0) == replicas)
 
 
-def ask(api, namespace, cores):
-    """Returns the namespace's quota, once it enforces the grant."""
+def ask(api, namespace, cores, *, granted=None):
+    """Returns the namespace's quota, once it enforces the grant, which by default is the whole ask."""
     metadata = {"namespace": namespace, "name": "compute"}
     spec = {"hard": {"requests.cpu": cores}}
     api.apply(
@@ -150,9 +150,9 @@ def ask(api, namespace, cores):
 
     def enforced():
         quota = api.find(f"/api/v1/namespaces/{namespace}/resourcequotas/compute") or {}
-        return quota.get("status", {}).get("hard") == spec["hard"] and quota
+        return quota.get("status", {}).get("hard") == {"requests.cpu": granted or cores} and quota
 
-    return wait_for(f"a grant of {cores} cores", enforced)
+    return wait_for(f"a grant of {granted or cores} cores", enforced)
 
 
 @contextmanager
