@@ -35,7 +35,7 @@ def demo(
     hours: Annotated[int, typer.Option(min=4, max=120, help="Hours to replay, at 2 seconds each.")] = 40,
     seed: Annotated[int, typer.Option(min=0, help="Picks the stretch and its workloads.")] = 1,
 ) -> None:
-    """See both jobs at work on a real local control plane, in about two minutes."""
+    """See sizing, placement and quota at work on a real local control plane, in about three minutes."""
     with _until_interrupted(exit_code=130):
         from plimsoll_sandbox.demo.running import run_demo
         from plimsoll_sandbox.errors import SandboxError

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from e2e.demo.leftovers import processes_naming
+from plimsoll_kube.objects.quantities import parse_quantity
 
 CHECKOUT = Path(__file__).parents[2]
 pytestmark = pytest.mark.timeout(900)
@@ -68,6 +69,14 @@ def install(request, installs):
     return installs[request.param].result()
 
 
+def test_sizing_halves_the_nodes_and_none_turns_hot(install):
+    output = install["output"]
+    before, after = map(int, re.search(r"Nodes: (\d+) before, (\d+) now", output).groups())
+    assert after <= before / 2, output
+    assert "with 0 container restarts" in output
+    assert "No node turned hot" in output
+
+
 def test_the_irl_policy_puts_fewer_pods_on_hot_nodes(install):
     hot = re.search(r"on hot nodes: stock scheduler ([\d.]+)%, Plimsoll ([\d.]+)%", install["output"])
     assert float(hot[2]) < float(hot[1]), install["output"]
@@ -78,12 +87,19 @@ def test_the_irl_policy_puts_fewer_pods_on_hot_nodes(install):
 def test_masp_grants_are_enforced_by_the_api_server(install):
     output = install["output"]
     assert re.search(r"search +8 +8 +Granted", output), output
-    granted, enforced = re.search(r"batch +200 +(\S+) +PartiallyGranted +\S+ +(\S+)", output).groups()
-    assert granted == enforced
+    assert re.search(r"batch +200 +\S+ +PartiallyGranted", output), output
     assert "The deciding policy is MASP" in output
     assert 'pods "one-more" is forbidden: exceeded quota' in output
     assert "The refused pod is now Running" in output
     assert 'pods "too-large" is forbidden: exceeded quota' in output
+
+
+def test_a_team_with_pods_to_run_borrows_the_idle_cores(install):
+    rows = re.findall(r"batch +200 +(\S+) +\S+ +\S+ +(\S+) +(\S+)", install["output"])
+    granted, enforced, lent = map(parse_quantity, rows[-1])
+    assert enforced == granted + lent, install["output"]
+    assert lent >= 8
+    assert re.search(r"All \d+ pods run. A loan", install["output"])
 
 
 def test_the_demo_leaves_nothing_behind(install):

@@ -43,7 +43,7 @@ class Pool:
 
 @pytest.fixture(scope="module")
 def sandbox(tmp_path_factory, kubernetes_version):
-    settings = ["sizing.enabled=true", "sizing.learnFor=20s"]
+    settings = ["sizing.enabled=true", "sizing.learnFor=20s", "placement.goal=pack"]
     with Sandbox(
         tmp_path_factory.mktemp("sandbox"), version=kubernetes_version, settings=settings
     ) as sandbox:

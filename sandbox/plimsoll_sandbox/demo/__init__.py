@@ -1,1 +1,1 @@
-"""The demo: both jobs on the sandbox, with every figure read back from the cluster."""
+"""The demo: sizing, placement and quota on the sandbox, with every figure read back from the cluster."""

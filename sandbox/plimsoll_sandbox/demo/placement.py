@@ -1,4 +1,4 @@
-"""The demo's first act: the same Deployments under the stock scheduler and under Plimsoll."""
+"""The demo's second act: the same Deployments under the stock scheduler and under Plimsoll."""
 
 from rich import box
 from rich.console import Console
@@ -15,14 +15,14 @@ _BAR = 12  # characters for a node's whole CPU
 
 
 def show_placement(
-    console: Console, sandbox: Sandbox, extender: Service, stretch: Stretch, replay: Replay
+    console: Console, sandbox: Sandbox, extender: Service, stretch: Stretch, replay: Replay, source: str
 ) -> None:
-    console.rule("1. Placing pods by real load", align="left")
+    console.rule("2. Placing pods by real load, in a cluster of fixed size", align="left")
     console.print(
         f"The same {stretch.replicas.shape[1]} Deployments run on two equal sets "
         f"of {len(stretch.capacity)} nodes, "
         f"through {stretch.ticks * stretch.tick_s / HOUR:.3g} hours of usage and rollouts, sped up. "
-        "The first quarter is not scored."
+        f"The usage is {source}. The first quarter is not scored."
     )
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:

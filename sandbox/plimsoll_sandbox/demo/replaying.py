@@ -12,9 +12,9 @@ from plimsoll_kube.objects.quantities import amount
 from plimsoll_policy.placement import HOT
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.api import Json
+from plimsoll_sandbox.demo.readings import node_loads
 from plimsoll_sandbox.demo.stretch import Stretch
 from plimsoll_sandbox.mirroring import Mirror
-from plimsoll_sandbox.nodes import metrics_api
 from plimsoll_sandbox.nodes.script import Usage
 from plimsoll_sandbox.processes import wait_for
 from plimsoll_sandbox.sandbox import Sandbox
@@ -155,16 +155,6 @@ def _answered(pod: Json) -> bool:
 
 
 def _read(sandbox: Sandbox, side: str, pods: list[Json]) -> tuple[Floats, Ints, int]:
-    nodes = sandbox.api.items("/api/v1/nodes", labelSelector=f"{_SIDE}={side}")
-    usage = {
-        item["metadata"]["name"]: item["usage"] for item in sandbox.api.items(f"{metrics_api.ROOT}/nodes")
-    }
+    names, capacity, usage = node_loads(sandbox.api, f"{_SIDE}={side}")
     counts = Counter(pod["spec"].get("nodeName") for pod in pods if pod["metadata"]["namespace"] == side)
-    load = [
-        [
-            amount(usage[node["metadata"]["name"]][key]) / amount(node["status"]["allocatable"][key])
-            for key in ("cpu", "memory")
-        ]
-        for node in nodes
-    ]
-    return np.array(load), np.array([counts[node["metadata"]["name"]] for node in nodes]), counts[None]
+    return usage / capacity, np.array([counts[name] for name in names]), counts[None]

@@ -8,6 +8,7 @@ from rich.console import Console
 from plimsoll_sandbox.demo.placement import show_placement
 from plimsoll_sandbox.demo.quota import show_quota
 from plimsoll_sandbox.demo.replaying import USAGE_INTERVAL_S, Replay
+from plimsoll_sandbox.demo.sizing import SETTINGS, Shop, show_sizing
 from plimsoll_sandbox.demo.stretch import cut
 from plimsoll_sandbox.sandbox import Sandbox
 from plimsoll_traces import read_placement
@@ -22,14 +23,22 @@ def run_demo(trace_folder: Path | None, *, hours: int, seed: int) -> None:
         trace = read_placement(trace_folder)
     source = f"from {trace_folder}" if trace_folder else "generated"
     stretch = cut(trace, ticks=hours, seed=seed)
-    replay = Replay(stretch)
+    shop, replay = Shop(seed), Replay(stretch)
     with tempfile.TemporaryDirectory(prefix="plimsoll-demo-") as folder:
         console.print("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler ...")
-        with Sandbox(Path(folder), pod_usage=replay.pod_usage) as sandbox:
-            extender, _ = sandbox.start_plimsoll(f"--usage-interval={USAGE_INTERVAL_S}")
+        with Sandbox(
+            Path(folder),
+            settings=SETTINGS,
+            pod_usage=lambda pod: shop.pod_usage(pod) or replay.pod_usage(pod),
+        ) as sandbox:
+            sampling = f"--usage-interval={USAGE_INTERVAL_S}"
+            extender, _ = sandbox.start_plimsoll(sampling)
             console.print(
                 f"Kubernetes {sandbox.api.get('/version')['gitVersion']} and Plimsoll are up on loopback. "
-                f"The nodes are simulated, and their usage is {source}.\n"
+                "The nodes and their usage are simulated.\n"
             )
-            show_placement(console, sandbox, extender, stretch, replay)
+            show_sizing(console, sandbox)
+            extender.process.stop(grace_s=10)
+            extender = sandbox.start_extender(sampling, "--goal=spread")
+            show_placement(console, sandbox, extender, stretch, replay, source)
             show_quota(console, sandbox.api)

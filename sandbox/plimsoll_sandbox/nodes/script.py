@@ -4,11 +4,11 @@ import json
 import math
 
 from plimsoll_kube.objects.quantities import amount
+from plimsoll_kube.sizing.pods import WRITTEN
 from plimsoll_sandbox.api import Json
 from plimsoll_sandbox.manifests import PREFIX
 
 Usage = tuple[float, float]  # cores, bytes
-_WRITTEN = "plimsoll.dev/written-requests"
 
 
 def setting(item: Json, key: str) -> str | None:
@@ -38,7 +38,7 @@ def written_requests(pod: Json) -> dict[str, Json]:
     """By container: the requests from before any sizing."""
     present = {container["name"]: requests_of(container) for container in lasting_containers(pod)}
     try:
-        kept = json.loads(pod["metadata"]["annotations"][_WRITTEN])
+        kept = json.loads(pod["metadata"]["annotations"][WRITTEN])
         return {name: dict(kept.get(name, requests)) for name, requests in present.items()}
     except (KeyError, ValueError, TypeError, AttributeError):
         return present
