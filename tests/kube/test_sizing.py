@@ -64,3 +64,17 @@ def test_any_workload_gets_a_valid_name_of_its_own(name, other):
 @pytest.mark.parametrize("place", ["labels", "annotations"])
 def test_a_pod_opts_out_in_either_place(place):
     assert shape_of(pod(metadata={place: {"plimsoll.dev/sizing": "disabled"}})).exemption == "Disabled"
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        '{"app": {"cpu": "lots"}}',
+        '{"app": {"cpu": "-1"}}',
+        f'{{"app": {{"cpu": "{"1" * 65}"}}}}',
+        '{"x": {}}',
+    ],
+    ids=["no quantity", "negative", "too long to cache", "another pod's"],
+)
+def test_an_annotation_that_sizing_cannot_have_written_is_ignored(kept):
+    assert pod(metadata={"annotations": {WRITTEN: kept}}).written == {}

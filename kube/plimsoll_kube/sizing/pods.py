@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
+from typing import Annotated, Literal
 
 import msgspec
 
 from plimsoll_kube.objects import core
 from plimsoll_kube.objects.constraints import ConstrainedSpec
-from plimsoll_kube.objects.quantities import amount, format_quantity
-from plimsoll_kube.objects.requests import pod_limits, pod_requests
+from plimsoll_kube.objects.quantities import MAX_LENGTH, amount, format_quantity
+from plimsoll_kube.objects.requests import is_guaranteed, pod_limits, pod_requests
 from plimsoll_kube.objects.workloads import controller_of
 
 LABEL = "plimsoll.dev/sizing"
@@ -18,6 +19,7 @@ SIZED_AT = "plimsoll.dev/sized-at"
 RESOURCES = ("cpu", "memory")
 
 Pair = tuple[float, float]  # cores and bytes; 0 is not set
+_Kept = dict[str, dict[Literal["cpu", "memory"], Annotated[str, msgspec.Meta(max_length=MAX_LENGTH)]]]
 
 
 class _Part(msgspec.Struct, rename="camel", gc=False):
@@ -101,13 +103,26 @@ class SizablePod(core.Pod):
 
     @property
     def written(self) -> dict[str, core.Quantities]:
-        """By container. Empty if the pod was never sized, or if somebody has spoiled the annotation."""
+        """By container. Empty if the pod was never sized, or if somebody has spoiled the annotation.
+
+        Tenants can write it, or copy it into a template, so it never gives more than a container's limit.
+        """
         if not (kept := (self.metadata.annotations or {}).get(WRITTEN)):
             return {}
         try:
-            return msgspec.json.decode(kept, type=dict[str, core.Quantities])
+            by_container = msgspec.json.decode(kept, type=_Kept)
         except ValueError:
             return {}
+        found: dict[str, core.Quantities] = {}
+        for each in (*(self.spec.containers or ()), *_sidecars(self.spec)):
+            if (requests := by_container.get(each.name)) is not None:
+                if any(amount(value, -1.0) < 0 for value in requests.values()):
+                    return {}
+                limits = (each.resources and each.resources.limits) or {}
+                found[each.name] = {
+                    name: min(value, limits.get(name, value), key=amount) for name, value in requests.items()
+                }
+        return found
 
     @property
     def created_at(self) -> float:
@@ -152,7 +167,6 @@ class Shape(msgspec.Struct, frozen=True, rename="camel", gc=False):
 
 def shape_of(pod: SizablePod) -> Shape:
     written, exposed = pod.written, set(_exposed(pod.spec))
-    sidecars = [each for each in pod.spec.init_containers or () if each.restart_policy == "Always"]
     containers = tuple(
         ContainerShape(
             name=each.name,
@@ -167,22 +181,37 @@ def shape_of(pod: SizablePod) -> Shape:
                 if policy.restart_policy == "RestartContainer"
             ),
         )
-        for sidecar, group in ((False, pod.spec.containers or ()), (True, sidecars))
+        for sidecar, group in ((False, pod.spec.containers or ()), (True, _sidecars(pod.spec)))
         for each in group
     )
     kind, name, _ = controller_of(pod.metadata)
     return Shape((kind, name), containers, pair(pod_limits(pod)), _exemption(pod, kind, containers))
 
 
+def _sidecars(spec: _Spec) -> list[_Container]:
+    return [each for each in spec.init_containers or () if each.restart_policy == "Always"]
+
+
+def why_unsizable(pod: core.Pod) -> str:
+    """What a pod's own spec and marks say against sizing it, if anything."""
+    own, annotations = pod.spec.resources, pod.metadata.annotations or {}
+    if own and (own.requests or own.limits):
+        return "PodLevelResources"
+    if is_guaranteed(pod):
+        return "Guaranteed"
+    if "vpaUpdates" in annotations:  # VPA's webhook has set its requests
+        return "VPA"
+    return (
+        "Disabled" if "disabled" in (annotations.get(LABEL), (pod.metadata.labels or {}).get(LABEL)) else ""
+    )
+
+
 def _exemption(pod: SizablePod, kind: str, containers: tuple[ContainerShape, ...]) -> str:
     if kind in ("DaemonSet", "Node"):
         return "DaemonSet" if kind == "DaemonSet" else "StaticPod"
-    if (own := pod.spec.resources) and (own.requests or own.limits):
-        return "PodLevelResources"
     if all(all(each.limit) and each.written == each.limit for each in containers):
-        return "Guaranteed"
-    marks = (pod.metadata.annotations or {}) | (pod.metadata.labels or {})
-    return "Disabled" if marks.get(LABEL) == "disabled" else ""
+        return "Guaranteed"  # or Burstable by an init container alone
+    return why_unsizable(pod)
 
 
 def _exposed(spec: _Spec) -> Iterator[tuple[str, str]]:

@@ -125,3 +125,26 @@ def test_a_sized_pod_passes_any_limit_range_that_the_written_one_does(parts, kin
     assert not is_guaranteed(as_pod(sized)) and rig.admitted(sized) == sized
     for request, limit in judged(requests_of(sized)):
         assert least <= request <= most and limit / request * 1000 <= ratio
+
+
+def copied(body, cpu):
+    """As when a template is made from the YAML of a sized pod."""
+    body["metadata"]["annotations"] = {WRITTEN: f'{{"app": {{"cpu": "{cpu}", "memory": "1Gi"}}}}'}
+    return body
+
+
+def test_a_copied_annotation_takes_no_request_past_its_limit(rig):
+    rig.advise(other=ADVISED)
+    body = copied(pod(container(requests=SHORT, limits={"cpu": "1"})), "2")
+    assert requests_of(rig.admitted(body))[0][0] <= 1
+
+
+def test_a_copied_annotation_gets_no_guaranteed_pod_sized(rig):
+    body = copied(pod(container(limits=PADDED)), "1")
+    assert rig.admitted(body) == body
+
+
+def test_a_pod_that_a_vpa_has_sized_is_left_alone_whatever_that_vpa_targets(rig):
+    body = pod()
+    body["metadata"]["annotations"] = {"vpaUpdates": "Pod resources updated by web: container 0: cpu request"}
+    assert rig.admitted(body) == body
