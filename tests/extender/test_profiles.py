@@ -228,3 +228,14 @@ async def test_a_changed_sizing_model_is_taken_up_and_a_bad_one_is_not(tmp_path,
     await until(lambda: feed.advisor.margins == wider)
     assert extender.metrics.registry.get_sample_value("plimsoll_sizing_model_refused") == 0
     following.cancel()
+
+
+async def test_profiles_do_not_pile_up_when_workloads_come_faster_than_they_are_written(monkeypatch):
+    monkeypatch.setattr(workloads, "MAX_IDLE", 5)
+    extender = Extender()
+    for turn in range(60):
+        extender.stop_all()
+        for number in range(20):
+            extender.start(pod(deployment=f"w{turn}-{number}"))
+        await extender.run(2000, every=2000)
+    assert 0 < len(extender.profiles) < 60 and sum(map(len, extender.publisher._queues)) < 100

@@ -152,7 +152,10 @@ class Publisher:
     def _begin_cycle(self) -> None:
         known, now = self._workloads.known, self._clock()
         self._retry_at = {key: at for key, at in self._retry_at.items() if at > now}
-        self._unreviewed.extend(known.keys() | self._published.keys())
+        keys = known.keys() | self._published.keys()
+        self._unreviewed.extend(keys)
+        # Workloads can come and go faster than profiles are written.
+        self._queues = [dict.fromkeys(filter(keys.__contains__, queue)) for queue in self._queues]
         counts = Counter(each.state for each in self._published.values())
         for state in ("Learning", "Ready", "Stale", "Changed"):
             self._states.labels(state).set(counts[state])
@@ -162,7 +165,7 @@ class Publisher:
         if now < self._retry_at.get(key, 0.0):
             return None
         if workload is None:  # forgotten or unreadable, and without a pod to learn from
-            return _Need.SAVE if published and now - published.at > _SAVE_SECONDS[1] else None
+            return _Need.CHANGED if published and now - published.at > _SAVE_SECONDS[1] else None
         if not workload.pods:  # perhaps it is over
             return _Need.CHANGED if now > max(workload.seen_at + _SETTLE_SECONDS, workload.check_at) else None
         status = self._status(workload)
