@@ -11,8 +11,11 @@ from plimsoll_kube.objects.scaling import HPAS, VPAS, Hpa, Vpa
 from plimsoll_kube.sizing.pods import LABEL, RESOURCES, Shape
 
 _LOOK_SECONDS = 3.0
-_BUILT_IN = (
+_CUSTOM = "*"  # in place of a name, for targets of any other kind
+# The kinds that `controller_of` tells from a pod.
+_KNOWN = (
     "Deployment",
+    "Rollout",
     "StatefulSet",
     "ReplicaSet",
     "ReplicationController",
@@ -31,7 +34,8 @@ class _Scalers(Generic[Scaler]):
 
     def changed(self, key: str, scaler: Scaler) -> None:
         self.gone(key)
-        self._targets[key] = target = scaler.metadata.namespace, scaler.target.name
+        name = scaler.target.name if scaler.target.kind in _KNOWN else _CUSTOM
+        self._targets[key] = target = scaler.metadata.namespace, name
         self._by_target.setdefault(target, {})[key] = scaler
 
     def gone(self, key: str) -> None:
@@ -41,10 +45,13 @@ class _Scalers(Generic[Scaler]):
                 del self._by_target[target]
 
     def of(self, namespace: str, shape: Shape) -> Iterator[Scaler]:
-        """A custom resource usually gives its own name to the Deployment or StatefulSet that it makes."""
+        """A custom resource puts its name in that of what it makes: `logs` makes `logs-collector`."""
         kind, name = shape.controller
         for scaler in self._by_target.get((namespace, name), {}).values():
-            if scaler.target.kind == kind or scaler.target.kind not in _BUILT_IN:
+            if scaler.target.kind == kind:
+                yield scaler
+        for scaler in self._by_target.get((namespace, _CUSTOM), {}).values():
+            if f"-{scaler.target.name}-" in f"-{name}-":
                 yield scaler
 
 

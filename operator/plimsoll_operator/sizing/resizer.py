@@ -101,7 +101,7 @@ class Resizer:
             net_cores = target.rise(0) + target.rise(1) / _BYTES_WORTH_A_CORE
             await self._apply(key, pod, target, "raised" if net_cores > 0 else "lowered")
             return True
-        if pod.saved is None:
+        if pod.saved is None or namespace in around.system_namespaces:
             return False
         if all(each.current == each.written for each in pod.shape.containers):
             await self._apply(key, pod, None, "")
@@ -121,21 +121,17 @@ class Resizer:
             target.restore(only_raised=True)
             return waited > self._patience and bool(target.changes)
         if not target.advise(pod.profile, pod.rules, may_lower=pod.ready):
-            return False
+            if pod.saved is None:
+                return False
+            target.restore_pinned()
         for index in range(len(RESOURCES)):
             target.limit_rise(index, cache.room_on(pod.node, index))
             more, saved = target.rise(index), cache.saved_in(namespace, index)
             if more > 0 and not cache.bounds.may_add(namespace, pod.uid, index, more=more, saved=saved):
                 target.limit_rise(index, 0.0)
-        if not target.changes:
-            return False
-        sizes = target.sizes
-        # An HPA that came after the sizing needs its exact request back, however near that is.
-        return any(
-            sizes[each.name][index] == each.written[index] != (each.current or each.written)[index]
-            for each in target.containers
-            for index in map(RESOURCES.index, each.pinned)
-        ) or resize_due(target.containers, sizes, seconds_since_sized=waited, learn_for=self._learn_for)
+        return bool(target.changes) and resize_due(
+            target.containers, target.sizes, seconds_since_sized=waited, learn_for=self._learn_for
+        )
 
     async def _apply(self, key: str, pod: CachedPod, target: Target | None, result: str) -> None:
         """With no target, it only takes Plimsoll's annotations off."""

@@ -81,6 +81,13 @@ class Target:
             ]
         self._spare_restarts()
 
+    def restore_pinned(self) -> None:
+        """An HPA that came after the sizing needs its written request back, with or without advice."""
+        self.containers = self._containers()
+        sizes = size_pod(self.containers, {}, largest_node=Size()).values()
+        self._wanted = [[size[index] for size in sizes] for index in range(len(RESOURCES))]
+        self._spare_restarts()
+
     def limit_rise(self, index: int, room: float) -> None:
         current = self._current[index]
         self._wanted[index] = _at_most(self._wanted[index], current, sum(current) + room, STEPS[index])

@@ -9,6 +9,7 @@ from prometheus_client import Counter
 
 from plimsoll_kube.api.errors import ForbiddenError
 from plimsoll_kube.objects.core import as_node
+from plimsoll_kube.objects.scaling import Hpa
 from plimsoll_kube.sizing.pods import SizablePod, pair
 from plimsoll_kube.sizing.profiles import Profile
 from plimsoll_operator.sizing.bounds import LimitRange, Quota
@@ -72,6 +73,10 @@ class Rig:
         ]
         body = {"metadata": {}, "spec": {}, "status": {"state": state, "pods": 1, "containers": containers}}
         self.cache.profile_changed(f"team/statefulset-{owner}", msgspec.convert(body, Profile))
+
+    def scale(self, kind="StatefulSet", name="web"):
+        body = {"metadata": {"namespace": "team"}, "spec": {"scaleTargetRef": {"kind": kind, "name": name}}}
+        self.cache.around.hpas.changed("team/h", msgspec.convert(body, Hpa))
 
     def limit(self, *rules):
         self.cache.bounds.ranges.changed("team/r", msgspec.convert({"spec": {"limits": rules}}, LimitRange))

@@ -148,3 +148,19 @@ def test_a_pod_that_a_vpa_has_sized_is_left_alone_whatever_that_vpa_targets(rig)
     body = pod()
     body["metadata"]["annotations"] = {"vpaUpdates": "Pod resources updated by web: container 0: cpu request"}
     assert rig.admitted(body) == body
+
+
+@pytest.mark.parametrize(
+    ("kind", "owner", "cores"),
+    [
+        ("OpenTelemetryCollector", "logs-collector", 2),
+        ("Prometheus", "prometheus-logs", 2),
+        ("Custom", "logs", 2),
+        ("Custom", "blogs", 0.25),
+        ("StatefulSet", "logs-collector", 0.25),
+    ],
+)
+def test_an_hpa_on_a_custom_resource_pins_what_is_named_after_it(rig, kind, owner, cores):
+    rig.advise(owner)
+    rig.scale(kind, "logs")
+    assert requests_of(rig.admitted(pod(owner=owner))) == [(cores, 2**28)]

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from plimsoll_kube.sizing.pods import LABEL, WRITTEN, pair
 from plimsoll_operator.sizing.resizer import BURST
 from tests.operator.sizing.rig import ADVISED, PADDED, Rig, container, pod, requests_of
@@ -122,3 +124,21 @@ async def test_a_pod_that_opts_out_is_restored_except_where_that_would_restart_i
     assert requests_of(rig.pods[plain]) == [pair(PADDED)] and not rig.pods[plain]["metadata"]["annotations"]
     assert requests_of(rig.pods[restarting]) == [(2, 2**28)]
     assert WRITTEN in rig.pods[restarting]["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize("state", ["Ready", "Learning"])
+async def test_an_hpa_that_comes_later_gets_its_request_back_even_without_advice(state):
+    rig, _ = started()
+    name = rig.run(rig.admitted(pod()))
+    rig.advise(state=state)
+    rig.scale()
+    await rig.wait(30)
+    assert rig.resized == [name] and requests_of(rig.pods[name]) == [(2, 2**28)]
+
+
+async def test_an_annotation_gets_no_pod_resized_in_a_system_namespace():
+    rig, _ = started()
+    rig.run(rig.admitted(pod()))
+    rig.cache.around.system_namespaces = ("team",)
+    await rig.wait(30)
+    assert rig.resized == []
