@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from plimsoll_cli.main import app
 from plimsoll_cli.sizes.formats import as_csv
+from plimsoll_cli.sizes.patchable import patchable
 from plimsoll_cli.sizes.rows import Row
 from plimsoll_policy.sizing import Size
 from tests.traces.samples import PLACEMENT, write_tables
@@ -72,3 +73,31 @@ def test_a_mistake_gets_one_line(tmp_path):
         assert (
             result.exit_code == 1 and result.stderr.startswith("error: ") and result.stderr.count("\n") == 1
         )
+
+
+@pytest.mark.parametrize(
+    ("rule", "cores"),
+    [
+        ({}, 0.25),
+        ({"type": "Container", "min": {"cpu": "500m"}}, 0.5),
+        ({"type": "Container", "maxLimitRequestRatio": {"cpu": "4"}}, 1.001),
+        ({"type": "Pod", "min": {"cpu": "3"}}, 2),
+    ],
+)
+async def test_a_patch_leaves_out_injected_sidecars_and_keeps_to_limit_ranges(rule, cores):
+    class Api:
+        async def list(self, path):
+            spec = {
+                "/api/v1/namespaces/shop/limitranges": {"limits": [rule]},
+                "/apis/apps/v1/namespaces/shop/deployments": {
+                    "template": {"spec": {"containers": [{"name": "app"}]}}
+                },
+            }[path]
+            return [{"metadata": {"namespace": "shop", "name": "web"}, "spec": spec}]
+
+    web, advised = ("Deployment", "web"), Size(0.25)
+    rows = [
+        Row("shop", *web, name, 2, Size(2), Size(), advised, advised, "", web, limit=Size(4))
+        for name in ("app", "istio-proxy")
+    ]
+    assert [row.sized.cpu for row in await patchable(Api(), rows, "shop")] == [cores, 2]

@@ -32,7 +32,7 @@ def sizes(
     """Show the requests that Plimsoll advises, and what they would save."""
     from plimsoll_cli.sizes import formats
 
-    rows = _from_trace(trace) if trace else _from_cluster(kubeconfig, namespace)
+    rows = _from_trace(trace) if trace else _from_cluster(kubeconfig, namespace, output)
     rows = sorted((row for row in rows if namespace in (None, row.namespace)), key=lambda row: row[:3])
     if not rows:
         where = "The trace has no such workload." if trace else "The extender has published no profile here."
@@ -54,9 +54,10 @@ def _from_trace(folder: Path) -> "list[Row]":
     return rows_of_trace(trace, track(range(trace.steps), "Learning", console=console, transient=True))
 
 
-def _from_cluster(kubeconfig: Path | None, namespace: str | None) -> "list[Row]":
+def _from_cluster(kubeconfig: Path | None, namespace: str | None, output: Output) -> "list[Row]":
     import asyncio
 
+    from plimsoll_cli.sizes.patchable import patchable
     from plimsoll_cli.sizes.rows import rows_of_profile
     from plimsoll_kube.api.client import connect
     from plimsoll_kube.api.errors import ForbiddenError, KubeError, NotFoundError
@@ -65,13 +66,15 @@ def _from_cluster(kubeconfig: Path | None, namespace: str | None) -> "list[Row]"
     if namespace is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
         fail("a namespace has up to 63 lower-case letters, digits and '-'")
 
-    async def listed() -> list[Profile]:
+    async def listed() -> "list[Row]":
         async with connect(kubeconfig, manager="plimsoll-cli") as client:
-            return await client.list_as(profiles_in(namespace) if namespace else PROFILES, Profile)
+            profiles = await client.list_as(profiles_in(namespace) if namespace else PROFILES, Profile)
+            rows = [row for profile in profiles for row in rows_of_profile(profile)]
+            return await patchable(client, rows, namespace) if output is Output.kustomize else rows
 
     with reported(KubeError):
         try:
-            return [row for profile in asyncio.run(listed()) for row in rows_of_profile(profile)]
+            return asyncio.run(listed())
         except NotFoundError:
             fail("this cluster has no WorkloadProfiles: install or upgrade Plimsoll's chart, or use --trace")
         except ForbiddenError as error:

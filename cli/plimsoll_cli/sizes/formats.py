@@ -23,7 +23,7 @@ _FIELDS = (
     "why_not_sized",
 )
 # Kustomize merges containers by name only in kinds that it knows, and a Job's template cannot be changed.
-_TEMPLATES = {
+TEMPLATES = {
     **dict.fromkeys(("Deployment", "StatefulSet", "ReplicaSet"), ("apps/v1", "spec/template/spec")),
     "CronJob": ("batch/v1", "spec/jobTemplate/spec/template/spec"),
 }
@@ -60,7 +60,7 @@ def as_csv(rows: Sequence[Row]) -> str:
 
 
 def as_kustomize(rows: Sequence[Row]) -> str:
-    changed = [row for row in rows if row.sized != row.written and row.controller[0] in _TEMPLATES]
+    changed = [row for row in rows if row.sized != row.written and row.controller[0] in TEMPLATES]
     # Manifests often get their namespace later, from the kustomization, and then a target must name none.
     by_namespace = len({row.namespace for row in rows}) > 1
     patches = []
@@ -83,7 +83,7 @@ def as_kustomize(rows: Sequence[Row]) -> str:
 def _patch(rows: Sequence[Row]) -> Any:
     first = rows[0]
     kind, name = first.controller
-    api_version, path = _TEMPLATES[kind]
+    api_version, path = TEMPLATES[kind]
     if not first.container:
         path, requests = f"/{path}/containers/0/resources", quantities(first.sized)
         if any(first.written):
@@ -91,7 +91,7 @@ def _patch(rows: Sequence[Row]) -> Any:
                 {"op": "add", "path": f"{path}/requests/{key}", "value": v}
                 for key, v in _changes(first).items()
             ]
-        if first.limited:
+        if any(first.limit):
             return [{"op": "add", "path": f"{path}/requests", "value": requests}]
         return [{"op": "add", "path": path, "value": {"requests": requests}}]
     body: dict[str, Any] = {}

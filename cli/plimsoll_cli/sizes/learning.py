@@ -69,5 +69,5 @@ def _row(trace: PlacementTrace, pod: int, advice: Advice | None, *, pods: float)
         sized=size_pod([Container("", written, limit, pinned=pinned)], sizes, largest_node=largest)[""],
         reason=reason or ("HPA" if pinned else ""),
         controller=(kind, name),
-        limited=any(limit),
+        limit=limit,
     )

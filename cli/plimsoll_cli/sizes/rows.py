@@ -6,6 +6,7 @@ from typing import NamedTuple
 from plimsoll_kube.sizing.pods import pair
 from plimsoll_kube.sizing.profiles import NEVER_SIZED, Profile
 from plimsoll_policy.sizing import Container, Size, size_pod
+from plimsoll_policy.sizing.fitting import UNSET
 
 ANY_NODE = Size(float("inf"), float("inf"))
 
@@ -23,7 +24,7 @@ class Row(NamedTuple):
     reason: str  # why Plimsoll does not apply it
     controller: tuple[str, str]
     sidecar: bool = False
-    limited: bool = False  # whether it has any limit
+    limit: Size = UNSET
 
     @property
     def saved(self) -> Size:
@@ -57,5 +58,5 @@ def rows_of_profile(profile: Profile) -> Iterator[Row]:
             else status.reason,
             controller=(spec.controller.kind, spec.controller.name),
             sidecar=each.sidecar,
-            limited=bool(each.limit),
+            limit=container.limit,
         )
