@@ -27,6 +27,7 @@ class Api:
     def __init__(self, pods=(), journal=None):
         self.pods, self.events, self.evictions = pods, [], []
         self.journal = {"metadata": {"resourceVersion": 1}, "data": journal}
+        self.owner = {"uid": "owner"}
         self.on_write, self.eviction_error = lambda: None, None
 
     async def list(self, path, params):
@@ -37,7 +38,11 @@ class Api:
         if "configmaps" in path:
             return json.loads(json.dumps(self.journal))
         spec = {"replicas": 2, "template": template}
-        return {"metadata": {"labels": {LABEL: "enabled"}}, "spec": spec, "status": {"readyReplicas": 2}}
+        return {
+            "metadata": {"labels": {LABEL: "enabled"}} | self.owner,
+            "spec": spec,
+            "status": {"readyReplicas": 2},
+        }
 
     async def patch(self, path, body):
         self.on_write()
@@ -156,3 +161,22 @@ async def test_a_journal_of_version_1_opens_and_a_later_one_stops_moves():
     later = text.replace('"version":1', '"version":2')
     with pytest.raises(KubeError, match="this release cannot read"):
         await JournalStore(Api(journal={"journal.json": later}), "any").read()
+
+
+@pytest.mark.parametrize("owner", [{"uid": "a namesake"}, {"deletionTimestamp": "2026-01-01T00:00:00Z"}])
+async def test_a_pod_that_its_owner_would_not_replace_stays(hot, owner):
+    hot.api.owner |= owner
+    await hot.cycles(3)
+    assert (hot.api.evictions, hot.api.events) == ([], ["NodeHot"])
+
+
+@pytest.mark.parametrize("name", ["web/status", "web?watch=true", "..", "w" * 254])
+@pytest.mark.parametrize("of", ["owner", "claim"])
+async def test_text_in_a_pod_that_names_no_object_goes_into_no_path(hot, of, name):
+    (body,) = hot.api.pods
+    if of == "owner":
+        body["metadata"]["ownerReferences"][0]["name"] = name
+    else:
+        body["spec"]["volumes"] = [{"persistentVolumeClaim": {"claimName": name}}]
+    await hot.cycles(3)
+    assert (hot.api.evictions, hot.api.events) == ([], ["NodeHot"])

@@ -1,5 +1,6 @@
 """What Kubernetes knows of a hot node's pods and the ledger does not: which may move, and where to."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -16,6 +17,8 @@ from plimsoll_kube.objects.requests import pod_requests
 SCHEDULER = "plimsoll"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _HOSTNAME = "kubernetes.io/hostname"
+_NAME = re.compile(r"[a-z0-9][-.a-z0-9]{0,252}")
+_DISOWNED = "without its owner or one of its volumes"
 # The controllers that are known to replace a pod, and whose template a scheduler may read.
 _OWNERS = {
     "ReplicaSet": "/apis/apps/v1/namespaces/{}/replicasets/{}",
@@ -77,7 +80,7 @@ class Inspection:
                     or await self._why_disks_stay(candidate)
                 )
             except NotFoundError:
-                candidate.exemption = "without its owner or one of its volumes"
+                candidate.exemption = _DISOWNED
             found[candidate.pod.metadata.uid] = candidate
         return found
 
@@ -88,7 +91,11 @@ class Inspection:
             return f"in a namespace without the label {LABEL}=enabled"
         if reference["kind"] not in _OWNERS or reference["apiVersion"] not in ("v1", "apps/v1"):
             return f"owned by a {reference['kind']}, which may not replace it"
+        if not _NAME.fullmatch(reference["name"]):  # the API server takes any text, and it goes into a path
+            return _DISOWNED
         owner = await self._get(_OWNERS[reference["kind"]].format(name, reference["name"]))
+        if owner["metadata"]["uid"] != reference["uid"] or owner["metadata"].get("deletionTimestamp"):
+            return _DISOWNED
         wanted, status = owner["spec"].get("replicas", 1), owner.get("status") or {}
         above = _controller(owner["metadata"]) or reference
         candidate.owner = {key: above[key] for key in ("apiVersion", "kind", "name", "uid")}
@@ -117,6 +124,8 @@ class Inspection:
         claims = f"/api/v1/namespaces/{candidate.pod.metadata.namespace}/persistentvolumeclaims"
         for volume in candidate.pod.spec.volumes or ():
             if volume.persistent_volume_claim:
+                if not _NAME.fullmatch(volume.persistent_volume_claim.claim_name):
+                    return _DISOWNED
                 claim = (await self._get(f"{claims}/{volume.persistent_volume_claim.claim_name}"))["spec"]
                 if not claim.get("volumeName"):
                     return "still starting"
