@@ -197,10 +197,10 @@ def why_unsizable(pod: core.Pod) -> str:
     own, annotations = pod.spec.resources, pod.metadata.annotations or {}
     if own and (own.requests or own.limits):
         return "PodLevelResources"
-    if is_guaranteed(pod):
-        return "Guaranteed"
     if "vpaUpdates" in annotations:  # VPA's webhook has set its requests
         return "VPA"
+    if is_guaranteed(pod):
+        return "Guaranteed"
     return (
         "Disabled" if "disabled" in (annotations.get(LABEL), (pod.metadata.labels or {}).get(LABEL)) else ""
     )

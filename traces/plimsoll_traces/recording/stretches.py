@@ -8,12 +8,17 @@ import msgspec
 from plimsoll_kube.objects.core import Pod, Taint
 from plimsoll_kube.objects.moving import MovablePod, why_unmovable
 from plimsoll_kube.objects.reading import read_pod
-from plimsoll_kube.objects.requests import is_guaranteed
-from plimsoll_kube.sizing.pods import LABEL
+from plimsoll_kube.sizing.pods import why_unsizable
 from plimsoll_traces.recording.rules import Rules, label_key
 
 ZONE_KEY = label_key("topology.kubernetes.io/zone")
 SIZED_AS_A_WHOLE = "sized by pod-level resources"
+_UNSIZABLE = {
+    "PodLevelResources": SIZED_AS_A_WHOLE,
+    "Guaranteed": "Guaranteed",
+    "VPA": "sized by a VPA",
+    "Disabled": "opted out",
+}
 
 Samples = list[float]  # one for each step of a stretch; NaN where there is none
 
@@ -129,12 +134,5 @@ def seen_pod(pod: MovablePod, rules: Rules, *, first: int, last: int) -> SeenPod
 
 
 def _why_unsizable(pod: Pod) -> str:
-    whole = pod.spec.resources
-    reasons = {
-        SIZED_AS_A_WHOLE: whole and (whole.requests or whole.limits),
-        "opted out": (pod.metadata.labels or {}).get(LABEL) == "disabled",
-        "in a system namespace": pod.metadata.namespace in ("kube-system", "plimsoll-system"),
-        "sized by a VPA": "vpaUpdates" in (pod.metadata.annotations or {}),
-        "Guaranteed": is_guaranteed(pod),
-    }
-    return next((reason for reason, applies in reasons.items() if applies), "")
+    system = pod.metadata.namespace in ("kube-system", "plimsoll-system")
+    return _UNSIZABLE.get(why_unsizable(pod), "in a system namespace" * system)
