@@ -118,7 +118,7 @@ class Resizer:
     def _is_due(self, namespace: str, pod: CachedPod, target: Target) -> bool:
         cache, waited = self._cache, self._clock() - pod.sized_at
         if not pod.node:  # an autoscaler has had its time to add a node
-            target.restore(only_raised=True)
+            target.drop_raises()
             return waited > self._patience and bool(target.changes)
         if not target.advise(pod.profile, pod.rules, may_lower=pod.ready):
             if pod.saved is None:

@@ -72,14 +72,18 @@ class Target:
         self._spare_restarts()
         return True
 
-    def restore(self, *, only_raised: bool = False) -> None:
+    def restore(self) -> None:
         """Goes back to what was written. A request that was not written cannot be taken away again."""
         for index, columns in enumerate(zip(self._written, self._current, strict=True)):
-            self._wanted[index] = [
-                held if not written or (only_raised and held < written) else written
-                for written, held in zip(*columns, strict=True)
-            ]
+            self._wanted[index] = [written or held for written, held in zip(*columns, strict=True)]
         self._spare_restarts()
+
+    def drop_raises(self) -> None:
+        """For a pod without a node, where nothing can restart. An unwritten request falls to the least."""
+        for index, columns in enumerate(zip(self._written, self._current, strict=True)):
+            self._wanted[index] = [
+                min(written or 1 / STEPS[index], held) for written, held in zip(*columns, strict=True)
+            ]
 
     def restore_pinned(self) -> None:
         """An HPA that came after the sizing needs its written request back, with or without advice."""

@@ -104,13 +104,27 @@ async def test_raises_share_the_room_of_a_node_and_never_exceed_it():
     assert sorted(requests_of(rig.pods[name])[0][0] for name in names) == [1, 1.5, 1.5]
 
 
-async def test_a_raised_pod_that_finds_no_node_goes_back_to_what_was_written():
+@pytest.mark.parametrize(
+    ("written", "back"),
+    [
+        (container(requests=SHORT), SHORT),
+        (
+            container(
+                requests=SHORT, resizePolicy=[{"resourceName": "cpu", "restartPolicy": "RestartContainer"}]
+            ),
+            SHORT,
+        ),
+        (container(requests={}), {"cpu": "1m", "memory": "1Mi"}),
+    ],
+)
+async def test_a_raised_pod_that_finds_no_node_goes_back_to_what_was_written(written, back):
     rig, _ = started()
-    name = rig.run(rig.admitted(pod(container(requests=SHORT))), node="", ready="False")
+    rig.advise(written=written["resources"]["requests"])
+    name = rig.run(rig.admitted(pod(written)), node="", ready="False")
     await rig.wait(540, every=60)
     assert requests_of(rig.pods[name]) == [pair(ADVISED)]
     await rig.wait(120, every=60)
-    assert requests_of(rig.pods[name]) == [pair(SHORT)]
+    assert requests_of(rig.pods[name]) == [pair(back)]
 
 
 async def test_a_pod_that_opts_out_is_restored_except_where_that_would_restart_it():
