@@ -39,8 +39,9 @@ def write_placement_report(
     from plimsoll_traces.tables.files import table_files
 
     with _progress() as progress:
-        has_quota = table_files(folder, "tenants")
-        quota = quota_findings(read_quota(folder), progress=progress) if has_quota else None
+        quota = None
+        if table_files(folder, "tenants"):
+            quota = quota_findings(read_quota(folder), autoscaled=bool(autoscaler), progress=progress)
         replays = replay_for_page(
             trace,
             results,
@@ -66,10 +67,12 @@ def write_quota_report(
     from plimsoll_traces.tables.files import table_files
 
     pods, placement = read_placement(folder) if table_files(folder, "usage") else None, None
+    autoscaler = AUTOSCALERS.get(pods.autoscaler) if pods else None
     with _progress() as progress:
-        quota = quota_findings(trace, model=model, reclaim=reclaim, ratio=ratio, progress=progress)
+        quota = quota_findings(
+            trace, model=model, autoscaled=bool(autoscaler), reclaim=reclaim, ratio=ratio, progress=progress
+        )
         if pods:
-            autoscaler = AUTOSCALERS.get(pods.autoscaler)
             replays = replay_for_page(
                 pods, {}, advise=rows_of_trace, autoscaler=autoscaler, progress=progress
             )

@@ -9,6 +9,7 @@ RARE = 0.1  # percent of pod-time
 COOLER = 0.9  # hot time over the other policy's
 SMALLER = 0.97  # cores over the other policy's
 MORE_WAITING = 0.5  # percentage points
+_WORTH_CORES = 1.0  # percentage points of hot time
 
 _FEATURES = {"irl": "placing", "pack": "packing", "sizing": "sizing", "moves": "moves"}
 _LABELS = {
@@ -26,8 +27,8 @@ _LABELS = {
 
 
 def steps(*, autoscaled: bool) -> list[str]:
-    """Each adds a feature. With a fixed number of nodes, packing would only make heat."""
-    parts = [part for part in _FEATURES if autoscaled or part != "pack"]
+    """Each adds a feature. On a fixed number of nodes, packing only makes heat, and sizing matters least."""
+    parts = list(_FEATURES) if autoscaled else ["irl", "moves", "sizing"]
     return ["+".join(parts[: count + 1]) for count in range(len(parts))]
 
 
@@ -69,6 +70,8 @@ def worth_turning_on(measures: Mapping[str, Measures], *, autoscaled: bool) -> s
     for name in later:
         new, old = measures[name], measures[chosen]
         smaller = new[size] < SMALLER * old[size] and (autoscaled or not is_cooler(measures[STOCK], new))
-        if (smaller or is_cooler(new, old) or waits_more(old, new)) and not waits_more(new, old):
+        larger = SMALLER * new[size] > old[size]
+        cooler = is_cooler(new, old) and (not larger or new["hot_pods"] <= old["hot_pods"] - _WORTH_CORES)
+        if (smaller or cooler or waits_more(old, new)) and not waits_more(new, old):
             chosen = name
     return chosen

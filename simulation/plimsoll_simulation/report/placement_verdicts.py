@@ -46,7 +46,7 @@ def on_cost(stock: Measures, ours: Measures, *, fixed_nodes: float | None = None
             f"The cluster has {figure(fixed_nodes)} nodes, and could lose {figure(spare)} without Plimsoll."
         )
     if fixed_nodes is not None and smaller:
-        remarks.append("You would remove the nodes yourself, and pods would then be about as hot as before.")
+        remarks.append("You would remove the nodes yourself, and pods could then be as hot as before.")
     return Verdict(helps=smaller and not waits_more(ours, stock), headline=headline, detail=" ".join(remarks))
 
 

@@ -1,6 +1,6 @@
 """What the page says about quota."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -81,11 +81,15 @@ def quota_findings(
     trace: QuotaTrace,
     *,
     model: Model | None = None,
+    autoscaled: bool = False,
     reclaim: bool = False,
     ratio: float = 1.0,
     progress: Progress = lambda name, share: None,
 ) -> QuotaFindings:
     """Plimsoll lends, as a pool does by default. `reclaim` and `ratio` are for the fixed rules."""
+    summary = summarize_quota(trace)
+    if autoscaled:  # its nodes follow demand, so a pool is told what it may grow to
+        trace = replace(trace, capacity=np.broadcast_to(trace.capacity.max(axis=0), trace.capacity.shape))
     warm_up, recorded = warm_up_seconds(trace), trace.provenance.recipe.get("command") == RECORD_COMMAND
     as_asked = _granting(trace, "As it was" if recorded else "Grant every ask", trace.asked, warm_up)
     # A recording's asks are the quotas that teams had. Other asks can have been, if the pool could bear them.
@@ -105,7 +109,6 @@ def quota_findings(
     )
     baseline = max(rules, key=lambda rule: rule.served, default=as_asked)
     chosen = worth_turning_on(defaults, reclaiming, baseline)
-    summary = summarize_quota(trace)
     found = verdict(chosen, baseline, defaults) if trace.demand.any() else _NO_DEMAND
     return QuotaFindings(
         trace=trace,

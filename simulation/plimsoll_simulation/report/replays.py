@@ -22,7 +22,8 @@ Progress = Callable[[str, float], object]  # hears a job's name, and the share o
 Advise = Callable[[PlacementTrace, Iterable[int]], Sequence[Advice]]  # learns from these steps
 
 SAMPLE_WARM_UP = DAY // 4
-_WHOLE_TRACE_PODS = 60_000  # on a larger trace, only the headline's policies are replayed whole
+# On a trace with more of either, only the headline's policies are replayed whole.
+_WHOLE_TRACE_PODS, _WHOLE_TRACE_SAMPLES = 60_000, 4_000_000
 _MOSTLY_KNOWN = 0.98  # of pod-time has a real node
 _ADVISING = "sizes"
 
@@ -86,7 +87,8 @@ def replay_for_page(
     progress: Progress = lambda name, share: None,
 ) -> Replays:
     """Replays what `results` lacks, with the settings that it was made with."""
-    autoscaled, sampled = bool(autoscaler), len(trace.pods) > _WHOLE_TRACE_PODS and trace.duration > 2 * DAY
+    large = len(trace.pods) > _WHOLE_TRACE_PODS or len(trace.usage.pod) > _WHOLE_TRACE_SAMPLES
+    autoscaled, sampled = bool(autoscaler), large and trace.duration > 2 * DAY
     day, warm_up = (_busiest_day(trace), SAMPLE_WARM_UP) if sampled else (trace, None)
     run = partial(replay_policy, model=model, autoscaler=autoscaler, seed=seed)
 

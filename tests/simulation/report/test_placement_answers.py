@@ -122,8 +122,9 @@ def test_the_answer_on_hot_nodes_admits_when_it_would_not_help(was, ours, peer, 
         (True, [(100, 1), (99, 2), (60, 6), (61, 2)], "irl+pack+sizing+moves"),
         (True, [(100, 1), (90, 2), (90, 2), (90, 2)], "irl+pack"),
         (True, [(100, 1), (100, 1), (60, 1, 9), (60, 1, 9)], "irl"),
-        (False, [(100, 1), (60, 1), (60, 1)], "irl+sizing"),
-        (False, [(100, 1), (60, 9), (60, 8)], "irl"),
+        (False, [(100, 1), (100, 1), (60, 1)], "irl+moves+sizing"),
+        (False, [(100, 2), (100, 0.8), (115, 0.5)], "irl+moves"),
+        (False, [(100, 1), (100, 1), (60, 8)], "irl"),
     ],
 )
 def test_a_feature_is_advised_only_if_it_gains_something(autoscaled, steps, chosen):

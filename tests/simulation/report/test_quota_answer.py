@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import yaml
@@ -39,6 +41,14 @@ def test_freed_quota_is_a_help_though_the_recording_served_everything(recording)
         "With reclaim on, Plimsoll would cut idle quota from 120 cores"
     )
     assert yaml.safe_load(start(None, recording).pool)["spec"]["reclaim"] == {"enabled": True}
+
+
+def test_an_autoscaled_pool_is_not_full_just_because_its_nodes_follow_demand(recording):
+    trace = recording.trace
+    demand = trace.demand * np.where(np.arange(trace.steps) % 24 == 12, 2, 1)[:, None, None]
+    trace = replace(trace, demand=demand, capacity=np.roll(demand.sum(axis=1), 1, axis=0))
+    fixed, growing = (quota.quota_findings(trace, autoscaled=flag).baseline for flag in (False, True))
+    assert fixed.overrun > growing.overrun == 0
 
 
 def test_the_teams_add_up_to_the_pool(recording):
