@@ -10,6 +10,7 @@ from plimsoll_traces.base import GIB, Floats, Ints
 
 TOLERANCE = 0.05  # percentage points of hot time, and of waiting
 MOST_REPLAYS = 5
+_CLOSE_ENOUGH = 0.02  # of the nodes
 _STEADY_SIZE = 0.9  # the fewest nodes over the most
 
 
@@ -30,7 +31,7 @@ def find_saving(
     presence = np.mean([trace.nodes_up(step) for step in range(trace.steps)], axis=0)[order]
     low, high = 0, _most_removable(trace, order, presence, sized=sized)
     for _ in range(MOST_REPLAYS):
-        if low < high:
+        if high - low > _CLOSE_ENOUGH * len(order):
             middle = (low + high + 1) // 2
             found = measure(_without(trace, order[:middle]))
             copes = all(found[name] <= bar[name] + TOLERANCE for name in ("hot_pods", "pending", "dropped"))
