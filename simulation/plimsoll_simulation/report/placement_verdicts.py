@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from plimsoll_simulation.report import features
 from plimsoll_simulation.report.features import RARE, SMALLER, STOCK, Measures, is_cooler, waits_more
-from plimsoll_simulation.report.verdicts import Verdict, figure
+from plimsoll_simulation.report.verdicts import Verdict, figure, rounded
 
 _MOSTLY_WAITING = 25.0  # percent of pod-time
 _CORES_OFF = 0.1  # how far a replay's cores may be from the real ones, as a share
@@ -34,11 +34,11 @@ def on_cost(stock: Measures, ours: Measures, *, fixed_nodes: float | None = None
         headline = f"Plimsoll would save little or nothing: it would need {cores}."
     remarks = []
     if smaller:
-        fewer = {name: figure(stock[name] - ours[name]) for name in ("cores", "nodes")}
+        fewer = {name: figure(rounded(stock[name]) - rounded(ours[name])) for name in ("cores", "nodes")}
         share = 1 - ours["cores"] / stock["cores"]
         remarks.append(f"That is {fewer['cores']} fewer cores ({share:.0%}) on {fewer['nodes']} fewer nodes.")
     if "cost" in ours:
-        saved = stock["cost"] - ours["cost"]
+        saved = round(stock["cost"]) - round(ours["cost"])
         headline += f" It saves {saved:,.0f} a month." * (smaller and saved > 0)
         remarks.append(f"At your prices a month costs {ours['cost']:,.0f} instead of {stock['cost']:,.0f}.")
     if fixed_nodes is not None and (spare := fixed_nodes - stock["nodes"]) >= 0.5:
@@ -69,9 +69,8 @@ def on_heat(measures: Mapping[str, Measures], chosen: str) -> Verdict:
         remarks.append("A waiting pod makes no heat.")
     else:
         headline, helps = f"Plimsoll would cut time on hot nodes {change}.", True
-    remarks.append("This is the share of their time that pods spend on a hot node.")
     if not helps and "irl" in measures and is_cooler(measures["irl"], ours):
-        remarks.append(f"With placing alone it is {measures['irl']['hot_pods']:.2f}%.")
+        remarks.append(f"With placing alone it would be {measures['irl']['hot_pods']:.2f}%.")
     rivals = [
         (peer["hot_pods"], features.label(name))
         for name, peer in measures.items()
@@ -80,6 +79,7 @@ def on_heat(measures: Mapping[str, Measures], chosen: str) -> Verdict:
     ]
     if rivals:
         remarks.append("“{1}” does better here, at {0:.2f}%.".format(*min(rivals)))
+    remarks.append("These are shares of the time that pods run.")
     return Verdict(helps=helps, headline=headline, detail=" ".join(remarks))
 
 

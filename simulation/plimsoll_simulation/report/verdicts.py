@@ -20,5 +20,9 @@ def unless_faulty(verdict: Verdict, summary: Summary) -> Verdict:
     return Verdict(helps=False, headline=headline, detail="Mend it before you trust the figures below.")
 
 
+def rounded(amount: float) -> float:
+    return round(amount, 0 if abs(amount) >= 100 else 1) + 0.0  # never -0
+
+
 def figure(amount: float) -> str:
-    return f"{amount:,.0f}" if abs(amount) >= 100 else f"{round(amount, 1) + 0.0:g}"
+    return f"{rounded(amount):,.1f}".removesuffix(".0")
