@@ -48,6 +48,7 @@ APPS = {
     "tight-quota": {"pods": template(SHORT, uses={"cpu": "1"}), "beside": [quota(cpu="1500m")]},
     "ample-quota": {"pods": template(SHORT, uses={"cpu": "1"}), "beside": [quota(cpu="100")]},
     "small-node": {"pods": template(SHORT, uses={"cpu": "1900m"}, spec=on("small"))},
+    "no-room": {"pods": template({}, spec=on("full"))},
     "oom": {},
     "evicted": {},
     "leaving": {"pods": template(spec=on("tight")), "replicas": 2},
@@ -59,7 +60,7 @@ APPS = {
 def sandbox(tmp_path_factory, kubernetes_version):
     with Sandbox(tmp_path_factory.mktemp("sizing"), version=kubernetes_version, values=VALUES) as sandbox:
         sandbox.api.create(manifests.node("large", cpu="128", memory="512Gi"))
-        for name, cpu in (("small", "2"), ("tight", "4")):
+        for name, cpu in (("small", "2"), ("tight", "4"), ("full", "2")):
             apart = {"spec": {"taints": [{"key": "apart", "effect": "NoSchedule"}]}}
             sandbox.api.create(manifests.node(name, cpu=cpu) | apart)
         yield sandbox

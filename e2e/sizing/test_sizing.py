@@ -192,6 +192,15 @@ def test_removing_the_label_restores_as_far_as_the_node_has_room(apps, in_place)
     app.until(lambda pod: requests_of(pod) == AS_WRITTEN and written_of(pod) is None)
 
 
+def test_a_raised_pod_that_finds_no_room_is_not_left_pending(apps, in_place):
+    app, api = apps["no-room"], apps["no-room"].api
+    admitted(app, lambda pod: requests_of(pod)[0] > 0.1)
+    api.create(manifests.pod("default", "most", template({"cpu": "1950m"}, spec={"nodeName": "full"})))
+    api.patch(app.path, {"spec": {"replicas": 2}})
+    pods = eventually(app.pods, lambda pods: [pod["status"]["phase"] for pod in pods] == ["Running"] * 2)
+    assert [pod["status"]["qosClass"] for pod in pods if written_of(pod)] == ["Burstable"]
+
+
 def test_no_resize_was_refused(apps, services):
     assert services["operator"].metric("plimsoll_sizing_resizes_total", result="failed") == 0
 
