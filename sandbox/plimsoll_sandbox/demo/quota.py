@@ -55,8 +55,8 @@ def _borrow(console: Console, api: Api, requests: list[Json]) -> None:
     firm = amount(api.get(api.path_of(requests[-1]))["status"]["granted"][_CPU])
     replicas = int(firm) - (_BATCH_PODS + 1) + _BORROWED
     console.print(
-        f"\nNow batch starts {replicas} more pods of one core, and so uses {_BORROWED} cores more than its firm "
-        f"{firm:g}. The pool has idle nodes, and lends them."
+        f"\nNow batch starts {replicas} more pods of one core, and so uses {_BORROWED} cores more than "
+        f"its firm {firm:g}. The pool has idle nodes, and lends them."
     )
     path = api.path_of(api.create(manifests.deployment("batch", "crunch", replicas, _template(cores=1))))
     wait_for("the pods on loan to run", lambda: api.get(path)["status"].get("readyReplicas") == replicas)

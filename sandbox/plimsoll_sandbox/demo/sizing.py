@@ -82,8 +82,8 @@ def show_sizing(console: Console, sandbox: Sandbox) -> None:
     wait_for("the shop's pods to run", lambda: _read(sandbox).running == _REPLICAS, every_s=0.5)
     console.print(
         f"{len(_WORKLOADS)} Deployments ask for far more than they use, and a model of Karpenter keeps the "
-        f"nodes that their requests fill. Plimsoll watches them for {LEARN_SECONDS} seconds (in a real cluster, "
-        "for hours), and then resizes their pods in place.\n"
+        f"nodes that their requests fill. Plimsoll watches them for {LEARN_SECONDS} seconds (in a real "
+        "cluster, for hours), and then resizes their pods in place.\n"
     )
     readings = _watch(console, sandbox)
     autoscaler.stop()
