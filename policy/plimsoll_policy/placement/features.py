@@ -4,7 +4,7 @@ This is most of the time that a decision takes, and that time goes by the number
 """
 
 import math
-from itertools import repeat
+from itertools import compress, repeat
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -170,7 +170,7 @@ def _relatives(ledger: Ledger, pod: Pod, rows: list[int], out: Floats) -> Floats
     if revision:
         relatives[1] = siblings = counts(revision, rows)
         # Where every candidate is alike there is nothing to choose.
-        fewest = min(siblings)
+        fewest = siblings.item(siblings.argmin())
         crowding = relatives[1] + _ONE
         if fewest:
             crowding /= fewest + 1
@@ -184,8 +184,8 @@ def _relatives(ledger: Ledger, pod: Pod, rows: list[int], out: Floats) -> Floats
     return relatives
 
 
-def counts(by_node: dict[int, int], rows: list[int]) -> list[int]:
-    return list(map(by_node.get, rows, repeat(0)))
+def counts(by_node: dict[int, int], rows: list[int]) -> Indices:
+    return np.fromiter(map(by_node.get, rows, repeat(0)), np.intp, len(rows))
 
 
 def _zones(zone_of: Indices, revision: dict[int, int], rows: list[int], out: Floats) -> None:
@@ -194,11 +194,9 @@ def _zones(zone_of: Indices, revision: dict[int, int], rows: list[int], out: Flo
     for node, count in revision.items():
         zone = zone_of.item(node)
         in_zone[zone] = in_zone.get(zone, 0) + count
-    offered = set(zones.tolist())
-    fewest = min(in_zone.get(zone, 0) for zone in offered)
-    share = np.zeros(max(offered) + 1, np.float32)
-    for zone in offered & in_zone.keys():
-        share[zone] = (in_zone[zone] - fewest) / replicas
-    out[INDEX["zone_siblings"]] = share.take(zones)
+    candidates = np.bincount(zones).tolist()  # in each zone
+    held = list(map(in_zone.get, range(len(candidates)), repeat(0)))
+    fewest = min(compress(held, candidates))
+    out[INDEX["zone_siblings"]] = np.array([(count - fewest) / replicas for count in held]).take(zones)
     if len(in_zone) == 1:
         out[INDEX["single_zone"]] = out[INDEX["zone_siblings"]]

@@ -5,7 +5,6 @@ import numpy as np
 from plimsoll_policy.load import Ledger, Pod
 from plimsoll_policy.load.records import CPU, Floats
 from plimsoll_policy.placement import features
-from plimsoll_policy.placement.features import INDEX
 
 OWN = (
     *features.both("margin"),  # from the load over the pod's life to the hot line
@@ -16,32 +15,33 @@ OWN = (
     "crowding",  # the node's share of the revision's replicas so far, which would fail with it
 )
 NAMES = (*features.NAMES, *OWN)
-_REQUESTED = features.pair("requested")
-_FILLERS_VARIANCE = 0.1**2  # of the CPU load of a node's worth of pods that have yet to come
+_ROW = {name: row for row, name in enumerate(NAMES)}
+_MARGIN = slice(_ROW["cpu_margin"], _ROW["memory_margin"] + 1)
+# Arrays, because NumPy takes as long to convert a Python number as to do the sum.
+_ZERO, _HALF, _ONE = (np.array(number, np.float32) for number in (0, 0.5, 1))
+_FILLERS_VARIANCE = np.array(0.1**2, np.float32)  # of the CPU load of a node's worth of pods yet to come
 
 
 def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float, table: Floats | None = None) -> Floats:
     """As `features.describe`, with a row for each of NAMES."""
-    described = features.describe(ledger, pod, rows, now, table)
-    requested, ratio = described[_REQUESTED], min(float(ledger.summary(now).use_per_request), 1)
-    most, least = requested.max(0), requested.min(0)
+    out = np.zeros((len(NAMES), len(rows)), np.float32)
+    out[: len(features.NAMES)] = features.describe(ledger, pod, rows, now, table)
+    ratio = np.array(min(ledger.summary(now).use_per_request, 1), np.float32)
+    cpu, memory = out[_ROW["cpu_requested"]], out[_ROW["memory_requested"]]
+    most, least = np.maximum(cpu, memory), np.minimum(cpu, memory)
+    np.multiply(most + least, _HALF, out=out[_ROW["fullness"]])
+    np.subtract(most, least, out=out[_ROW["lopsided"]])
+    np.exp(out[_ROW["harm_life"]], out=out[_ROW["harm"]])
+    margin = np.subtract(ledger.hot_column, out[features.LIFE], out=out[_MARGIN])
 
     # The room that is left will go to average pods. One that uses less of its request cools the node.
-    room = np.maximum(1 - most, 0)
-    spread = np.sqrt(described[INDEX["cpu_spread_life"]] ** 2 + _FILLERS_VARIANCE * room)
-    margin = ledger.hot_column - described[features.LIFE]
+    room = np.maximum(_ONE - most, _ZERO)
+    spread = np.sqrt(np.square(out[_ROW["cpu_spread_life"]]) + _FILLERS_VARIANCE * room)
     danger = (ratio * room - margin[CPU]) / spread
-    excess = described[INDEX["cpu_pod"]] - ratio * described[INDEX["cpu_pod_request"]]
-    excess += described[INDEX["cpu_pod_spread"]] ** 2 / spread
-    siblings = ledger.pods.by_revision.get(pod.revision, {})
-    own = {
-        "crowding": np.divide(features.counts(siblings, rows), sum(siblings.values()))
-        if siblings
-        else 0 * most,
-        **dict(zip(features.both("margin"), margin, strict=True)),
-        "harm": np.exp(described[INDEX["harm_life"]]),
-        "fullness": (most + least) / 2,
-        "lopsided": most - least,
-        "filling": (1 + np.tanh(features.SLOPE * danger)) * excess / spread,
-    }
-    return np.concatenate((described, [own[name] for name in OWN]), dtype=np.float32)
+    excess = out[_ROW["cpu_pod"]] - ratio * out[_ROW["cpu_pod_request"]]
+    excess += np.square(out[_ROW["cpu_pod_spread"]]) / spread
+    np.divide((_ONE + np.tanh(features.SLOPE * danger)) * excess, spread, out=out[_ROW["filling"]])
+
+    if siblings := ledger.pods.by_revision.get(pod.revision):
+        out[_ROW["crowding"]] = features.counts(siblings, rows) / sum(siblings.values())
+    return out

@@ -6,14 +6,16 @@ from numpy.typing import NDArray
 from plimsoll_policy.load import Ledger, Pod
 from plimsoll_policy.load.newcomers import Newcomer
 from plimsoll_policy.load.nodes import LEAVING, SCALES, SLI_EXCESS, STARTING
-from plimsoll_policy.load.records import CPU, Floats
+from plimsoll_policy.load.records import CPU, MEMORY, Floats
 from plimsoll_policy.placement.features import NOW
 from plimsoll_policy.placement.goals import Goal
 
 _STARTING_STEPS = 20  # nodes whose peaks are within a twentieth are alike, and their scores decide
 _LEAVING, _SLI_BROKEN, _OVERLOADED = 32.0, 64.0, 128.0  # each outweighs those steps, and all before it
-_GUESSED_SHARE = 0.25  # of a node: the most that a start which nobody has seen is taken to need
-_NO_CORES = 1e-3  # sums of pods that came and went leave a rounding error
+# Arrays, because NumPy takes as long to convert a Python number as to do the sum.
+_GUESSED_SHARE = np.array(0.25, np.float32)  # of a node: the most that an unseen start is taken to need
+_NO_CORES = np.array(1e-3, np.float32)  # sums of pods that came and went leave a rounding error
+_ZERO, _ONE = np.array(0, np.float32), np.array(1, np.float32)
 _PER_CORE = SCALES.start + CPU
 
 
@@ -26,7 +28,7 @@ def apply_rules(
     about to remove, then those that would be hot while their new pods start, and then the rest.
     """
     excess, summary = described[NOW] - ledger.hot_column, ledger.summary(now)
-    overloaded = np.maximum(*excess) > 0
+    overloaded = np.maximum(excess[CPU], excess[MEMORY]) > _ZERO
     hot_nodes = np.count_nonzero(overloaded)
     broken: list[Floats] = []
     if hot_nodes == len(overloaded):  # the scores know best which of them to burden
@@ -57,5 +59,5 @@ def _starting(newcomer: Newcomer, goal: Goal, table: Floats, excess: Floats) -> 
         np.minimum(share, _GUESSED_SHARE, out=share)
     share += table[STARTING] * table[_PER_CORE]
     # Past a whole node's worth, more starting pods only take longer, and lasting load matters more.
-    over = np.minimum(share, 1) + np.minimum(excess, 0)
-    return np.ceil(np.maximum(over, 0) * _STARTING_STEPS) if over.item(over.argmax()) > 0 else None
+    over = np.minimum(share, _ONE) + np.minimum(excess, _ZERO)
+    return np.ceil(np.maximum(over, _ZERO) * _STARTING_STEPS) if over.item(over.argmax()) > 0 else None
