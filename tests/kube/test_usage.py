@@ -73,3 +73,8 @@ def test_a_host_is_matched_to_its_node_unless_that_is_a_guess(host, node):
 
 def test_a_node_s_own_name_wins_over_a_likeness():
     assert by_node({"A": 1, "a": 2, "a.example": 3}, {"a"}) == {"a": 2}
+
+
+def test_nodes_that_are_named_by_address_keep_their_own_samples():
+    usage = {f"10.0.{number // 100}.{number % 100}": number for number in range(300)}
+    assert by_node({f"{node}:9100": used for node, used in usage.items()}, usage) == usage

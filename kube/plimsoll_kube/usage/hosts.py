@@ -9,17 +9,19 @@ Value = TypeVar("Value")
 
 def by_node(values: Mapping[str, Value], nodes: Collection[str]) -> dict[str, Value]:
     """Renames hosts that differ from one node only in case, domain or port. An exact name goes first."""
-    namesakes = defaultdict(list)
+    longer = defaultdict(list)
     for node in nodes:
-        namesakes[node.partition(".")[0]].append(node)
+        for stem in _stems(node):
+            longer[stem].append(node)
     found = {host: value for host, value in values.items() if host in nodes}
     for host, value in values.items():
         if host not in nodes:
             name = host.lower().partition(":")[0].rstrip(".")
-            alike = [
-                node
-                for node in namesakes[name.partition(".")[0]]
-                if f"{name}.".startswith(f"{node}.") or node.startswith(f"{name}.")
-            ]
+            alike = longer[name] + [stem for stem in _stems(name) if stem in nodes]
             found.setdefault(name if name in nodes else alike[0] if len(alike) == 1 else host, value)
     return found
+
+
+def _stems(name: str) -> list[str]:
+    """`a` and `a.b`, for `a.b.c`."""
+    return [name[:dot] for dot, letter in enumerate(name) if letter == "."]
