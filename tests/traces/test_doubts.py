@@ -4,7 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from plimsoll_traces import TraceError, Usage, read_quota
+from plimsoll_traces import Provenance, TraceError, Usage, read_quota
+from plimsoll_traces.base import RECORD_COMMAND
 from plimsoll_traces.composing import PlacementRecipe, QuotaRecipe, compose_placement, compose_quota
 from plimsoll_traces.summary import summarize_placement, summarize_quota
 from tests.traces.samples import QUOTA, write_tables
@@ -43,6 +44,15 @@ def test_a_wrong_unit_in_any_tables_is_named(tables, factor, cause):
 def test_a_wrong_unit_in_a_quota_trace_is_named(tables, factor, cause):
     trace = replace(POOL, **{name: getattr(POOL, name) * factor for name in tables.split()})
     assert cause in summarize_quota(trace).faults[0]
+
+
+def test_a_recording_of_an_idle_cluster_is_not_taken_for_a_wrong_unit():
+    recorded = Provenance(recipe={"command": RECORD_COMMAND})
+    cluster = replace(CLUSTER, usage=replace(CLUSTER.usage, demand=CLUSTER.usage.demand / [200, 1]))
+    pool = replace(POOL, demand=POOL.demand / 200)
+    for summarize, trace in (summarize_placement, cluster), (summarize_quota, pool):
+        assert "millicores" in summarize(trace).faults[0]
+        assert summarize(replace(trace, provenance=recorded)).faults == []
 
 
 def test_a_missing_day_of_quota_is_named():

@@ -38,6 +38,10 @@ class Provenance:
     recipe: dict[str, Any] = field(default_factory=dict)  # the command and settings that made it
     notes: tuple[str, ...] = ()  # what a reader of its results should know, such as gaps that were filled
 
+    @property
+    def is_recording(self) -> bool:
+        return self.recipe.get("command") == RECORD_COMMAND
+
 
 def texts(values: Any) -> Texts:
     return np.array(values, dtype=object)

@@ -19,6 +19,8 @@ def placement_faults(trace: PlacementTrace) -> list[str]:
     offered = offered_by_step(trace).sum(axis=0)
     used = trace.usage.demand.sum(axis=0)
     requested = (trace.last_step - trace.first_step) @ pods.request
+    # The recorder's units are right, so a recording that looks nearly idle is of a cluster that is.
+    exported = not trace.provenance.is_recording
     faults = {
         f"Nodes have 1,000 cores or more. Are they in millicores? {_IN_CORES}": (
             np.median(nodes.capacity[:, 0]) >= 1000
@@ -35,12 +37,12 @@ def placement_faults(trace: PlacementTrace) -> list[str]:
     ):
         low, high = sorted((used[column], requested[column]))
         mixed = f"{name} requests and usage are over {_ANOTHER_UNIT} times apart. Is one in {unit}? {rule}"
-        faults[mixed] = 0 < _ANOTHER_UNIT * low < high
+        faults[mixed] = exported and 0 < _ANOTHER_UNIT * low < high
         faults[f"{name} usage is several times the nodes' size. Is one in {unit}? {rule}"] = (
             used[column] > 3 * offered[column]
         )
         faults[f"{name} requests and usage are under 0.2% of the nodes' size. Is one in {unit}? {rule}"] = (
-            0 < high < 0.002 * offered[column]
+            exported and 0 < high < 0.002 * offered[column]
         )
     return _those_that_apply(faults)
 
@@ -82,6 +84,7 @@ def excess_requests(trace: PlacementTrace, *, tolerated: float = 0.005) -> list[
 def quota_faults(trace: QuotaTrace) -> list[str]:
     """Doubts so grave that a replay says nothing about the pool."""
     faults: dict[str, object] = {}
+    exported = not trace.provenance.is_recording
     for column, name in enumerate(trace.resources):
         capacity = trace.capacity[:, column].mean()
         asked, demand = (table[..., column].sum(axis=1) for table in (trace.asked, trace.demand))
@@ -92,10 +95,10 @@ def quota_faults(trace: QuotaTrace) -> list[str]:
         faults |= {
             f"Demand for {name} is over ten times the capacity. {cause}": demand.mean() > 10 * capacity,
             f"Capacity for {name} is over {_ANOTHER_UNIT} times the peak of demand. {cause}": (
-                0 < _ANOTHER_UNIT * demand.max() < capacity and 10 * asked.max() < capacity
+                exported and 0 < _ANOTHER_UNIT * demand.max() < capacity and 10 * asked.max() < capacity
             ),
             f"Asks and demand for {name} are over {_ANOTHER_UNIT} times apart. {cause}": (
-                name in ("cpu", "memory") and 0 < _ANOTHER_UNIT * low < high
+                exported and name in ("cpu", "memory") and 0 < _ANOTHER_UNIT * low < high
             ),
         }
     gaps = np.diff(trace.times)

@@ -15,7 +15,7 @@ from plimsoll_simulation.report.pictures import line, time_ticks
 from plimsoll_simulation.report.replays import Job, Progress, run_jobs
 from plimsoll_simulation.report.verdicts import Verdict, figure, unless_faulty
 from plimsoll_traces import QuotaTrace
-from plimsoll_traces.base import GIB, RECORD_COMMAND, Floats
+from plimsoll_traces.base import GIB, Floats
 from plimsoll_traces.summary import Summary, summarize_quota
 
 _MOST_CHARTS = 200  # for each resource
@@ -90,7 +90,7 @@ def quota_findings(
     summary = summarize_quota(trace)
     if autoscaled:  # its nodes follow demand, so a pool is told what it may grow to
         trace = replace(trace, capacity=np.broadcast_to(trace.capacity.max(axis=0), trace.capacity.shape))
-    warm_up, recorded = warm_up_seconds(trace), trace.provenance.recipe.get("command") == RECORD_COMMAND
+    warm_up, recorded = warm_up_seconds(trace), trace.provenance.is_recording
     as_asked = _granting(trace, "As it was" if recorded else "Grant every ask", trace.asked, warm_up)
     # A recording's asks are the quotas that teams had. Other asks can have been, if the pool could bear them.
     adopted = recorded or as_asked.overrun <= OVERRUN_BUDGET
