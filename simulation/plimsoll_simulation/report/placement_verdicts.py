@@ -34,9 +34,10 @@ def on_cost(stock: Measures, ours: Measures, *, fixed_nodes: float | None = None
         headline = f"Plimsoll would save little or nothing: it would need {cores}."
     remarks = []
     if smaller:
-        fewer = {name: figure(rounded(stock[name]) - rounded(ours[name])) for name in ("cores", "nodes")}
         share = 1 - ours["cores"] / stock["cores"]
-        remarks.append(f"That is {fewer['cores']} fewer cores ({share:.0%}) on {fewer['nodes']} fewer nodes.")
+        remarks.append(
+            f"That is {_fewer('cores', stock, ours)} ({share:.0%}) on {_fewer('nodes', stock, ours)}."
+        )
     if "cost" in ours:
         saved = round(stock["cost"]) - round(ours["cost"])
         headline += f" It saves {saved:,.0f} a month." * (smaller and saved > 0)
@@ -48,6 +49,12 @@ def on_cost(stock: Measures, ours: Measures, *, fixed_nodes: float | None = None
     if fixed_nodes is not None and smaller:
         remarks.append("You would remove the nodes yourself, and pods could then be as hot as before.")
     return Verdict(helps=smaller and not waits_more(ours, stock), headline=headline, detail=" ".join(remarks))
+
+
+def _fewer(name: str, stock: Measures, ours: Measures) -> str:
+    """Fewer cores may sit on more nodes, if those are smaller."""
+    gap = rounded(stock[name]) - rounded(ours[name])
+    return f"{figure(abs(gap))} {'fewer' if gap > 0 else 'more'} {name}" if gap else f"as many {name}"
 
 
 def on_heat(measures: Mapping[str, Measures], chosen: str) -> Verdict:

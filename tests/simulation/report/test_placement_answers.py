@@ -91,6 +91,12 @@ def test_the_answer_on_cost_admits_when_it_would_not_help(ours, helps, words):
     assert (found.helps, words in found.headline) == (helps, True)
 
 
+@pytest.mark.parametrize(("nodes", "words"), [(6, "4 fewer"), (10, "as many"), (13, "3 more")])
+def test_fewer_cores_may_sit_on_more_nodes(nodes, words):
+    found = placement_verdicts.on_cost(figures(), figures(60) | {"nodes": nodes})
+    assert found.detail == f"That is 40 fewer cores (40%) on {words} nodes."
+
+
 def test_nodes_that_are_spare_anyway_are_not_plimsolls_saving():
     found = placement_verdicts.on_cost(figures(60), figures(60), fixed_nodes=10)
     assert not found.helps
