@@ -73,3 +73,23 @@ LIMITED = {"resources": {"limits": {"cpu": 2}}}
 )
 def test_one_lasting_container_without_a_limit_leaves_the_pod_unbounded(spec, cores):
     assert pod_ceiling(as_pod({"spec": {"containers": [LIMITED], **spec}}), "cpu") == cores
+
+
+@pytest.mark.parametrize(
+    ("wanted", "allocated", "in_force", "reason", "cores"),
+    [
+        (1, 1, 1, "", 1),
+        (1, None, 1, "Infeasible", 1),
+        (1, 3, 1, "", 3),
+        (1, 1, 2, "", 2),
+        (4, 1, 1, "Deferred", 4),
+        (4, 1, 1, "Infeasible", 1),
+    ],
+)
+def test_during_a_resize_a_pod_holds_the_largest_amount(wanted, allocated, in_force, reason, cores):
+    status = {
+        "containerStatuses": [container(in_force, allocatedResources=allocated and {"cpu": allocated})],
+        "conditions": [{"type": "Ready"}, {"type": "PodResizePending", "reason": reason}],
+    }
+    pod = as_pod({"spec": {"containers": [container(wanted)]}, "status": status})
+    assert pod_requests(pod) == {"cpu": cores}

@@ -27,8 +27,10 @@ def pod_ceiling(pod: Pod, resource: str) -> float:
     """The most that the running pod may use, or 0: one container without a limit leaves it unbounded."""
     if own := _limit(pod.spec.resources, resource):
         return own
-    sidecars = [part for part in pod.spec.init_containers or () if part.restart_policy == "Always"]
-    limits = [_limit(part.resources, resource) for part in (*(pod.spec.containers or ()), *sidecars)]
+    limits = [_limit(part.resources, resource) for part in pod.spec.containers or ()]
+    for part in pod.spec.init_containers or ():
+        if part.restart_policy == "Always":
+            limits.append(_limit(part.resources, resource))
     return sum(limits) if all(limits) else 0.0
 
 
@@ -65,6 +67,10 @@ def _held(pod: Pod, container: Container, status: ContainerStatus | None, side: 
     wanted = getattr(container.resources, side, None)
     if status is None or status.resources is None:
         return _amounts(wanted)
+    if getattr(status.resources, side) == wanted and (
+        side == "limits" or status.allocated_resources in (None, wanted)
+    ):
+        return _amounts(wanted)  # no resize is under way, as in nearly every event of the watch
     resize = pod.condition("PodResizePending")
     held = {} if resize and resize.reason == "Infeasible" else _amounts(wanted)
     _raise_to(held, _amounts(getattr(status.resources, side)))

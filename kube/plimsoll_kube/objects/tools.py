@@ -25,7 +25,7 @@ class Tool(NamedTuple):
             return None
         if all(map(labels.get, self.keys)):
             parts = [labels[key] for key in self.keys]
-        elif self.pod_name and (match := re.fullmatch(self.pod_name, pod.name or f"{pod.generate_name}x")):
+        elif self.pod_name and (match := re.fullmatch(self.pod_name, _name(pod))):
             parts = list(match.groups())
         else:
             return None
@@ -63,3 +63,14 @@ TOOLS = (
     Tool("ScaledJob", ("scaledjob.keda.sh/name",)),
 )
 KEYS = frozenset(key for tool in NAMERS + TOOLS for key in (*tool.keys, *tool.optional, tool.marker) if key)
+TOOLS_PODS = "|".join(tool.pod_name for tool in TOOLS if tool.pod_name)
+_is_tools_name = re.compile(TOOLS_PODS).fullmatch
+
+
+def may_be_named(pod: Metadata) -> bool:
+    """False for most pods, and much quicker than asking each tool."""
+    return not KEYS.isdisjoint(pod.labels or ()) or bool(_is_tools_name(_name(pod)))
+
+
+def _name(pod: Metadata) -> str:
+    return pod.name or f"{pod.generate_name}x"

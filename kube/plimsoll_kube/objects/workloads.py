@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from plimsoll_kube.objects.core import Metadata
-from plimsoll_kube.objects.tools import NAMERS, TOOLS
+from plimsoll_kube.objects.tools import NAMERS, TOOLS, may_be_named
 
 # A CronJob names each Job for its scheduled time, in minutes since 1970.
 _CRON_RUN = re.compile(r"(.+)-\d{8}")
@@ -29,9 +29,10 @@ def workload_of(pod: Metadata, controller: Workload | None = None) -> Workload:
     kind, name, revision = controller = controller or controller_of(pod)
     if kind in BOUND_TO_A_NODE:
         return controller
-    for tool in NAMERS if kind in _LASTING else NAMERS + TOOLS:
-        if named := tool.name_of(pod):
-            return Workload(tool.kind, named, f"{name}/{revision}")
+    if may_be_named(pod):
+        for tool in NAMERS if kind in _LASTING else NAMERS + TOOLS:
+            if named := tool.name_of(pod):
+                return Workload(tool.kind, named, f"{name}/{revision}")
     if kind in RUN_KINDS:
         stem = run[1] if (run := _GENERATED_RUN.fullmatch(name)) else name
         # Argo Workflows names a pod for its workflow, its step's template, and a hash.

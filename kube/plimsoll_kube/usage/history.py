@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from statistics import fmean
 
 from plimsoll_kube.objects.core import Metadata
-from plimsoll_kube.objects.tools import NAMERS, TOOLS
+from plimsoll_kube.objects.tools import NAMERS, TOOLS, TOOLS_PODS
 from plimsoll_kube.objects.workloads import RANDOM, RUN_KINDS, workload_of
 from plimsoll_kube.usage.prometheus import Prometheus
 from plimsoll_kube.usage.state import State, exported
@@ -19,7 +19,6 @@ _POD_NAMES = {
     "Deployment": f"(.+)-{RANDOM}{{6,10}}-{RANDOM}{{5}}",
     "CronJob": f"(.+)-[23][0-9]{{7}}-{RANDOM}{{5}}",
 }
-_TOOLS_PODS = "|".join(tool.pod_name for tool in TOOLS if tool.pod_name)
 
 History = list[tuple[float, float, float]]  # time, CPU, memory
 _Points = dict[float, float]
@@ -43,7 +42,7 @@ def _marked_pods(state: State) -> str:
     labels = dict.fromkeys(exported("label", tool.keys[0]) for tool in NAMERS + TOOLS)
     parts = [
         *(state.seen("kube_pod_labels", f'{label}!=""') for label in labels),
-        state.seen("kube_pod_owner", f'{state.layout.label("pod")}=~"{_TOOLS_PODS}"'),
+        state.seen("kube_pod_owner", f'{state.layout.label("pod")}=~"{TOOLS_PODS}"'),
         state.seen("kube_pod_owner", f'owner_kind=~"{"|".join(RUN_KINDS)}"', 'owner_name!~".+-[0-9]{8}"'),
     ]
     return state.layout.max_by(("namespace", "pod"), " or ".join(parts))
@@ -56,7 +55,7 @@ async def _past(
     # Without kube-state-metrics, a tool's pod is known by its name alone, and keeps a series of its own.
     kinds = {f"{kind}/$1": pattern for kind, pattern in _POD_NAMES.items()}
     usual = f"{pods} unless on (namespace, pod) {_marked_pods(state)}"
-    for workload, pattern in (kinds | {"/$1": f"({_TOOLS_PODS})"}).items():
+    for workload, pattern in (kinds | {"/$1": f"({TOOLS_PODS})"}).items():
         usual = f'label_replace({usual}, "workload", "{workload}", "pod", "{pattern}")'
     runs: defaultdict[str, defaultdict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
     queries = [f"avg by (namespace, workload) ({usual})"]
