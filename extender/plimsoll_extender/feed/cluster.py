@@ -23,12 +23,6 @@ from plimsoll_policy.sizing import Advisor
 MAX_CHOICES = 10_000
 _SAMPLE_EXPIRY_SECONDS = 180.0
 _MAX_WORKLOAD_LENGTH = 512  # the API server does not bound an owner's name
-_LEAVING_TAINTS = (
-    "DeletionCandidateOfClusterAutoscaler",
-    "ToBeDeletedByClusterAutoscaler",
-    "karpenter.sh/disrupted",
-    "karpenter.sh/disruption",  # before Karpenter 1.0
-)
 
 
 class Choice(NamedTuple):
@@ -107,7 +101,9 @@ class Cluster:
         size, zone = node.allocatable, (node.metadata.labels or {}).get(self._zone_label, "")
         node.status.conditions = None  # most of its size; a node in trouble is tainted too
         self.nodes[name] = node
-        leaving = node.spec.unschedulable or any(t.key in _LEAVING_TAINTS for t in node.spec.taints or ())
+        leaving = node.spec.unschedulable or any(
+            t.key in objects.LEAVING_TAINTS for t in node.spec.taints or ()
+        )
         self.ledger.node_seen(
             Node(name=name, zone=zone, cpu=size.get("cpu", 0), memory=size.get("memory", 0), leaving=leaving)
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,19 +11,26 @@ from plimsoll_kube.objects.quantities import Quantity, amount
 Quantities = dict[str, Quantity]
 
 UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"  # a field selector
+# What each autoscaler puts on a node that it is about to remove.
+LEAVING_TAINTS: dict[str, Literal["cluster-autoscaler", "karpenter"]] = {
+    "DeletionCandidateOfClusterAutoscaler": "cluster-autoscaler",
+    "ToBeDeletedByClusterAutoscaler": "cluster-autoscaler",
+    "karpenter.sh/disrupted": "karpenter",
+    "karpenter.sh/disruption": "karpenter",  # before Karpenter 1.0
+}
 
 
-class _Part(msgspec.Struct, rename="camel", gc=False):
-    pass
+class Part(msgspec.Struct, rename="camel", gc=False):
+    """Of an object, whose JSON names are in camel case."""
 
 
-class Owner(_Part):
+class Owner(Part):
     kind: str = ""
     name: str = ""
     controller: bool | None = None
 
 
-class Metadata(_Part):
+class Metadata(Part):
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -35,18 +42,18 @@ class Metadata(_Part):
     deletion_timestamp: datetime | None = None
 
 
-class Resources(_Part):
+class Resources(Part):
     requests: Quantities | None = None
     limits: Quantities | None = None
 
 
-class Container(_Part):
+class Container(Part):
     name: str = ""
     resources: Resources | None = None
     restart_policy: str | None = None
 
 
-class PodSpec(_Part):
+class PodSpec(Part):
     containers: list[Container] | None = None
     init_containers: list[Container] | None = None
     resources: Resources | None = None
@@ -57,7 +64,7 @@ class PodSpec(_Part):
     restart_policy: str = ""
 
 
-class Condition(_Part):
+class Condition(Part):
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -65,22 +72,22 @@ class Condition(_Part):
     last_transition_time: datetime | None = None
 
 
-class Running(_Part):
+class Running(Part):
     started_at: datetime | None = None
 
 
-class ContainerState(_Part):
+class ContainerState(Part):
     running: Running | None = None
 
 
-class ContainerStatus(_Part):
+class ContainerStatus(Part):
     name: str = ""
     state: ContainerState | None = None
     resources: Resources | None = None
     allocated_resources: Quantities | None = None
 
 
-class PodStatus(_Part):
+class PodStatus(Part):
     phase: str = ""
     start_time: datetime | None = None
     conditions: list[Condition] | None = None
@@ -88,7 +95,7 @@ class PodStatus(_Part):
     init_container_statuses: list[ContainerStatus] | None = None
 
 
-class Pod(_Part):
+class Pod(Part):
     metadata: Metadata = msgspec.field(default_factory=Metadata)
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
     status: PodStatus = msgspec.field(default_factory=PodStatus)
@@ -112,26 +119,29 @@ class Pod(_Part):
         return since.timestamp() if since else None
 
     def condition(self, kind: str) -> Condition | None:
-        return next((found for found in self.status.conditions or () if found.type == kind), None)
+        for found in self.status.conditions or ():
+            if found.type == kind:
+                return found
+        return None
 
 
-class Taint(_Part):
+class Taint(Part):
     key: str = ""
     value: str = ""
     effect: str = ""
 
 
-class NodeSpec(_Part):
+class NodeSpec(Part):
     unschedulable: bool = False
     taints: list[Taint] | None = None
 
 
-class NodeStatus(_Part):
+class NodeStatus(Part):
     allocatable: Quantities | None = None
     conditions: list[Condition] | None = None
 
 
-class Node(_Part):
+class Node(Part):
     metadata: Metadata = msgspec.field(default_factory=Metadata)
     spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
     status: NodeStatus = msgspec.field(default_factory=NodeStatus)

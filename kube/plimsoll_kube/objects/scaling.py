@@ -4,17 +4,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from plimsoll_kube.objects.core import Metadata
+from plimsoll_kube.objects.core import Metadata, Part
 
 HPAS = "/apis/autoscaling/v2/horizontalpodautoscalers"
 VPAS = "/apis/autoscaling.k8s.io/v1/verticalpodautoscalers"
 
 
-class _Part(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
-class Target(_Part):
+class Target(Part):
     kind: str = ""
     name: str = ""
 
@@ -25,28 +21,28 @@ class Utilization(NamedTuple):
     share: float  # of the request
 
 
-class _Goal(_Part):
+class _Goal(Part):
     type: str = ""
     average_utilization: int | None = None
 
 
-class _ResourceMetric(_Part):
+class _ResourceMetric(Part):
     name: str = ""
     container: str = ""
     target: _Goal = msgspec.field(default_factory=_Goal)
 
 
-class _Metric(_Part):
+class _Metric(Part):
     resource: _ResourceMetric | None = None
     container_resource: _ResourceMetric | None = None
 
 
-class _HpaSpec(_Part):
+class _HpaSpec(Part):
     scale_target_ref: Target = msgspec.field(default_factory=Target)
     metrics: list[_Metric] | None = None
 
 
-class Hpa(_Part):
+class Hpa(Part):
     metadata: Metadata = msgspec.field(default_factory=Metadata)
     spec: _HpaSpec = msgspec.field(default_factory=_HpaSpec)
 
@@ -67,16 +63,16 @@ class Hpa(_Part):
         ]
 
 
-class _UpdatePolicy(_Part):
+class _UpdatePolicy(Part):
     update_mode: str | None = None
 
 
-class _VpaSpec(_Part):
+class _VpaSpec(Part):
     target_ref: Target | None = None
     update_policy: _UpdatePolicy | None = None
 
 
-class Vpa(_Part):
+class Vpa(Part):
     metadata: Metadata = msgspec.field(default_factory=Metadata)
     spec: _VpaSpec = msgspec.field(default_factory=_VpaSpec)
 

@@ -22,32 +22,28 @@ Pair = tuple[float, float]  # cores and bytes; 0 is not set
 _Kept = dict[str, dict[Literal["cpu", "memory"], Annotated[str, msgspec.Meta(max_length=MAX_LENGTH)]]]
 
 
-class _Part(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
-class _FieldRef(_Part):
+class _FieldRef(core.Part):
     container_name: str = ""
     resource: str = ""
 
 
-class _Exposed(_Part):
+class _Exposed(core.Part):
     resource_field_ref: _FieldRef | None = None
 
 
-class _Variable(_Part):
+class _Variable(core.Part):
     value_from: _Exposed | None = None
 
 
-class _Files(_Part):
+class _Files(core.Part):
     items: list[_Exposed] | None = None
 
 
-class _Source(_Part):
+class _Source(core.Part):
     downward_api: _Files | None = msgspec.field(name="downwardAPI", default=None)
 
 
-class _Projected(_Part):
+class _Projected(core.Part):
     sources: list[_Source] | None = None
 
 
@@ -55,7 +51,7 @@ class _Volume(_Source):
     projected: _Projected | None = None
 
 
-class _ResizePolicy(_Part):
+class _ResizePolicy(core.Part):
     resource_name: str = ""
     restart_policy: str = ""
 
@@ -75,7 +71,7 @@ class _Metadata(core.Metadata):
     resource_version: str = ""
 
 
-class _Ended(_Part):
+class _Ended(core.Part):
     reason: str = ""
     finished_at: datetime | None = None
 

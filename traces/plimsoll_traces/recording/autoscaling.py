@@ -2,17 +2,12 @@
 
 from collections.abc import Iterable
 
+from plimsoll_kube.objects.core import LEAVING_TAINTS
 from plimsoll_traces.base import Autoscaler
 from plimsoll_traces.recording.rules import label_key
 from plimsoll_traces.recording.stretches import Stretch
 
 _LABELS = {label_key(key) for key in ("karpenter.sh/nodepool", "karpenter.sh/provisioner-name")}
-_TAINTS: dict[str, Autoscaler] = {
-    "karpenter.sh/disrupted": "karpenter",
-    "karpenter.sh/disruption": "karpenter",
-    "ToBeDeletedByClusterAutoscaler": "cluster-autoscaler",
-    "DeletionCandidateOfClusterAutoscaler": "cluster-autoscaler",
-}
 _KNOWN: tuple[Autoscaler, ...] = ("karpenter", "cluster-autoscaler")  # beside the other, Karpenter does most
 _SWING = 0.2  # of the most nodes
 
@@ -21,7 +16,9 @@ def autoscaler_signs(stretch: Stretch) -> set[str]:
     nodes, deployments = stretch.nodes.values(), [p for p in stretch.pods.values() if p.kind == "Deployment"]
     signs = set(stretch.autoscalers)
     signs |= {"karpenter" for node in nodes if _LABELS & node.labels.keys()}
-    signs |= {_TAINTS[taint.key] for node in nodes for taint in node.taints if taint.key in _TAINTS}
+    signs |= {
+        LEAVING_TAINTS[taint.key] for node in nodes for taint in node.taints if taint.key in LEAVING_TAINTS
+    }
     return signs | {name for pod in deployments for name in _KNOWN if pod.workload.endswith(name)}
 
 
