@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import signal
 import socket
 import ssl
@@ -129,6 +130,7 @@ class _Operator:
             with _listening_on(host, port):
                 health = serving_health(host=host, port=port, registry=self._registry, unready=unready)
                 await stack.enter_async_context(health)
+            gc.freeze()  # the modules stay for good, and pods would wait while a full collection walks them
             async with asyncio.TaskGroup() as tasks:
                 for job in self._jobs:
                     tasks.create_task(job())

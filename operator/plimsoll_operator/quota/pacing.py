@@ -7,7 +7,8 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
-BATCH = 200  # writes of one kind in a round, so that a new request never waits long behind others
+BATCH = 200  # writes of one kind in a round
+UNAWAITED_BATCH = 40  # and of those that nobody waits for, since a new request waits for the round to end
 _AT_ONCE = 8
 _TIMER_SECONDS = 5.0
 _UNHURRIED_SECONDS = 1.0

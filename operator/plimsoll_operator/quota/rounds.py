@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -18,7 +19,7 @@ from plimsoll_operator.quota.apply.history import HistoryKeeper
 from plimsoll_operator.quota.apply.nudges import Nudger
 from plimsoll_operator.quota.apply.reservations import NotLeadingError, QuotaWriter, within_budget
 from plimsoll_operator.quota.cache.cluster import ClusterCache
-from plimsoll_operator.quota.pacing import BATCH, for_each
+from plimsoll_operator.quota.pacing import BATCH, UNAWAITED_BATCH, for_each
 from plimsoll_operator.quota.plan import answers
 from plimsoll_operator.quota.plan.drafts import Write
 from plimsoll_operator.quota.plan.planner import Plan, plan_round
@@ -114,7 +115,7 @@ class Decider:
         contested = {(w.namespace, w.name): why for w in plan.writes if (why := self._brakes.contest(w, now))}
         wanted = {(w.namespace, w.name): w for w in plan.writes if (w.namespace, w.name) not in contested}
         # Room is counted as free only once it is, so any of these can be written without the others.
-        writes = within_budget(sorted(wanted.values(), key=self._urgency)[:BATCH], self._writer.unsettled)
+        writes = within_budget(next_writes(wanted.values(), plan), self._writer.unsettled)
 
         # 3. Reserve, then write.
         released = pool.journal.get("reservations", []) != self._writer.unsettled
@@ -179,10 +180,6 @@ class Decider:
                 )
                 self._cache.pools.put_reply(reply)
 
-    def _urgency(self, write: Write) -> tuple[bool, float]:
-        requests = self._cache.requests.within(write.namespace).values()
-        return not write.restores, min((request.seen_at for request in requests), default=0.0)
-
     async def _record(self, pool: QuotaPool, status: dict[str, object], writes: list[Write]) -> None:
         await self._writer.record(pool, status, writes)
         for notice in pool_statuses.pool_notices(pool.status, status):
@@ -217,3 +214,18 @@ class Decider:
             for request in self._cache.requests
             if request.namespace in namespaces and not request.answered
         )
+
+
+def next_writes(wanted: Iterable[Write], plan: Plan) -> list[Write]:
+    """Lost quotas, then what a request, a refused pod or an override waits for, then a few of the rest."""
+
+    def urgency(write: Write) -> tuple[bool, float]:
+        requests = plan.outcomes[write.namespace].tenant.facts.requests.values()
+        return not write.restores, min((request.seen_at for request in requests), default=0.0)
+
+    awaited, rest = list[Write](), list[Write]()
+    for write in sorted(wanted, key=urgency):
+        facts = plan.outcomes[write.namespace].tenant.facts
+        asking = not all(request.answered for request in facts.requests.values())
+        (awaited if write.restores or asking or facts.refusals or facts.overrides else rest).append(write)
+    return awaited[:BATCH] + rest[:UNAWAITED_BATCH]

@@ -9,10 +9,10 @@ from weakref import WeakSet
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ConflictError, KubeError, NotFoundError
 from plimsoll_operator.quota.api import names
-from plimsoll_operator.quota.api.records import Record, Request
+from plimsoll_operator.quota.api.records import Record, Request, condition
 from plimsoll_operator.quota.api.times import rfc3339
 from plimsoll_operator.quota.cache.cluster import ClusterCache
-from plimsoll_operator.quota.pacing import BATCH, for_each
+from plimsoll_operator.quota.pacing import BATCH, UNAWAITED_BATCH, for_each
 from plimsoll_operator.quota.plan.answers import Answer
 from plimsoll_operator.quota.status import requests as statuses
 from plimsoll_operator.quota.status.metrics import Metrics
@@ -38,20 +38,24 @@ class Reporter:
     async def answer(self, answers: Iterable[Answer]) -> bool:
         """Returns whether some had to be left for the next round."""
         now, cache = time.time(), self._cache
-        changes = []
+        changes = list[tuple[Request, Json]]()
+        room, more = {True: BATCH, False: UNAWAITED_BATCH}, False  # by whether somebody waits
         news = (answer for answer in answers if answer not in self._told)
         for answer in sorted(news, key=lambda answer: (answer.request.answered, answer.request.seen_at)):
             request = answer.request
+            awaited = not request.answered or condition(request.status, "Enforced").get("reason") == "Pending"
+            if not room[awaited]:
+                more = True
+                continue
             quota = cache.quotas.get(request.quota_name, request.namespace)
             pools = cache.membership.pools_of.get(request.namespace, [])
             if status := statuses.request_status(answer, quota, pools, now):
                 changes.append((request, status))
+                room[awaited] -= 1
             else:
                 self._told.add(answer)
-            if len(changes) > BATCH:
-                break
-        await for_each(changes[:BATCH], lambda change: self._write(*change))
-        return len(changes) > BATCH
+        await for_each(changes, lambda change: self._write(*change))
+        return more
 
     async def _write(self, request: Request, status: Json) -> None:
         if not self._leading():
