@@ -195,3 +195,16 @@ def test_advice_for_admins_names_only_the_keys_that_it_concerns():
     assert (
         "for requests.memory: raise its maxGranted." in message and "for requests.cpu: only nodes" in message
     )
+
+
+def test_no_made_up_key_widens_the_policys_tables():
+    cluster = Cluster()
+    made_up = (
+        "limits.a.storageclass.storage.k8s.io/persistentvolumeclaims",
+        "count/limits.a",
+        "requests.a/b",
+    )
+    cluster.ask("a", dict.fromkeys(("limits.cpu", *made_up), 1))
+
+    assert cluster.plan().resources == [CPU, MEMORY, "limits.cpu"]
+    assert cluster.answer("a").granted[made_up[0]] == 1

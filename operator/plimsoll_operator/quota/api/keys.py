@@ -11,6 +11,7 @@ from plimsoll_kube.objects.quantities import QuantityError, amount, format_quant
 Amounts = dict[str, Decimal]  # by canonical key
 
 CPU, MEMORY, EPHEMERAL = "requests.cpu", "requests.memory", "requests.ephemeral-storage"
+LIMITS = ("limits.cpu", "limits.memory", "limits.ephemeral-storage")
 ZERO = Decimal(0)
 
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
@@ -69,7 +70,7 @@ def limit_of(key: str) -> str:
 
 
 def request_of(key: str) -> str:
-    return key.replace("limits.", "requests.", 1)
+    return key.replace("limits.", "requests.", 1) if key in LIMITS else key
 
 
 @lru_cache(maxsize=4096)
@@ -78,7 +79,9 @@ def step(key: str) -> Decimal:
     if key in (CPU, "limits.cpu"):
         return Decimal("0.01")
     name = key.rpartition("/")[2]
-    in_bytes = name.startswith(("requests.", "limits.")) and not is_extended(key)
+    in_bytes = name.startswith(("requests.", "limits.")) and not (
+        key.startswith("count/") or is_extended(key)
+    )
     return Decimal(2**20 if in_bytes else 1)
 
 
@@ -187,12 +190,19 @@ def checked(hard: Mapping[str, object]) -> tuple[Amounts, Problem | None]:
 def checked_ask(hard: Mapping[str, object]) -> tuple[Amounts, Problem | None]:
     """The same for a team's quota, which a forgotten unit would all but shut."""
     amounts, problem = checked(hard)
-    for spelling, quantity in hard.items() if not problem else ():
+    if why := forgotten_unit(hard, amounts):
+        return {}, Problem("InvalidQuantity", why)
+    return amounts, problem
+
+
+def forgotten_unit(hard: Mapping[str, object], amounts: Amounts) -> str | None:
+    """`amounts` is what `checked` made of it."""
+    for spelling, quantity in hard.items() if amounts else ():
         key = canonical(spelling)
         if step(key) > 1 and 0 < amounts[key] < step(key) and str(quantity).strip()[-1] in "0123456789.":
             cure = f"Give it a unit, such as {quantity}Gi or {quantity}Mi"
-            return {}, Problem("InvalidQuantity", f"{spelling}: {quantity} means {quantity} bytes. {cure}.")
-    return amounts, problem
+            return f"{spelling}: {quantity} means {quantity} bytes. {cure}."
+    return None
 
 
 def _as_stored(quantity: str) -> Decimal:

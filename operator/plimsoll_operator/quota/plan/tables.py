@@ -89,7 +89,7 @@ def resources_of(pool: QuotaPool, tenants: Sequence[Tenant], capacity: Amounts) 
     """The policy sees no other keys, so that made-up ones cannot widen its tables."""
     capped = {*pool.most, *(key for group in pool.tree.groups for key in group.most)}
     asked = {key for tenant in tenants for key in tenant.asked}
-    bounded = (key for key in asked if key.startswith("limits.") or key in capped)
+    bounded = (key for key in asked if key in keys.LIMITS or key in capped)
     return sorted({*capacity, *bounded}, key=keys.in_order)
 
 
