@@ -129,8 +129,21 @@ def test_a_team_that_gets_no_increase_is_not_told_that_it_was_granted():
     )
 
 
-def test_no_loan_is_promised_at_the_pools_hard_ceiling():
-    assert "borrow" not in crowded(relaxFactor={"max": 1}).answer("a").message
+@pytest.mark.parametrize("spec", [{"relaxFactor": {"max": 1}}, {"mode": "Recommend"}])
+def test_no_loan_is_promised_where_the_pool_gives_none(spec):
+    assert "borrow" not in crowded(**spec).answer("a").message
+
+
+@pytest.mark.parametrize(("key", "promised"), [("count/pods", True), ("count/jobs.batch", False)])
+def test_a_loan_is_promised_only_for_what_pods_and_claims_count_under(key, promised):
+    cluster = Cluster(capacity={key: 10}, relaxFactor={"resources": {key: {"max": 2}}})
+    cluster.quota("holder", {key: "10"})
+    cluster.ask("a", {key: 8})
+
+    assert (cluster.answer("a").phase != "Granted", "borrow" in cluster.answer("a").message) == (
+        True,
+        promised,
+    )
 
 
 @pytest.mark.parametrize(
@@ -159,6 +172,15 @@ def test_scoped_quotas_that_bind_are_named():
         "ResourceQuota batch holds Terminating pods to 2 cpu and "
         "ResourceQuota services holds NotTerminating pods to 4 cpu."
     ) in cluster.answer("a").message
+
+
+def test_a_scoped_quota_that_does_not_bind_hides_no_other_cause():
+    cluster = crowded()
+    cluster.quota("a", {"pods": "0"}, "no-best-effort", scopes=["BestEffort"])
+    cluster.quota("a", {CPU: "30"}, "batch", scopes=["Terminating"])
+    cluster.ask("a", {CPU: 60, "pods": 50})
+
+    assert "Pool general has no more cpu to give." in cluster.answer("a").message
 
 
 def group(name, **spec):

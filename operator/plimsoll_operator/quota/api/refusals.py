@@ -33,6 +33,12 @@ class Refusal(NamedTuple):
         return now - self.at < (_WORKLOAD_SECONDS if self.kind in WORKLOAD_GROUPS else _OTHER_SECONDS)
 
 
+def is_seen(key: str) -> bool:
+    """Whether pods or volume claims count under it. No other object's refusal is seen, or brings a loan."""
+    of_claims = key.rpartition("/")[2] in ("requests.storage", "persistentvolumeclaims")
+    return of_claims or keys.is_of_pods(key.removeprefix("count/"))
+
+
 def lacking(requested: Amounts, *, used: Amounts, hard: Amounts) -> list[str]:
     """The keys for which a quota refuses this much more."""
     return [

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from plimsoll_operator.quota.api import keys, scopes
 from plimsoll_operator.quota.api.keys import ZERO
 from plimsoll_operator.quota.api.pools import QuotaPool
-from plimsoll_operator.quota.api.refusals import lacking
+from plimsoll_operator.quota.api.refusals import is_seen, lacking
 from plimsoll_operator.quota.plan.drafts import Draft
 from plimsoll_operator.quota.plan.tables import Verdict
 from plimsoll_operator.quota.plan.tenants import Settled, Tenant
@@ -147,12 +147,14 @@ class Situation:
         return ()
 
     def _scoped(self) -> Sequence[str]:
+        # A team that is short must hear why, unless a scoped quota is tighter still.
+        among = {key: self.whole[key] for key in self.short} or self._asks
         binding = [
             f"ResourceQuota {name} holds {scopes.described(quota.scopes)} "
             f"to {keys.spoken(key, quota.hard[key])}"
             for name, quota in sorted(self._tenant.facts.quotas.items())
             if quota.scoped
-            and (key := next((k for k, ask in self._asks.items() if quota.hard.get(k, ask) < ask), None))
+            and (key := next((k for k, has in among.items() if quota.hard.get(k, has) < has), None))
         ]
         cure = "Plimsoll changes no scoped quota, so ask the platform team for more there."
         return (f"But {_listed(binding)}.", cure) if binding else ()
@@ -165,7 +167,8 @@ class Situation:
         reason, concerned = self._cause(self.short)
         if all(self.whole[key] >= self._asks[key] for key in self.short):
             return ("A loan goes back when your pods stop using it.",)
-        if not self._pool.lends or reason not in _BORROWABLE:
+        lends = self._pool.lends and self._pool.enforces and any(map(is_seen, concerned))
+        if not lends or reason not in _BORROWABLE:
             return self._explained(reason, concerned)
         if full := [key for key in concerned if key in self._verdict.unlendable]:
             return self._explained(self._verdict.unlendable[full[0]], full[:1])
