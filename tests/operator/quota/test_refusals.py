@@ -9,7 +9,7 @@ from plimsoll_operator.quota.api import names
 from plimsoll_operator.quota.api.keys import CPU
 from plimsoll_operator.quota.apply.nudges import Nudger
 from plimsoll_operator.quota.webhooks.refusals import RefusalWebhook
-from tests.operator.quota.cluster import NOW, Cluster, pod_body
+from tests.operator.quota.cluster import GATED, NOW, Cluster, pod_body
 
 
 class Recorder:
@@ -119,3 +119,24 @@ async def test_a_workload_is_nudged_once_and_forgotten_if_it_does_not_take_its_r
         ["/apis/apps/v1/namespaces/a/replicasets/web-0"],
         [[], [], ["web-0"]],
     )
+
+
+@pytest.mark.parametrize(("why_pending", "warned"), [(None, False), (GATED, True)])
+async def test_the_creator_hears_that_pods_on_no_node_stand_in_the_way(cluster, why_pending, warned):
+    cluster.pod("a", "1", why_pending)
+
+    _, response = await review(cluster, pod_body("4", name="p"))
+
+    assert ("on no node" in response["warnings"][0]) == warned
+
+
+@pytest.mark.parametrize("lends", [True, False])
+async def test_a_full_pool_advises_a_retry_only_if_it_lends(cluster, lends):
+    cluster.change(lending={"enabled": lends})
+    cluster.cache.requests.get("compute", "a").status["conditions"] = [
+        {"type": "Granted", "reason": "PoolFull"}
+    ]
+
+    _, response = await review(cluster, pod_body("5", name="p"))
+
+    assert ("try again" in response["warnings"][0]) == lends

@@ -98,7 +98,7 @@ class GroupTree:
             self.problems += selector.problems(f"the namespaceSelector of group {path}")
         elif not spec.groups:
             self.problems.append(f"Group {path} has no namespaces. Give it a namespaceSelector, or groups.")
-        (guaranteed, first), (most, second) = keys.checked(spec.guaranteed), keys.checked(spec.max)
+        (guaranteed, first), (most, second) = map(keys.checked_ask, (spec.guaranteed, spec.max))
         self.problems += [f"In group {path}, {problem.message}" for problem in (first, second) if problem]
         return Group(
             path=path, parent=parent, selector=selector, guaranteed=guaranteed, most=most, weight=spec.weight

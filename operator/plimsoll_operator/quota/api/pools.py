@@ -36,6 +36,7 @@ class QuotaPool(Record):
         self.namespaces = Selector(spec["namespaceSelector"])
         self.nodes = Selector(spec.get("nodeSelector", {}))
         self.problems = self.namespaces.problems("namespaceSelector") + self.nodes.problems("nodeSelector")
+        self.doubts: list[str] = []  # no reason to stop a pool that is already stored
         self.capacity = self._amounts("capacity", spec.get("capacity"))
         self.max_granted = self._amounts("maxGranted", spec.get("maxGranted"))
         self.least = self._amounts("perNamespace.min", spec.get("perNamespace", {}).get("min"))
@@ -68,6 +69,8 @@ class QuotaPool(Record):
         amounts, problem = keys.checked(hard or {})
         if problem:
             self.problems.append(f"In {field}, {problem.message}")
+        if why := keys.forgotten_unit(hard or {}, amounts):
+            self.doubts.append(f"In {field}, {why}")
         return amounts
 
     def _seconds(self, field: str, duration: str) -> float | None:

@@ -9,7 +9,7 @@ from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import Namespace, NodePool, Quota, Request
 from plimsoll_operator.quota.cache.machines import Machine
 from plimsoll_operator.quota.cache.membership import Membership
-from plimsoll_operator.quota.cache.pods import PodBook
+from plimsoll_operator.quota.cache.pods import PodBook, PodSums
 from plimsoll_operator.quota.cache.store import Store
 
 
@@ -26,14 +26,25 @@ class ClusterCache:
         self.peaks: dict[str, Amounts] = {}  # each namespace's highest use since its last round
         self._machines: dict[str, Machine] = {}
         self._membership: Membership | None = None
+        self._rearranged = False
         self._wake = wake
 
     @property
     def membership(self) -> Membership:
         if self._membership is None:
             self._membership = Membership(self.pools, self.namespaces, self._machines, self.node_pools)
-            self.pods.set_nodes({name: machine.allocatable for name, machine in self._machines.items()})
+            self._tell_pods_of_nodes()
         return self._membership
+
+    def pod_sums(self, namespace: str, now: float) -> PodSums:
+        """For the webhooks, which a standby serves too, though it never works out the membership."""
+        self._tell_pods_of_nodes()
+        return self.pods.sums(namespace, now)
+
+    def _tell_pods_of_nodes(self) -> None:
+        if self._rearranged:
+            self.pods.set_nodes({name: machine.allocatable for name, machine in self._machines.items()})
+            self._rearranged = False
 
     def known_pool_of(self, namespace: str) -> str | None:
         """None too while the membership is out of date, when every decider has been woken anyway."""
@@ -57,7 +68,7 @@ class ClusterCache:
             )
 
     def _rearrange(self) -> None:
-        self._membership = None
+        self._membership, self._rearranged = None, True
         self._wake(None, True)
 
     def _pool_changed(self, old: QuotaPool | None, new: QuotaPool | None) -> None:

@@ -89,13 +89,19 @@ class RefusalWebhook:
             key: used.get(key, ZERO) + size[key] - quota.hard[key]
             for key in lacking(size, used=used, hard=quota.hard)
         }
+        final = ("GroupMax",) if pool.lends else ("GroupMax", "PoolFull", "Reserved")
         if (
             _has_no_room(pool, size, lack, quota)
-            or condition(request.status, "Granted").get("reason") == "GroupMax"
+            or condition(request.status, "Granted").get("reason") in final
         ):
             return f"Pool {pool.name} has no more for this namespace now. {look}"
         giving = "lends" if pool.lends else "raises"
-        return f"Plimsoll {giving} quota for this if the pool has room: try again in a few seconds."
+        advice = f"Plimsoll {giving} quota for this if the pool has room: try again in a few seconds."
+        pods = self._cache.pod_sums(request.namespace, now)
+        running = keys.total([pods.deployed, pods.waiting])
+        if lack and all(map(keys.is_of_pods, lack)) and not lacking(size, used=running, hard=quota.hard):
+            return f"{advice} But pods that are on no node fill your quota, and earn nothing until they run."
+        return advice
 
 
 def _has_no_room(pool: QuotaPool, size: Amounts, lack: Amounts, quota: Quota) -> bool:

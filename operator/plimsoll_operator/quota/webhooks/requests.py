@@ -33,7 +33,7 @@ class RequestWebhooks:
         if old and old.get("spec") == body.get("spec"):
             return {}  # labels and finalizers can always be changed
         if body["kind"] == "QuotaPool":
-            return _refused(" ".join(problems[:5])) if (problems := QuotaPool(body).problems) else {}
+            return _validate_pool(QuotaPool(body), QuotaPool(old) if old else None)
         request = Request(body)
         if request.problem:
             return _refused(request.problem.message)
@@ -66,7 +66,7 @@ class RequestWebhooks:
 
     def _cuts(self, request: Request, pool: QuotaPool, quotas: Mapping[str, Quota]) -> Iterator[str]:
         unscoped = [quota for quota in quotas.values() if not quota.scoped]
-        deployed = self._cache.pods.sums(request.namespace, time.time()).deployed
+        deployed = self._cache.pod_sums(request.namespace, time.time()).deployed
         used = keys.largest([deployed, *(quota.admitted for quota in unscoped)])
         for key, ask in request.hard.items():
             first = all(key not in quota.hard for quota in unscoped)
@@ -104,6 +104,14 @@ class RequestWebhooks:
             return pools, pool
         pools = list(map(QuotaPool, await self._client.list(names.POOLS)))
         return pools, own(Namespace(await self._client.get(f"{names.NAMESPACES}/{name}")), pools)
+
+
+def _validate_pool(pool: QuotaPool, old: QuotaPool | None) -> Json:
+    """A doubt that is already stored only warns, or it would block an override in an incident."""
+    problems = pool.problems + [doubt for doubt in pool.doubts if not old or doubt not in old.doubts]
+    if problems:
+        return _refused(" ".join(problems[:5]))
+    return {"warnings": pool.doubts[:5]} if pool.doubts else {}
 
 
 def _has_default(key: str, ranges: list[Json]) -> bool:
