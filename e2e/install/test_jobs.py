@@ -226,6 +226,8 @@ def test_new_pods_avoid_the_node_where_cpu_is_burned(cluster, api):
 def test_a_replica_is_moved_off_the_hot_node(cluster, api, workloads):
     roomy, worker = cluster.nodes
     assert [item["spec"]["nodeName"] for item in running_pods(api, "busy")] == [worker] * 2
+    load = "plimsoll_rebalancing_hot_node_load"  # the dashboard and an alert read it
+    eventually("the node to be named", lambda: metric(api, "plimsoll-scheduler", load) > 0)
     label(api, "busy", "rebalancing")
 
     def replacements():

@@ -177,8 +177,24 @@ def test_each_container_uses_less_memory_than_it_requests(cluster, api):
         assert size < requested[name]
 
 
-def test_the_dashboard_and_the_alerts_read_metrics_that_exist(api, tmp_path):
-    ask(api, "team", "2")
+def test_the_dashboard_and_the_alerts_read_metrics_that_exist(cluster, api, tmp_path):
+    api.create_namespace("charted", {"plimsoll.dev/pool": "general"})
+    metadata, hard = (
+        {"namespace": "charted", "name": "compute"},
+        {"requests.cpu": "1", "requests.memory": "1Gi"},
+    )
+    request = {"apiVersion": "plimsoll.dev/v1alpha1", "kind": "QuotaRequest", "metadata": metadata}
+    api.create(request | {"spec": {"hard": hard}})
+    # No node is hot here, so test_jobs.py looks for that series. Only simulated nodes serve usage here.
+    absent = ["plimsoll_rebalancing_hot_node_load"] + ["plimsoll_quota_namespace_used"] * (
+        not cluster.simulated
+    )
+    awaited = {"plimsoll_quota_namespace_firm", "plimsoll_quota_namespace_used"}.difference(absent)
+    wait_for(
+        "the team's series",
+        lambda: awaited <= {s.name for _, s in all_samples(api) if s.labels.get("namespace") == "charted"},
+        every_s=1,
+    )
     manifests = render("1.34.3", {"monitoring": {"alerts": True, "dashboard": True}})
     panels = json.loads(named(manifests, "ConfigMap", "plimsoll-dashboard")["data"]["plimsoll.json"])[
         "panels"
@@ -189,7 +205,8 @@ def test_the_dashboard_and_the_alerts_read_metrics_that_exist(api, tmp_path):
     ]
     queries += re.findall(r"plimsoll_\w+(?:{.*?})?", " ".join(r["expr"] for g in groups for r in g["rules"]))
     with scraped_prometheus(api, tmp_path) as query:
-        assert [text for text in queries if not query(text)] == []
+        empty = [text for text in queries if not query(text.replace(" > 0)", ")"))]  # nothing is on loan
+    assert [text for text in empty if not any(name in text for name in absent)] == []
 
 
 def test_an_upgrade_stops_no_scheduling(upgrade):
