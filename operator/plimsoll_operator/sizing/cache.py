@@ -58,6 +58,14 @@ def _memory(advised: Advised) -> float:
     return sum(size.memory for size in advised.sizes.values())
 
 
+def _as_written(shape: Shape) -> bool:
+    return all(
+        written in (0, current)
+        for each in shape.containers
+        for written, current in zip(each.written, each.current, strict=True)
+    )
+
+
 def profile_key(namespace: str, pod: SizablePod) -> str:
     kind, name, _ = workload_of(pod.metadata)
     return f"{namespace}/{profile_name(kind, name)}"
@@ -173,6 +181,15 @@ class SizingCache:
 
     def saved_in(self, namespace: str, index: int) -> float:
         return self.saved[namespace][index] if namespace in self.saved else 0.0
+
+    def sized_pods(self) -> int:
+        """A pod that has left sizing counts until its written requests are back. An unwritten one stays."""
+        return sum(
+            (self.around.opted_in(key.partition("/")[0]) and not pod.shape.exemption)
+            or not _as_written(pod.shape)
+            for key, pod in self.pods.copy().items()
+            if pod.saved is not None
+        )
 
     def room_on(self, node: str, index: int) -> float:
         if not node:

@@ -56,7 +56,7 @@ class Sizing:
         for name, text, read in (
             ("saved_cores", "Written less present requests.", lambda: self._total(0)),
             ("saved_memory_bytes", "Written less present requests.", lambda: self._total(1)),
-            ("pods", "Pods that have been sized.", lambda: self._total(2)),
+            ("pods", "Pods that are sized, or wait to be restored.", cache.sized_pods),
             ("usage_fresh", "1 while requests may be lowered.", lambda: cache.usage.alive(time.monotonic())),
         ):
             Gauge(f"plimsoll_sizing_{name}", text, registry=registry).set_function(read)

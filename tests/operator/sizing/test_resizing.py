@@ -127,6 +127,18 @@ async def test_a_raised_pod_that_finds_no_node_goes_back_to_what_was_written(wri
     assert requests_of(rig.pods[name]) == [pair(back)]
 
 
+@pytest.mark.parametrize("written", [PADDED, {"cpu": "2"}])
+async def test_the_count_of_sized_pods_falls_to_zero_on_the_way_back(written):
+    rig, _ = started()
+    rig.advise(written=written)
+    name = rig.run(rig.admitted(pod(container(requests=written))))
+    assert rig.cache.sized_pods() == 1
+    rig.cache.around.labelled.remove("team")
+    assert rig.cache.sized_pods() == 1
+    await rig.wait(30)
+    assert (requests_of(rig.pods[name])[0][0], rig.cache.sized_pods()) == (2, 0)
+
+
 async def test_a_pod_that_opts_out_is_restored_except_where_that_would_restart_it():
     rig, _ = started()
     restarts = [{"resourceName": "memory", "restartPolicy": "RestartContainer"}]
