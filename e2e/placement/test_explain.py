@@ -58,7 +58,7 @@ def test_a_manifest_is_ranked_on_the_nodes_that_could_take_it(case, explain):
 
 
 def test_a_pod_that_is_not_there_is_one_line_of_error(explain):
-    assert explain("absent", code=1) == 'error: pods "absent" not found\n'
+    assert explain("absent", code=1) == 'error: pods "absent" not found in namespace default\n'
 
 
 def test_a_workload_is_explained_by_its_newest_pod_or_else_by_its_template(case, explain):
@@ -70,7 +70,7 @@ def test_a_workload_is_explained_by_its_newest_pod_or_else_by_its_template(case,
     assert (running["bound_to"], running["placed_by"], running["why"]) == (node, "plimsoll", None)
     planned = json.loads(explain(f"{case.namespace}/deployment/none", "--json"))
     assert (planned["pod"], planned["nodes"][0]["name"]) == (None, node)
-    assert explain("deploy/absent", code=1) == 'error: deployments.apps "absent" not found\n'
+    assert explain("deploy/absent", "-n", "shopp", code=1).endswith('"absent" not found in namespace shopp\n')
 
 
 def test_it_says_who_placed_a_pod_that_plimsoll_did_not_and_why(case, explain):

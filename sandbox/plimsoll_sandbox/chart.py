@@ -1,6 +1,7 @@
 """Renders the Helm chart, so that the sandbox runs on the same CRDs, RBAC and settings as a real install."""
 
 import json
+import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from plimsoll_sandbox.binaries import program
 from plimsoll_sandbox.errors import SandboxError
 
 NAMESPACE = "plimsoll-system"
+_DURATION_PATTERN = re.compile(r"does not match pattern .*(smhd|s\|m\|h).*")  # Helm quotes the schema's regex
 
 
 def chart_folder() -> Path:
@@ -26,7 +28,8 @@ def render(version: str, values: Json, settings: Sequence[str] = ()) -> list[Jso
     command += [f"--set={setting}" for setting in ("image.repository=unused", *settings)]
     result = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
     if result.returncode:
-        raise SandboxError(f"the chart does not render: {result.stderr.strip()}")
+        why = _DURATION_PATTERN.sub("is not a valid duration: write it like 90s or 2h", result.stderr.strip())
+        raise SandboxError(f"the chart does not render: {why}")
     return [manifest for manifest in yaml.safe_load_all(result.stdout) if manifest]
 
 

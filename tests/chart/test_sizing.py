@@ -26,7 +26,8 @@ def test_only_sizing_brings_the_right_to_resize_and_it_brings_none_to_evict():
     ("values", "complaint"),
     [
         ({"sizing": {"learnFor": "0s"}}, "learnFor"),
-        ({"sizing": {"learnFor": "2 hours"}}, "learnFor"),
+        ({"sizing": {"learnFor": "2 hours"}}, "learnFor.*write it like 90s"),
+        ({"rebalancing": {"hotFor": "3min"}}, "hotFor.*write it like 90s"),
         ({"sizing": {"enabled": True}, "placement": {"enabled": False}}, "needs placement.enabled"),
     ],
 )

@@ -6,7 +6,7 @@ import yaml
 from typer.testing import CliRunner
 
 from plimsoll_cli.main import app
-from plimsoll_cli.sizes.formats import as_csv
+from plimsoll_cli.sizes.formats import as_csv, as_table
 from plimsoll_cli.sizes.patchable import patchable
 from plimsoll_cli.sizes.rows import Row
 from plimsoll_policy.sizing import Size
@@ -48,6 +48,16 @@ def test_only_what_can_be_sized_counts_as_saved(trace):
     assert 0.2 < rows["web"]["advised_cores"] < 0.5 and rows["db"]["advised_cores"] < 0.5
     assert found["totals"]["saved_cores"] == pytest.approx(2 * (2 - rows["web"]["advised_cores"]))
     assert f"saves {found['totals']['saved_cores']:.1f} of 5.0 cores" in sizes("--trace", trace).stdout
+
+
+def test_a_rise_does_not_read_as_a_range():
+    row = Row("shop", "Job", "sum", "app", 2, Size(1), Size(), Size(3), Size(3), "", ("Job", "sum"))
+    assert "adds 4.0 cores to the 2.0 written" in as_table([row])
+
+
+def test_a_misspelt_namespace_is_named_and_gets_no_total(trace):
+    result = sizes("--trace", trace, "-n", "shopp")
+    assert result.stdout == "" and "no workload in namespace shopp" in result.stderr
 
 
 def test_a_name_is_no_formula_in_a_spreadsheet():

@@ -45,7 +45,10 @@ async def live_subject(client: Client, named: Name, *, usual_namespace: str) -> 
 
 
 async def _get(client: Client, kind: str, namespace: str, name: str) -> Json:
-    return await client.get(f"{KINDS[kind].api}/namespaces/{namespace}/{kind.lower()}s/{name}")
+    try:
+        return await client.get(f"{KINDS[kind].api}/namespaces/{namespace}/{kind.lower()}s/{name}")
+    except NotFoundError as error:
+        raise NotFoundError(error.status, error.reason, f"{error} in namespace {namespace}") from error
 
 
 async def _pods_of(client: Client, namespace: str, selector: Json | None) -> list[Json]:

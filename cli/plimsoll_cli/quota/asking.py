@@ -36,13 +36,15 @@ def parse_asks(arguments: Sequence[str]) -> dict[str, str]:
     return hard
 
 
-def with_increments_added(hard: dict[str, str], base: Amounts) -> dict[str, str]:
+def with_increments_added(hard: dict[str, str], base: Amounts, namespace: str) -> dict[str, str]:
     """`+4` is a valid quantity, and would be taken for 4."""
     whole = dict(hard)
     for spelling in (spelling for spelling, quantity in hard.items() if quantity.startswith("+")):
         key = keys.canonical(spelling)
         if key not in base:
-            raise AskError(f"there is no {key} to add to yet: give the whole amount, without the +")
+            raise AskError(
+                f"there is no {key} to add to in namespace {namespace}: give the whole amount, without the +"
+            )
         whole[spelling] = keys.text(key, base[key] + keys.amounts_of({key: hard[spelling]})[key])
     return whole
 
@@ -60,7 +62,7 @@ async def file_request(
         base = await standing_quota(client, namespace) | (Request(body).hard if body else {})
         with suppress(ConflictError):
             return await _write(
-                client, namespace, chosen, body, with_increments_added(hard, base), quota_name
+                client, namespace, chosen, body, with_increments_added(hard, base, namespace), quota_name
             )
     raise AskError("the request keeps changing under us: try again")
 

@@ -21,7 +21,7 @@ async def add_override(
     client: Client, namespace: str, hard: dict[str, str], *, seconds: float, reason: str
 ) -> tuple[str, Json]:
     """Returns the pool's name and the new entry."""
-    hard = with_increments_added(hard, await standing_quota(client, namespace))
+    hard = with_increments_added(hard, await standing_quota(client, namespace), namespace)
     await _check_it_would_act(client, namespace, hard)
     entry = {"namespace": namespace, "hard": hard, "until": rfc3339(time.time() + seconds), "reason": reason}
     labels = Namespace(await client.get(f"{names.NAMESPACES}/{namespace}")).labels

@@ -75,6 +75,8 @@ async def status_report(client: Client, namespace: str | None, pool: str | None)
         if pool:
             raise
         return {"namespace": namespace, "requests": requests, "pools": []}
+    if namespace and not requests and namespace not in found.namespaces:
+        raise KubeError(f"there is no namespace {namespace}")
     own = found.membership.pools_of.get(namespace or "", [])[:1]
     measured = await measured_use(client)
     shown = [found.pool(pool).name] if pool else own or sorted(found.pools)

@@ -35,8 +35,8 @@ def sizes(
     rows = _from_trace(trace) if trace else _from_cluster(kubeconfig, namespace, output)
     rows = sorted((row for row in rows if namespace in (None, row.namespace)), key=lambda row: row[:3])
     if not rows:
-        where = "The trace has no such workload." if trace else "The extender has published no profile here."
-        typer.echo(where, err=True)
+        missing = "The trace has no workload" if trace else "There is no WorkloadProfile yet"
+        typer.echo(f"{missing} in namespace {namespace}." if namespace else f"{missing}.", err=True)
     with reported():
         typer.echo(getattr(formats, f"as_{output.value}")(rows), nl=False)
 

@@ -30,6 +30,8 @@ TEMPLATES = {
 
 
 def as_table(rows: Sequence[Row]) -> str:
+    if not rows:
+        return ""
     lines = [["NAMESPACE", "WORKLOAD", "CONTAINER", "PODS", "WRITTEN", "USED", "ADVISED", "WHY NOT SIZED"]]
     for row in rows:
         cells = [row.namespace, f"{row.kind}/{row.workload}", row.container or "-", f"{row.pods:g}"]
@@ -40,8 +42,11 @@ def as_table(rows: Sequence[Row]) -> str:
     totals, summary = _totals(rows), []
     for unit, name, scale in (("cores", "cores", 1), ("memory_bytes", "GiB of memory", _GIB)):
         written, saved = totals[f"written_{unit}"] / scale, totals[f"saved_{unit}"] / scale
-        change = f"saves {saved:,.1f}" if saved >= 0 else f"adds {-saved:,.1f} to"
-        summary.append(f"{change}{' of' * (saved >= 0)} {written:,.1f} {name}")
+        summary.append(
+            f"saves {saved:,.1f} of {written:,.1f} {name}"
+            if saved >= 0
+            else f"adds {-saved:,.1f} {name} to the {written:,.1f} written"
+        )
     return f"{table}\nSizing every workload that can be sized {summary[0]}, and {summary[1]}.\n"
 
 

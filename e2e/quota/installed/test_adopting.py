@@ -118,7 +118,10 @@ def test_a_plus_adds_and_a_cut_below_use_comes_with_a_warning(new_pool, plimsoll
 
     assert plimsoll("request", "cpu=+4", "memory=+512Mi", "-n", team.name).exit_code == 0
     assert team.hard() == {CPU: "16", MEMORY: "33280Mi"}
-    assert "there is no pods to add to" in plimsoll("request", "pods=+4", "-n", team.name).stderr
+    assert (
+        f"no pods to add to in namespace {team.name}"
+        in plimsoll("request", "pods=+4", "-n", team.name).stderr
+    )
     assert "replacements will be refused" in plimsoll("request", "cpu=4", "-n", team.name).stdout
 
 
@@ -228,3 +231,4 @@ def test_status_shows_the_whole_pool_only_to_those_who_may_see_it(new_pool, api,
     rows = [line.split() for line in plimsoll("status", f"--pool={pool.name}").stdout.splitlines()]
     assert [theirs.name, "compute", "NoRequest", "-", "cpu=7", "cpu=0", "-"] in rows
     assert "there is no QuotaPool nope" in plimsoll("status", "--pool=nope").stderr
+    assert "there is no namespace nope" in plimsoll("status", "-n", "nope").stderr

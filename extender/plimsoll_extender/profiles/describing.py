@@ -21,7 +21,7 @@ MESSAGES = {
     "SystemNamespace": "Pods in kube-system and in Plimsoll's own namespace are never sized.",
     "SizingOff": "The chart's value sizing.enabled is false.",
     "NotLabelled": f"Its namespace is not labelled {LABEL}=enabled.",
-    "Learning": "It has less history of usage, by container and while Ready, than sizing.learnFor.",
+    "Learning": "Its Ready pods have not yet reported each container's usage for sizing.learnFor.",
     "Stale": "Its usage is not being reported, so nothing is lowered.",
     "Changed": "Its written requests were raised, so nothing is lowered until sizing.learnFor has passed.",
     "HPA": "An HPA scales on the utilisation of a request, so that request stays as written.",
