@@ -1,6 +1,5 @@
 """Finds the cluster's programs: in a user cache filled from conda-forge, or on PATH."""
 
-import asyncio
 import fcntl
 import os
 import re
@@ -28,24 +27,13 @@ def conda_programs(name: str, *specs: str) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not receipt.exists() or receipt.read_text() != wanted:
             print(f"Fetching {', '.join(specs)} from conda-forge into {prefix} ...", file=sys.stderr)
-            asyncio.run(_install(prefix, specs))
+            if subprocess.run([sys.executable, "-m", "plimsoll_sandbox.fetching", prefix, *specs]).returncode:
+                raise SandboxError(
+                    f"cannot install {', '.join(specs)} from conda-forge. "
+                    f"Set PLIMSOLL_PROGRAMS=path to use your own from PATH. {KIND_ADVICE}"
+                )
             receipt.write_text(wanted)
     return prefix / "bin"
-
-
-async def _install(prefix: Path, specs: tuple[str, ...]) -> None:
-    import rattler  # slow to import, and needed only on the first run
-
-    try:
-        records = await rattler.solve(
-            ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
-        )
-        await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
-    except Exception as error:  # rattler's errors share no narrower base class
-        raise SandboxError(
-            f"cannot install {', '.join(specs)} from conda-forge: {error}\n"
-            f"Set PLIMSOLL_PROGRAMS=path to use your own from PATH. {KIND_ADVICE}"
-        ) from error
 
 
 def program(name: str, version: str = DEFAULT_VERSION) -> Path:

@@ -28,7 +28,8 @@ class Margins:
         return (self.mean * mean + self.spread * spread) / hot
 
     def outdated(self, advised: Floats, wanted: Floats, spread: Floats) -> NDArray[np.bool_]:
-        return (far_apart(advised, wanted) & (abs(wanted - advised) > self.noise * spread)) | (advised == 0)
+        beyond_noise = abs(wanted - advised) > self.noise * spread
+        return np.logical_or(far_apart(advised, wanted) & beyond_noise, advised == 0)
 
 
 def far_apart(advised: Floats, wanted: Floats) -> NDArray[np.bool_]:
