@@ -55,7 +55,9 @@ def shipped_models_and_brief_training(sandbox, monkeypatch):
     metadata = {"name": "models", "namespace": NAMESPACE}
     sandbox.api.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data})
     monkeypatch.setattr(train_placement, "placement", partial(train_placement.placement, rounds=1, updates=4))
-    monkeypatch.setattr(train_quota, "quota", partial(train_quota.quota, epochs=1, updates=2))
+    monkeypatch.setattr(
+        train_quota, "quota", partial(train_quota.quota, algorithm="sac", epochs=1, updates=2)
+    )
 
 
 def retrain(sandbox, folder):

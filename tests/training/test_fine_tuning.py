@@ -17,7 +17,10 @@ from plimsoll_traces.composing import (
 from plimsoll_training import comparing
 from plimsoll_training.resuming import Checkpoint
 
-QUICK = {"placement": ["--rounds=2", "--updates=4"], "quota": ["--epochs=2", "--updates=2"]}
+QUICK = {
+    "placement": ["--rounds=2", "--updates=4"],
+    "quota": ["--algorithm=sac", "--epochs=2", "--updates=2"],
+}
 KINDS = pytest.mark.parametrize("kind", QUICK)
 
 

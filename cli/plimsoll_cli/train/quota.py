@@ -79,7 +79,8 @@ def quota(
             checkpoint.discard()
             return
         names = " ".join([*(t.resolve().name for t in traces), *(f"--source {s.name}" for s in source)])
-        options = f"--seed {seed} --algorithm {algorithm} --epochs {epochs} --updates {updates}"
+        learnt_by = model.recipe["settings"]["algorithm"]
+        options = f"--seed {seed} --algorithm {learnt_by} --epochs {epochs} --updates {updates}"
         options += f" --from {start.name}" if start else ""
         write_model(
             out, replace(model, recipe=model.recipe | {"command": f"plimsoll train quota {names} {options}"})

@@ -1,6 +1,7 @@
 """Runs rounds as the operator does: it writes what was decided, and keeps the memory."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from plimsoll_policy.quota import Limits, Memory, Snapshot, decide, load_model
 HOUR = 3600
 NONE = np.nan
 SHIPPED = load_model()
+FORMAT_1 = load_model(Path(__file__).with_name("format-1.safetensors"))
+FORMAT_2 = load_model(Path(__file__).with_name("format-2.safetensors"))
 
 
 def table(rows):

@@ -44,10 +44,9 @@ def test_a_pool_that_is_promised_out_but_idle_lends_to_each_refused_pod(model):
 def test_a_loan_follows_use_down_after_the_idle_period(model):
     rounds = ten_teams(model)
     deploy(rounds, 12)
-    lent = rounds.lent[0]
     rounds.run(used=[16, *[7] * 9])
     rounds.run_for(50 * 60)
-    assert rounds.lent[0] == lent
+    assert rounds.totals[0] >= 43
     rounds.run_for(20 * 60)
     assert rounds.lent[0] == 0
 

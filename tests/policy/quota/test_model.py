@@ -1,15 +1,16 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from plimsoll_policy.models.files import ModelError, read_model, shipped_path, write_model
+from plimsoll_policy.models.files import ModelError, read_model, write_model
 from plimsoll_policy.quota import Fallback, Model, load_model
 from plimsoll_policy.quota.proposers.features import neighbours_mean, ranks
 from plimsoll_policy.quota.proposers.rule import Rule
-from tests.policy.quota.driving import SHIPPED, Rounds
+from tests.policy.quota.driving import FORMAT_2, Rounds, always
 
-FILE = read_model(shipped_path("quota"), "quota")
+FILE = read_model(Path(__file__).with_name("format-2.safetensors"), "quota")
 
 
 def with_tensors(**changes):
@@ -20,7 +21,9 @@ def with_tensors(**changes):
     ("file", "cause"),
     [
         (replace(FILE, features=FILE.features | {"factor": ["weather"]}), "other features"),
-        (replace(FILE, tensors={}), "layer 0 of its factor policy"),
+        (with_tensors(factor_0_bias=np.ones(1)), "layer 0 of its factor policy"),
+        (with_tensors(format=np.array([3])), "upgrade Plimsoll"),
+        (with_tensors(rule_lend=np.ones(3)), "rule.lend is missing, or has the wrong shape"),
         (with_tensors(allocation_1_weight=np.ones((3, 3))), "layer 1 of its allocation policy"),
     ],
 )
@@ -44,28 +47,22 @@ def test_a_model_that_overflows_falls_back_to_its_rule():
 
 
 def test_a_model_whose_rule_fails_too_falls_back_to_max_min():
-    stances = {mode: stance._replace(line=np.nan) for mode, stance in SHIPPED.rule.stances.items()}
-    rounds = Rounds(capacity=100, asked=[90, 90], model=replace(SHIPPED, rule=Rule(stances=stances)))
+    stances = {mode: stance._replace(line=np.nan) for mode, stance in FORMAT_2.rule.stances.items()}
+    rounds = Rounds(capacity=100, asked=[90, 90], model=replace(FORMAT_2, rule=Rule(stances=stances)))
     assert rounds.run() == [50, 50]
     assert (rounds.last.decided_by, rounds.last.fallback) == ("MaxMin", Fallback.NOT_FINITE)
 
 
-def test_both_policies_move_the_decision():
-    def decided(**bias):
-        rounds = Rounds(
-            capacity=100, asked=[90], quota=[30], used=[30], model=Model.from_file(with_tensors(**bias))
-        )
-        return rounds.run()[0]
+def test_each_policy_has_real_authority():
+    def granted(**outputs):
+        networks = {name: always(getattr(FORMAT_2, name), *values) for name, values in outputs.items()}
+        model = replace(FORMAT_2, **networks)
+        rounds = Rounds(capacity=100, asked=[90, 70], quota=[30, 70], used=[30, 5], model=model)
+        return rounds.run()[0] - 30
 
-    def factor(bias):
-        model = Model.from_file(with_tensors(factor_2_bias=bias))
-        rounds = Rounds(capacity=100, asked=[110], quota=[110], used=[10], model=model)
-        rounds.run_for(100 * 3600, every=3600)
-        return rounds.last.factor[0]
-
-    low, high = np.array([-9.0]), np.array([9.0])
-    assert decided(allocation_2_bias=low) < decided(allocation_2_bias=high)
-    assert factor(low) < factor(high)
+    bold, eager = (9, -9), (-9, 9, 0)
+    assert granted(factor=bold, allocation=eager) > 30
+    assert granted(factor=(-9, 0), allocation=eager) == granted(factor=bold, allocation=(9, -9, 0)) == 0
 
 
 def test_ties_share_a_rank_and_absent_tenants_have_none():

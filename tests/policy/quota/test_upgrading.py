@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from plimsoll_policy.quota import Lending, Limits, Memory, load_model
-from tests.policy.quota.driving import HOUR, SHIPPED, Rounds
+from plimsoll_policy.quota import Lending, Limits, Memory
+from tests.policy.quota.driving import FORMAT_1, HOUR, SHIPPED, Rounds
 
-FORMAT_1 = load_model(Path(__file__).with_name("format-1.safetensors"))
 HISTORY = json.loads(Path(__file__).with_name("memory_v1.json").read_text())
 
 

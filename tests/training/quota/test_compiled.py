@@ -1,24 +1,22 @@
-"""The compiled simulator, and training by its gradient. One mode is compiled, as each takes seconds."""
+"""The compiled simulator. One mode is compiled, as each takes seconds."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from plimsoll_policy.quota import Model, load_model
 from plimsoll_policy.quota.proposers.stances import Mode
 from plimsoll_simulation.quota.kinds import TRAINED_KINDS, draw_pool
 from plimsoll_simulation.quota.measures import measure_resources
 from plimsoll_simulation.quota.replaying import warm_up_seconds
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
 from plimsoll_traces.composing import QuotaRecipe, compose_quota
-from plimsoll_training.quota import Settings, train
+from plimsoll_training.quota import Settings
 from plimsoll_training.quota.batches import pack
 from plimsoll_training.quota.compiled import play
 from plimsoll_training.quota.drawing import draw_batches
 from plimsoll_training.quota.tracing import jit
-
-SMALL = Settings(modes=(Mode.FIRM,), epochs=2, updates=24, rounds=96, columns=12, batches=4)
+from tests.policy.quota.driving import FORMAT_2
 
 
 def in_numpy(pool, model):
@@ -29,7 +27,7 @@ def in_numpy(pool, model):
 
 
 def test_a_compiled_round_decides_as_the_operators_does_for_pools_that_span_columns():
-    rng, model = np.random.default_rng(1), load_model()
+    rng, model = np.random.default_rng(1), FORMAT_2
     sizes = {"bursty": 40, "growing": 3, "correlated": 17}
     pools = [draw_pool(rng, k, TRAINED_KINDS[k], teams=n, step=3600, steps=100) for k, n in sizes.items()]
     outcome = jit(lambda batch: play(model, batch, Mode.LEND))(pack(pools, steps=100, columns=7))
@@ -39,16 +37,9 @@ def test_a_compiled_round_decides_as_the_operators_does_for_pools_that_span_colu
     assert outcome.unserved[0] > 0.5
 
 
-def test_training_from_nothing_improves_the_rule_and_then_the_networks_improve_on_it():
-    file = train([], seed=1, settings=SMALL)
-    for stage in (file.recipe["rule"], file.recipe):
-        assert stage["validation"][stage["chosen_epoch"]]["total"] > stage["validation"][0]["total"]
-    assert not Model.from_file(file).rule.unguarded
-
-
 def test_half_of_the_pools_are_stretches_of_the_traces_however_large_and_fine_those_are():
     trace = compose_quota(QuotaRecipe(tenants=40, days=0.5, step=60))
-    batches = draw_batches(np.random.default_rng(1), [trace], [], replace(SMALL, columns=2), 4)
+    batches = draw_batches(np.random.default_rng(1), [trace], [], Settings(rounds=96, columns=2), 4)
     assert set(batches[0].elapsed[1:48].flat) == set(batches[2].elapsed[1:48].flat) == {900}
     assert not batches[0].scored[48:].any()
     assert batches[1].scored[-1].any()

@@ -9,6 +9,7 @@ import torch
 from plimsoll_policy.models.files import read_model, shipped_path
 from plimsoll_policy.quota import Model
 from plimsoll_policy.quota.proposers.masp import Network
+from plimsoll_policy.quota.proposers.stances import Mode
 from plimsoll_simulation.quota import replay
 from plimsoll_traces import TraceError
 from plimsoll_traces.composing import QuotaRecipe, compose_quota
@@ -19,7 +20,7 @@ from plimsoll_training.quota.playing import pooled_ratios
 from plimsoll_training.resuming import Checkpoint
 
 TRACES = [compose_quota(QuotaRecipe(seed=1, tenants=5, days=1, step=3600))]
-TINY = Settings(epochs=2, pools=2, updates=5, batch=16)
+TINY = Settings(modes=(Mode.LEND,), epochs=2, pools=2, updates=5, batch=16)
 SHIPPED = read_model(shipped_path("quota"), "quota")
 train = partial(train, start=SHIPPED)  # with no start, the rule would be fitted first
 either_algorithm = pytest.mark.parametrize("algorithm", ["ddpg", "sac"])

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from plimsoll_policy.quota.amounts import TINY, Floats
+from plimsoll_policy.quota.amounts import TINY, Flags, Floats
 from plimsoll_policy.quota.groups.shares import share_down
 from plimsoll_policy.quota.groups.tree import POOL, Groups
 from plimsoll_policy.quota.round.observing import FULL
@@ -52,16 +52,18 @@ class Books(NamedTuple):
         charge = self.charge
         return self._raised(self.total, charge, want, share, ceiling - charge.sum(0), 0.0)
 
-    def fair_totals(self, room: Floats) -> Floats:
+    def fair_totals(self, room: Floats, pressing: Flags | bool = False) -> Floats:
         """How far each team that is short of quota may grow, so that `room` ends up shared by weight.
 
         Teams grow a step at a time, and the last of the room would otherwise go to whoever is quickest.
+        Where no team is short, those who are `pressing` share it.
         """
         state, charge = self.state, self.charge
         if not self.groups:
             return state.reach
         need = state.occupied + state.blocked
         short = (need >= FULL * self.total) & (need <= charge + room) & state.pooled
+        short = np.where(short.any(0), short, pressing & state.pooled)
         fair = self._raised(self.total, charge, state.reach * short, max_min, room, 0.0)
         return np.where(short, fair, state.reach)
 

@@ -57,7 +57,8 @@ def grant(pool: Snapshot, view: View, intent: Intent, *, settled: bool) -> Grant
     spare = np.maximum(np.minimum(room, top - books.charge.sum(0)), 0)
     excess = np.maximum((want - books.firm).sum(0) - spare, 0)
     contested = top - books.charge.sum(0) if proposal.loans else spare
-    fair = books.fair_totals(contested) if intent.floating else state.reach
+    pressing = view.memory.of_tenants.pressure >= 1
+    fair = books.fair_totals(contested, pressing) if intent.floating else state.reach
     shared = books.firm_towards(np.minimum(want, fair), intent.share, room=room, ceiling=top)
     cut, left = shared < want, spare - (shared - books.firm).sum(0)
     scarce = cut | (books.firm < state.owed) | proposal.withheld

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plimsoll_policy.quota.amounts import TINY, Floats, round_up
+from plimsoll_policy.quota.amounts import TINY, Flags, Floats, round_up
 from plimsoll_policy.quota.invariants import pairing
 from plimsoll_policy.quota.invariants.guard import safe_room
+from plimsoll_policy.quota.invariants.lowering import SMALLEST_RECLAIM
 from plimsoll_policy.quota.proposers.stances import Mode, Stance, mode_of
-from plimsoll_policy.quota.round.observing import fullness
+from plimsoll_policy.quota.round.observing import FULL, fullness
 from plimsoll_policy.quota.round.standing import Standing
 from plimsoll_policy.quota.round.view import Loans, Proposal, View
 from plimsoll_policy.quota.sharing import proportionally
@@ -22,7 +23,7 @@ from plimsoll_policy.quota.sharing import proportionally
 STEP_OPEN, OPEN_BEYOND = 0.25, 0.15  # a step takes this much of the unpromised capacity beyond that
 TOLERATED = 0.25  # the factor follows a charge this far past the long-run line, so that it does not flap
 OVERLOADED = 1.25  # above this load, as after losing nodes, not even a basic share raises the factor
-FIRM_OPEN, FIRM_LASTING = 0.5, 0.75  # with loans: any growth is firm up to the first, usual use to the second
+FIRM_OPEN, FIRM_LASTING = 0.5, 0.6  # with loans: any growth is firm up to the first, usual use to the second
 
 
 class Outlook(NamedTuple):
@@ -110,12 +111,10 @@ class Rule:
             spare = np.maximum(spare, np.where(limits.factor_min > 1, assured, 0))
             target = proportionally(outlook.base, target, spare)
             affordable = np.minimum(affordable, spare)
-            # No network may keep a team waiting in a pool that is mostly unpromised.
-            stride = _open_stride(state, outlook) / np.maximum(growing.sum(0), 1)
-            target = np.maximum(target, (state.deployed / state.capacity + stride) * (growing & (stride > 0)))
-            # Devices are too few to grant on a guess.
-            used = np.maximum(2 * (state.deployed + state.blocked), tenants.before_reclaim) / state.capacity
-            target = np.where(state.device, np.minimum(target, np.maximum(used, outlook.base)), target)
+            target = _tempered(view, outlook, target, growing)
+            # A resource that lies idle must not hold back one that is full.
+            full = state.deployed + state.blocked >= FULL * state.total
+            growing = growing & (full | ~pairing.together(view.memory.resources, full))
         target = pairing.share_lower_ratio(view.memory.resources, state, target * state.capacity, growing)
         target = np.where(state.fitting & (tenants.before_reclaim == 0), state.allowed, target)
         if state.blocked.any():
@@ -178,6 +177,21 @@ def _steps(view: View, stance: Stance, outlook: Outlook, correction: Correction)
     target = np.where(pairing.together(resources, pressing), np.maximum(leap, cushion), cushion)
     target = target * ((target > 1.05 * outlook.base) | pressing)
     return np.maximum(np.minimum(target, state.reach * scale) - outlook.base, 0)
+
+
+def _tempered(view: View, outlook: Outlook, target: Floats, growing: Flags) -> Floats:
+    """What teams can count on, whatever was learnt."""
+    state, tenants = view.state, view.memory.of_tenants
+    # Nobody waits in a pool that is mostly unpromised.
+    stride = _open_stride(state, outlook) / np.maximum(growing.sum(0), 1)
+    target = np.maximum(target, (state.deployed / state.capacity + stride) * (growing & (stride > 0)))
+    # Devices are too few to grant on a guess.
+    used = np.maximum(2 * (state.deployed + state.blocked), tenants.before_reclaim) / state.capacity
+    target = np.where(state.device, np.minimum(target, np.maximum(used, outlook.base)), target)
+    # A quota that has just been cut, and would come back nearly as it was, is not worth a write.
+    before = state.total / state.capacity
+    returns = (outlook.base < np.minimum(before, target)) & (abs(target - before) < SMALLEST_RECLAIM * before)
+    return np.where(returns, before, target)
 
 
 def _split(view: View, target: Floats) -> tuple[Floats, Loans]:

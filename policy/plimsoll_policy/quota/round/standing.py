@@ -11,6 +11,7 @@ from plimsoll_policy.quota.groups.tree import POOL
 from plimsoll_policy.quota.round.snapshot import Limits, Snapshot
 
 CALM = 0.6  # asks that come to less than this share of capacity are granted in full
+_COUNTS = ("count/", "openshift.io/")  # of objects, though spelt like devices
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -67,7 +68,7 @@ def read_standing(pool: Snapshot, limits: Limits) -> Standing:
 
     lowest = np.minimum(limits.factor_min * pool.capacity, limits.max_granted)
     storage = np.array(["storage" in name for name in pool.resources], dtype=bool)
-    device = np.array(["/" in name for name in pool.resources], dtype=bool)
+    device = np.array(["/" in name and not name.startswith(_COUNTS) for name in pool.resources], dtype=bool)
     lumpy = storage | ((limits.factor_max <= 1) & ~device)
     return Standing(
         managed=managed,
