@@ -88,9 +88,9 @@ def test_a_frozen_leaders_writes_are_refused_wherever_it_froze(api, start, relay
     stale = start(SHORT_LEASE, kubeconfig=relay.kubeconfig)
     # Each pool has its own decider, so one freeze can catch all three at different steps.
     steps = {
-        "reserve": ("/quotapools/", '"quotaName"'),
-        "raise": ("/resourcequotas", ""),
-        "create": ("/resourcequotas", ""),
+        "reserve": ("/quotapools/{pool.name}/", '"quotaName"'),
+        "raise": ("/{team.name}/resourcequotas", '"10"'),
+        "create": ("/{team.name}/resourcequotas", '"10"'),
     }
     cases = {}
     for step in steps:
@@ -100,8 +100,9 @@ def test_a_frozen_leaders_writes_are_refused_wherever_it_froze(api, start, relay
             cases[step][1].ask({CPU: "0"})
         pool.until(lambda status: not status["ledger"]["reservations"])
     held = {}
-    for step, (_, team, _) in cases.items():
-        relay.hold_next(*steps[step])
+    for step, (pool, team, _) in cases.items():
+        path, body = steps[step]  # other tests' pools are still being written to
+        relay.hold_next(path.format(pool=pool, team=team), body)
         team.file({CPU: "10"})
         held[step] = relay.held()
     stale.process.send_signal(signal.SIGSTOP)
@@ -131,7 +132,7 @@ def test_a_grant_counts_once_when_the_operator_dies_between_its_writes(api, star
         pool = Pool(api, "10", **MAX_MIN)
         team, rival = pool.team(), pool.team()
         team.ask({CPU: "1"})
-        relay.hold_next(next_write)
+        relay.hold_next(f"/{team.name}{next_write}", '"6"')
         team.file({CPU: "6"})
         relay.held()
         cases.append((pool, team, rival))
