@@ -35,7 +35,7 @@ def main() -> None:
         ]
         for name, title in STACKS.items():
             cells = (
-                format(np.mean([getattr(run[name].measures, measure) for run in runs]), digits)
+                format(np.mean([run[name].measures[measure] for run in runs]), digits)
                 for measure, digits in MEASURES.items()
             )
             print(f"|{autoscaler}|{title}|{'|'.join(cells)}|", flush=True)
