@@ -174,7 +174,7 @@ spec:
                         x-kubernetes-map-type: atomic
                         x-kubernetes-preserve-unknown-fields: true
                       guaranteed:
-                        description: Granted at once when asked. Others may only borrow it.
+                        description: Granted when asked, before all else. Others may only borrow it.
                         type: object
                         maxProperties: 64
                         additionalProperties: {x-kubernetes-preserve-unknown-fields: true}
