@@ -29,7 +29,7 @@ class Margins:
 
     def outdated(self, advised: Floats, wanted: Floats, spread: Floats) -> NDArray[np.bool_]:
         beyond_noise = abs(wanted - advised) > self.noise * spread
-        return np.logical_or(far_apart(advised, wanted) & beyond_noise, advised == 0)
+        return far_apart(advised, wanted) & beyond_noise | (advised <= 0)
 
 
 def far_apart(advised: Floats, wanted: Floats) -> NDArray[np.bool_]:
