@@ -11,7 +11,10 @@ INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constrain
 demo: $(VENV)/.installed
 	@$(BIN)/plimsoll demo
 
-test: lint unit e2e
+# The cluster suites mostly wait, so they run beside all the rest.
+test: $(VENV)/.installed-dev
+	@echo "Running lint, unit and e2e, which takes about 15 minutes. Each prints when it ends ..."
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target --keep-going e2e lint unit
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
