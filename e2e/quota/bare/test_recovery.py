@@ -76,8 +76,9 @@ def test_a_changed_model_is_reloaded_and_a_bad_one_leaves_the_last_good_one(api,
     assert team.ask({CPU: "3"})["phase"] == "Granted"
     assert pool.until()["policy"] == "MASP"
 
-    overflowing = {name: np.full_like(tensor, 1e30) for name, tensor in shipped.tensors.items()}
-    write_model(path, dataclasses.replace(shipped, tensors=overflowing))
+    layers = [name for name in shipped.tensors if name.endswith((".weight", ".bias"))]
+    overflowing = {name: np.full_like(shipped.tensors[name], 1e30) for name in layers}
+    write_model(path, dataclasses.replace(shipped, tensors=shipped.tensors | overflowing))
     eventually(lambda: operator.metric("plimsoll_quota_model_reloads_total", result="loaded"), bool)
     assert team.ask({CPU: "50"})["phase"] == "PartiallyGranted"
     assert pool.until()["policy"] == "Rule"
