@@ -76,6 +76,20 @@ def test_a_bare_pod_is_told_to_retry_gets_in_and_its_loan_goes_back(new_pool, ap
     assert team.until(lambda status: "lent" not in status)["granted"] == team.hard() == {CPU: "2"}
 
 
+def test_a_loan_for_a_pod_that_is_never_retried_gives_way_to_another_team(new_pool, api, sandbox):
+    pool, idle = full_team(new_pool, maxGranted={CPU: "36"})
+    other = pool.team()
+    other.ask({CPU: "20"})
+    other.until_watched()
+    told(sandbox, manifests.pod(idle.name, "large", manifests.pod_template(requests={"cpu": "18"})))
+    idle.until(lambda status: status.get("lent") == {CPU: "16"})
+
+    other.deploy(1, "5")
+
+    other.until_running(1)
+    assert idle.hard() == {CPU: "2"}
+
+
 def test_dry_runs_and_events_count_for_nothing_and_a_team_is_told_to_ask_for_more(new_pool, api, sandbox):
     _, team = full_team(new_pool)
     pod = manifests.pod(team.name, "dry", manifests.pod_template(requests={"cpu": "5"}))

@@ -125,7 +125,7 @@ def test_a_team_that_gets_no_increase_is_not_told_that_it_was_granted():
 
     assert answer.message == (
         "You have 17 of 60 cpu. Pool general has no more cpu to give. "
-        "You can still borrow: a refused pod is lent what it needs, if the pool has idle room."
+        "You can still borrow: a refused pod is lent what it needs or more, if the pool has idle room."
     )
 
 
@@ -199,6 +199,28 @@ def test_a_guarantee_is_granted_at_once_and_others_only_borrow_it():
     assert cluster.answer("pay").granted == {CPU: 40}
 
 
+@pytest.mark.parametrize(
+    "spec", [{}, {"policy": "MASP", "relaxFactor": {"max": 1}}, {"policy": "Rule", "maxGranted": {CPU: 100}}]
+)
+def test_a_guarantee_that_comes_after_the_pool_has_filled_says_what_it_waits_for(spec):
+    cluster = Cluster(100, **spec)
+    cluster.quota("early", {CPU: "100"})
+    cluster.ask("early", {CPU: 100})
+    cluster.settle()
+    cluster.change(groups=[group("payments", guaranteed={CPU: 40})])
+    cluster.namespace("pay", payments="yes")
+    cluster.ask("pay", {CPU: 40})
+    cluster.ask("rest", {CPU: 40})
+
+    answer = cluster.answer("pay")
+
+    assert (answer.granted, answer.reason) == ({CPU: 0}, "GuaranteeWaiting")
+    assert "guarantee of cpu waits for other teams in pool general to give back" in answer.message
+    assert "guarantee is unmet" in condition(cluster.status(), "Exhausted")["message"]
+    cluster.ask("early", {CPU: 60})
+    assert cluster.answer("pay").granted == {CPU: 40}
+
+
 def test_a_groups_max_bounds_the_groups_within_it():
     tree = [group("shop", max={CPU: 30, "pods": 10}, groups=[group("web", max={CPU: 8})])]
     cluster = Cluster(100, groups=tree)
@@ -213,6 +235,73 @@ def test_a_groups_max_bounds_the_groups_within_it():
     assert cluster.limit("web", "pods") + cluster.limit("rest", "pods") <= 10
     groups = [(g["name"], g["namespaces"], g["granted"][CPU]) for g in cluster.status()["groups"]]
     assert groups == [("shop", 2, "30"), ("shop/web", 1, "8")]
+
+
+def asking_for_more(policy, **spec):
+    """A crowded pool in which team b has been lent 60 cores for one pod, and team a may need 40."""
+    cluster = crowded(policy=policy, **spec)
+    for name in "ab":
+        cluster.namespace(name, shop="yes")
+    cluster.ask("b", {CPU: 77})
+    cluster.refuse("b", {CPU: 70})
+    cluster.settle()
+    assert cluster.limit("b") == 77
+    return cluster
+
+
+def tick(cluster, seconds):
+    for _ in range(0, seconds, 5):
+        cluster.now += 5
+        cluster.settle()
+
+
+BOUNDS = [
+    {},
+    {"maxGranted": {CPU: 232}},
+    {"groups": [group("shop", max={CPU: 96})]},
+    {"groups": [group("other")]},
+]
+
+
+@pytest.mark.parametrize("spec", BOUNDS)
+@pytest.mark.parametrize("policy", ["MASP", "MaxMin"])
+def test_a_loan_that_was_never_taken_up_gives_way_at_once_to_another_teams_refused_pod(policy, spec):
+    cluster = asking_for_more(policy, **spec)
+    cluster.refuse("b")
+
+    assert len(deploy(cluster, 1, 40)) == 1
+
+
+@pytest.mark.parametrize("spec", BOUNDS)
+@pytest.mark.parametrize("policy", ["MASP", "MaxMin"])
+def test_a_team_that_keeps_drawing_loans_and_takes_none_up_has_one_turn_and_then_goes_last(policy, spec):
+    cluster = asking_for_more(policy, **spec)
+    cluster.refuse("a", {CPU: 40})
+    tick(cluster, 20)
+    assert cluster.limit("b") == 77
+
+    tick(cluster, 15)
+    assert cluster.limit("a") >= 47
+
+    cluster.refuse("a")
+    cluster.refuse("b", {CPU: 69})
+    cluster.settle()
+    assert cluster.limit("b") >= 76
+    assert len(deploy(cluster, 1, 40)) == 1
+
+
+def test_a_loan_that_only_admitted_a_gated_pod_gives_way_after_its_turn():
+    cluster = asking_for_more("MaxMin")
+    quota = cluster.cache.quotas.get("compute", "b")
+    metadata = {"annotations": quota.annotations, "labels": quota.labels}
+    cluster.quota("b", quota.written, used={CPU: "77"}, metadata=metadata)
+    cluster.pod("b", "70", GATED)
+    cluster.refuse("b")
+    assert deploy(cluster, 1, 40) == []
+
+    tick(cluster, 35)
+
+    assert cluster.limit("a") == 47
 
 
 def test_scarce_room_is_shared_by_weight():

@@ -96,6 +96,27 @@ def test_each_ceiling_bounds_firm_and_lent_quota_together(model, bound, reason):
     assert rounds.reasons[0] in (reason, Reason.CROWDED if reason == Reason.POOL_FULL else reason)
 
 
+@pytest.mark.parametrize(
+    ("pod", "totals"), [(20, [30, 10, 20, 45]), (35, [45, 10, 10, 45]), (36, [10, 35, 20, 45])]
+)
+def test_idle_loans_give_way_to_a_refused_pod_only_as_far_as_that_lets_it_in(model, pod, totals):
+    """Two loans are idle, and the third is in use. The last team holds all the room for firm quota."""
+    rounds = Rounds(
+        capacity=400,
+        asked=[10 + pod, 35, 20, 45, 400],
+        quota=[10, 10, 10, 10, 400],
+        lent=[0, 25, 10, 35, 0],
+        used=[10, 10, 10, 45, 0],
+        blocked=[pod, 0, 0, 0, 0],
+        model=model,
+        limits=Limits(lending=Lending(), max_granted=510, tenant_min=0, unit=1),
+    )
+    rounds.run()
+    assert rounds.totals[:4] == [10, *totals[1:]]
+    rounds.run()
+    assert rounds.totals[0] == totals[0]
+
+
 def test_limits_and_memory_are_lent_with_the_pod(model):
     rounds = Rounds(
         resources=("requests.cpu", "requests.memory", "limits.cpu"),

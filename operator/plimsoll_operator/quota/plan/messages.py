@@ -24,6 +24,11 @@ _CAUSES = {
         "Pool {pool} has no {keys}.",
         "Check the spelling, or ask the platform team to add some.",
     ),
+    Reason.GUARANTEE_WAITS: (
+        "GuaranteeWaiting",
+        "Your group's guarantee of {keys} waits for other teams in pool {pool} to give back quota or loans.",
+        "It is served first when they do, and the platform team can set an override until then.",
+    ),
     Reason.MAX_GRANTED: ("MaxGranted", "Pool {pool} has reached its maxGranted for {keys}.", _WAIT),
     Reason.GROUP_MAX: (
         "GroupMax",
@@ -51,7 +56,7 @@ _CAUSES = {
     Reason.PAIRED: ("Paired", "CPU and memory are given in the same proportion.", _WAIT),
 }
 _BORROWABLE = (Reason.POOL_FULL, Reason.RESERVED, Reason.CROWDED, Reason.UNUSED, Reason.PAIRED)
-_BORROW = "You can still borrow: a refused pod is lent what it needs, if the pool has idle room."
+_BORROW = "You can still borrow: a refused pod is lent what it needs or more, if the pool has idle room."
 
 
 class Situation:
@@ -165,7 +170,7 @@ class Situation:
         if other := self._other_quota(self.short):
             return other
         reason, concerned = self._cause(self.short)
-        if all(self.whole[key] >= self._asks[key] for key in self.short):
+        if reason != Reason.GUARANTEE_WAITS and all(self.whole[k] >= self._asks[k] for k in self.short):
             return ("A loan goes back when your pods stop using it.",)
         lends = self._pool.lends and self._pool.enforces and any(map(is_seen, concerned))
         if not lends or reason not in _BORROWABLE:

@@ -13,7 +13,14 @@ from plimsoll_operator.quota.plan.tenants import Tenant
 from plimsoll_policy import quota as policy
 from plimsoll_policy.quota import Reason
 
-_SHORT = (Reason.CROWDED, Reason.POOL_FULL, Reason.MAX_GRANTED, Reason.NO_CAPACITY, Reason.RESERVED)
+_SHORT = (
+    Reason.CROWDED,
+    Reason.POOL_FULL,
+    Reason.MAX_GRANTED,
+    Reason.NO_CAPACITY,
+    Reason.RESERVED,
+    Reason.GUARANTEE_WAITS,
+)
 
 
 class Outcome:
@@ -56,7 +63,7 @@ class Plan:
     charge: Amounts
     lent: Amounts
     used: Amounts
-    exhausted: dict[str, Reason]  # those for which a request is waiting
+    exhausted: dict[str, Reason]  # those for which a request is waiting, with the most pressing reason
     decided_by: str
     fallback: str | None
     memory: policy.Memory
@@ -112,7 +119,7 @@ def plan_round(
         charge={key: sum((outcome.charge[key] for outcome in outcomes), ZERO) for key in capacity},
         lent={key: sum((outcome.lent[key] for outcome in outcomes), ZERO) for key in capacity},
         used={key: sum((outcome.used[key] for outcome in outcomes), ZERO) for key in capacity},
-        exhausted={key: why for outcome in outcomes for key, why in outcome.exhausted.items()},
+        exhausted=dict(sorted(short for outcome in outcomes for short in outcome.exhausted.items())),
         decided_by=str(decision.decided_by.value),
         fallback=decision.fallback,
         memory=decision.memory,

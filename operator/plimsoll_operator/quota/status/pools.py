@@ -20,11 +20,14 @@ _NAMED = 5
 _ADVICE = {  # by what bounds a key
     "capacity": "raise its spec.capacity or its relaxFactor.",
     "guarantees": "what is left is guaranteed to other groups.",
+    "holders": "a group's guarantee is unmet, and takes back nothing that others hold or run. "
+    "Lower their requests, enable reclaim, or raise the pool's limits.",
     "maxGranted": "raise its maxGranted.",
     "nodePools": "raise the limits of the NodePools.",
     "nodes": "only nodes that exist count, and a node autoscaler adds none for pods that quota refuses. "
     "If you run one, set spec.capacity or spec.karpenterNodePools.",
 }
+_BOUNDS = {Reason.MAX_GRANTED: "maxGranted", Reason.RESERVED: "guarantees", Reason.GUARANTEE_WAITS: "holders"}
 
 
 def pool_status(pool: QuotaPool, share: Share, plan: Plan, now: float) -> Json:
@@ -226,8 +229,8 @@ def _exhausted(pool: QuotaPool, share: Share, plan: Plan) -> tuple[bool, Problem
 
 
 def _bound(pool: QuotaPool, share: Share, key: str, reason: Reason) -> str:
-    if reason in (Reason.MAX_GRANTED, Reason.RESERVED):
-        return "maxGranted" if reason == Reason.MAX_GRANTED else "guarantees"
+    if reason in _BOUNDS:
+        return _BOUNDS[reason]
     if key in pool.capacity or not keys.is_on_nodes(key):
         return "capacity"
     return "nodePools" if any(key in limits for limits in share.node_pools.values()) else "nodes"

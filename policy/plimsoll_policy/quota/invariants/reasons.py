@@ -31,6 +31,7 @@ def reasons(
         kept |= (charge + least <= ceiling) & (charge + least + books.unclaimed > ceiling)
         reason[short & kept & (lack <= 0 if limits.lending else True)] = Reason.RESERVED
         reason[short & (left < least)] = Reason.GROUP_MAX
+        reason[books.firm < state.guaranteed - TINY * state.capacity] = Reason.GUARANTEE_WAITS
     reason[:, pool.capacity <= 0] = Reason.NO_CAPACITY
     capped = (state.allowed < state.asked) & (books.total + lack >= state.allowed)
     reason[capped] = Reason.TENANT_MAX

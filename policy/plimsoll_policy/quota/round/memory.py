@@ -39,6 +39,7 @@ class TenantHistory(NamedTuple):
     high_3: Floats
     loan_idle_seconds: Floats
     loan_high: Floats  # its highest use in that time
+    untaken_seconds: Floats  # for which a loan has waited for its pods to run, fading
 
 
 class PoolHistory(NamedTuple):

@@ -67,7 +67,8 @@ class Reason(IntEnum):
     POOL_FULL = 8  # more would pass relax factor × capacity, or the room that is really free
     GROUP_MAX = 9  # more would pass the maximum of one of its groups
     MAX_GRANTED = 10  # more would pass `max_granted`
-    NO_CAPACITY = 11  # the pool has none of this resource
+    GUARANTEE_WAITS = 11  # others hold the room for its part of its groups' guarantees
+    NO_CAPACITY = 12  # the pool has none of this resource
 
 
 class Decider(StrEnum):
