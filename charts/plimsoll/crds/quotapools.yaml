@@ -19,7 +19,7 @@ spec:
         status: {}
       additionalPrinterColumns:
         - {name: Capacity, type: string, jsonPath: .status.summary.capacity}
-        - {name: Granted, type: string, jsonPath: .status.summary.granted}
+        - {name: Charged, type: string, jsonPath: .status.summary.granted}
         - {name: Used, type: string, jsonPath: .status.summary.used}
         - {name: Relax Factor, type: string, jsonPath: .status.summary.relaxFactor}
         - {name: Mode, type: string, jsonPath: .spec.mode}
@@ -143,7 +143,7 @@ spec:
                   type: object
                   properties:
                     enabled:
-                      description: Lend what a refused pod needs, while the pool has real room.
+                      description: Lend what a refused pod needs or more, if room allows.
                       type: boolean
                       default: true
                     idleFor:

@@ -61,7 +61,7 @@ sizing:
     queries:
       "{{state}}": max by (state) (plimsoll_profiles)
 quota:
-  - title: Granted, as a share of capacity
+  - title: Charged, as a share of capacity
     unit: percentunit
     queries:
       "{{pool}} {{resource}}": max by (pool, resource) (plimsoll_quota_granted / plimsoll_quota_capacity)

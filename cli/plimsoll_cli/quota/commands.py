@@ -75,7 +75,7 @@ def request(
 ) -> None:
     """File or change a QuotaRequest, and show the answer. Keys that you leave out are kept."""
     from plimsoll_cli.quota import asking, surveying
-    from plimsoll_cli.quota.tables import print_request, printable
+    from plimsoll_cli.quota.tables import print_amounts, print_request, printable
     from plimsoll_kube.api.credentials import own_namespace
     from plimsoll_operator.quota.api.records import Request
 
@@ -89,11 +89,14 @@ def request(
         return surveying.request_report(Request(answered), await surveying.visible_quotas(client, where))
 
     report = _run(kubeconfig, ask)
+    rejected = report["phase"] == "Rejected"
     if as_json:
         typer.echo(json.dumps(report, indent=2))
+    elif rejected:
+        print_amounts(report)
     else:
         print_request(report)
-    if report["phase"] == "Rejected":
+    if rejected:
         fail(printable(report["message"]))
     if report["phase"] == "Unanswered" and wait:
         raise typer.Exit(1)

@@ -113,6 +113,15 @@ def request_report(request: Request, quotas: Iterable[Quota]) -> Json:
     }
 
 
+def _firm(quota: Quota) -> dict[str, str]:
+    """A loan can outlast its request."""
+    return quota.written | {
+        spelling: keys.text(key, quota.hard[key] - quota.lent[key])
+        for spelling in quota.written
+        if (key := keys.canonical(spelling)) in quota.lent
+    }
+
+
 def pool_report(found: Survey, name: str, measured: dict[str, Amounts] | None) -> Json:
     """With a row for each request, and for each quota that is charged without one."""
     pool, rows, teams = found.pools[name], [], {}
@@ -127,7 +136,7 @@ def pool_report(found: Survey, name: str, measured: dict[str, Amounts] | None) -
         requested = {request.quota_name for request in requests}
         rows += [
             {"namespace": namespace, "name": quota.name, "phase": "NoRequest", "asked": {}}
-            | {"granted": quota.written, "used": keys.texts(quota.used)}
+            | {"granted": _firm(quota), "lent": keys.texts(quota.lent), "used": keys.texts(quota.used)}
             for quota in quotas
             if not quota.scoped and quota.name not in requested
         ]

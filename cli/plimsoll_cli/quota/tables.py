@@ -14,29 +14,34 @@ from plimsoll_operator.quota.api import keys
 
 
 def print_request(report: dict[str, Any]) -> None:
+    print_amounts(report)
+    _say(f"{report['message']}\n")
+
+
+def print_amounts(report: dict[str, Any]) -> None:
     enforced = "enforced" if report["enforced"] else "not enforced"
     _say(f"{report['namespace']}/{report['name']}: {report['phase']}, {enforced}")
     columns = [keys.amounts_of(report.get(field)) for field in ("granted", "used", "lent")]
     columns = columns if columns[-1] else columns[:-1]
     rows = [[key, asked, *_cells(keys.canonical(key), columns)] for key, asked in report["asked"].items()]
     _print_table(["KEY", "ASKED", "GRANTED", "USED", "LENT"][: 2 + len(columns)], rows)
-    _say(f"{report['message']}\n")
 
 
 def print_pool(report: dict[str, Any]) -> None:
+    """GRANTED is always firm quota. A pool's field `granted` is its charge, which includes the loans."""
     _say(f"Pool {report['name']}")
-    columns = [keys.amounts_of(report[field]) for field in ("capacity", "ceiling", "granted", "used")]
+    columns = [keys.amounts_of(report[field]) for field in ("capacity", "ceiling", "granted", "lent", "used")]
     factors = report["relaxFactor"]
     rows = [[key, *_cells(key, columns), f"{factors[key]:.2f}"] for key in sorted(factors, key=keys.in_order)]
-    _print_table(["KEY", "CAPACITY", "CEILING", "GRANTED", "USED", "RELAX FACTOR"], rows)
+    _print_table(["KEY", "CAPACITY", "CEILING", "CHARGED", "LENT", "USED", "RELAX FACTOR"], rows)
     _say("")
     rows = [
         [row["namespace"], row["name"], row["phase"]]
-        + [keys.summary(keys.amounts_of(row[field])) or "-" for field in ("asked", "granted", "used")]
+        + [keys.summary(keys.amounts_of(row[field])) or "-" for field in ("asked", "granted", "lent", "used")]
         + ["-" if row.get("creditScore") is None else f"{row['creditScore']:.2f}"]
         for row in report["namespaces"]
     ]
-    _print_table(["NAMESPACE", "NAME", "PHASE", "ASKED", "GRANTED", "USED", "CREDIT"], rows)
+    _print_table(["NAMESPACE", "NAME", "PHASE", "ASKED", "GRANTED", "LENT", "USED", "CREDIT"], rows)
     _say("\nGroups and teams, by the quota that they hold and do not really use")
     rows = [
         [row["group"] or "-", row["namespace"] or "(all)", keys.short(row["key"])]
@@ -44,7 +49,7 @@ def print_pool(report: dict[str, Any]) -> None:
         for row in report["holdings"]
     ]
     _print_table(
-        ["GROUP", "NAMESPACE", "KEY", "ASKED", "FIRM", "LENT", "REQUESTED", "REALLY USED", "IDLE"], rows
+        ["GROUP", "NAMESPACE", "KEY", "ASKED", "GRANTED", "LENT", "REQUESTED", "REALLY USED", "IDLE"], rows
     )
     for line in [*report["warnings"], ""]:
         _say(line)

@@ -189,6 +189,38 @@ def test_status_lists_groups_and_teams_by_waste_also_as_csv(new_pool, api, plims
     assert ["shop", wasteful.name, "cpu", "10", "10", "0", "8", "1", "2"] in table
 
 
+def test_a_rejected_request_is_explained_once(new_pool, plimsoll):
+    team = new_pool("100").team()
+    team.ask({CPU: "1"})
+
+    result = plimsoll("request", "cpu=2", "-n", team.name, "--name=second", "--quota-name=compute")
+
+    message = team.until(name="second")["message"]
+    assert (result.exit_code, result.output.count(message), result.stderr) == (1, 1, f"error: {message}\n")
+
+
+def test_granted_is_firm_quota_in_every_table_of_the_status(new_pool, api, plimsoll):
+    pool = new_pool("100", lending={"aboveAsk": 1}, **MAX_MIN)
+    team = pool.team()
+    request = api.path_of(team.file({CPU: "2"}))
+    team.until_granted(2)
+    team.until_watched()
+    team.deploy(1, "3")
+    team.until_running(1)
+    pool.until(lambda status: status["used"][CPU] == "3")
+
+    def figures(header, row):
+        rows = [line.split() for line in plimsoll("status", f"--pool={pool.name}").stdout.splitlines()]
+        names, values = (next(r for r in rows if r[: len(start)] == start) for start in (header, row))
+        return {n: v for n, v in zip(names, values, strict=False) if n in ("CHARGED", "GRANTED", "LENT")}
+
+    assert figures(["KEY"], [CPU]) == {"CHARGED": "3", "LENT": "1"}
+    assert figures(["GROUP"], ["-", team.name]) == {"GRANTED": "2", "LENT": "1"}
+    assert figures(["NAMESPACE"], [team.name]) == {"GRANTED": "cpu=2", "LENT": "cpu=1"}
+    api.delete(request)
+    assert figures(["NAMESPACE"], [team.name]) == {"GRANTED": "cpu=2", "LENT": "cpu=1"}
+
+
 def test_the_command_line_passes_on_a_refusal(operator, plimsoll):
     result = plimsoll("request", "cpu=2", "-n", "default")
 
@@ -229,6 +261,6 @@ def test_status_shows_the_whole_pool_only_to_those_who_may_see_it(new_pool, api,
     assert (tenant["requests"][0]["granted"], tenant["pools"]) == ({CPU: "2", MEMORY: "1Gi"}, [])
     assert [row["phase"] for row in platform["pools"][0]["namespaces"]] == ["Granted", "NoRequest"]
     rows = [line.split() for line in plimsoll("status", f"--pool={pool.name}").stdout.splitlines()]
-    assert [theirs.name, "compute", "NoRequest", "-", "cpu=7", "cpu=0", "-"] in rows
+    assert [theirs.name, "compute", "NoRequest", "-", "cpu=7", "-", "cpu=0", "-"] in rows
     assert "there is no QuotaPool nope" in plimsoll("status", "--pool=nope").stderr
     assert "there is no namespace nope" in plimsoll("status", "-n", "nope").stderr

@@ -217,7 +217,7 @@ def test_kubectl_shows_the_figures_the_reason_and_the_events(new_pool, sandbox):
     header, row = (
         line.split() for line in kubectl(sandbox.plane, "get", "quotapools", pool.name).splitlines()
     )
-    assert header[1:6] == ["CAPACITY", "GRANTED", "USED", "RELAX", "FACTOR"]
+    assert header[1:6] == ["CAPACITY", "CHARGED", "USED", "RELAX", "FACTOR"]
     assert row[1:5] == ["cpu=10,memory=1Ti", "cpu=10,memory=1Gi", "cpu=3,memory=1Gi", "cpu=1.00,memory=1.00"]
 
 
