@@ -28,6 +28,9 @@ from plimsoll_operator.routing.webhook import Routing
 from plimsoll_operator.sizing.job import Sizing
 
 _KEEP_ALIVE_SECONDS = 120  # longer than the API server keeps an idle connection
+# More objects than a round or a scrape makes and drops again. At Python's 700 they would pass for old ones,
+# and bring on a full collection, which stops every thread.
+_COLLECT_AFTER = 50_000
 
 
 class StartError(Exception):
@@ -131,6 +134,7 @@ class _Operator:
                 health = serving_health(host=host, port=port, registry=self._registry, unready=unready)
                 await stack.enter_async_context(health)
             gc.freeze()  # the modules stay for good, and pods would wait while a full collection walks them
+            gc.set_threshold(_COLLECT_AFTER, 2, 2)
             async with asyncio.TaskGroup() as tasks:
                 for job in self._jobs:
                     tasks.create_task(job())

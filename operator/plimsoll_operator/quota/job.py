@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 LEASE = "plimsoll-operator"
 _SAVE_SECONDS = 2.0
-_SWITCH_SECONDS = 0.0002  # each step of a webhook may wait this long for a planning thread: 5 ms by default
+_SWITCH_SECONDS = 0.0002  # each step of a webhook may wait this long for another thread: 5 ms by default
 _MEASURE_SECONDS = 30.0
 
 
@@ -155,7 +155,8 @@ class Quotas:
             if name not in pools or pools[name].uid != running.uid:
                 self._stop_decider(name)
         for name in pools.keys() - self._running.keys():
-            decider, alarm = Decider(pools[name], self._tools), Alarm()
+            decider = Decider(pools[name], self._tools)
+            alarm = Alarm(decider.planning_seconds)
             task = tasks.create_task(self._repeat(alarm, decider.run_round))
             self._running[name] = _Running(pools[name].uid, decider, alarm, task)
         return any([await self._answer_the_unpooled(), await self._labeller.label()])

@@ -12,13 +12,20 @@ UNAWAITED_BATCH = 40  # and of those that nobody waits for, since a new request 
 _AT_ONCE = 8
 _TIMER_SECONDS = 5.0
 _UNHURRIED_SECONDS = 1.0
+_UNHURRIED_SHARE = 0.01  # of the time, for rounds that nobody waits on: a webhook is slower during one
 _SHORTEST_PAUSE_SECONDS = 0.01
 
 
-class Alarm:
-    """Rings at once for a change that somebody waits on, within a second for any other, and on a timer."""
+def unhurried_seconds(planning_seconds: float) -> float:
+    """How long a change that nobody waits on is left, in a pool that takes this long to plan."""
+    return min(max(planning_seconds / _UNHURRIED_SHARE, _UNHURRIED_SECONDS), _TIMER_SECONDS)
 
-    def __init__(self) -> None:
+
+class Alarm:
+    """Rings at once for a change that somebody waits on, within seconds for any other, and on a timer."""
+
+    def __init__(self, planning_seconds: Callable[[], float] = lambda: 0.0) -> None:
+        self._planning_seconds = planning_seconds
         self._any = asyncio.Event()
         self._urgent = asyncio.Event()
 
@@ -32,7 +39,7 @@ class Alarm:
         with suppress(TimeoutError):
             async with asyncio.timeout(_TIMER_SECONDS):
                 await self._any.wait()
-            async with asyncio.timeout(_UNHURRIED_SECONDS):
+            async with asyncio.timeout(unhurried_seconds(self._planning_seconds())):
                 await self._urgent.wait()
         self._any.clear()
         self._urgent.clear()

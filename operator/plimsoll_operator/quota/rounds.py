@@ -68,9 +68,14 @@ class Decider:
         self._brakes = Brakes()
         self._nudger = Nudger(tools.client, enabled=tools.nudge)
         self._plan: Plan | None = None
+        self._planning_seconds = 0.0
         self._failures = 0  # in a row
         self._node_pools_read = (0, 0.0)  # for which generation of the pool, and when
         self.history = HistoryKeeper(tools.client, tools.namespace, pool)
+
+    def planning_seconds(self) -> float:
+        """The CPU time that the last plan took."""
+        return self._planning_seconds
 
     async def run_round(self) -> bool:
         """Returns whether another should follow at once."""
@@ -109,9 +114,8 @@ class Decider:
         reading = read_pool(pool, self._cache, paused=paused, now=now)
         for namespace in reading.share.namespaces:
             self._cache.peaks.pop(namespace, None)
-        began = time.monotonic()
         plan, status = await asyncio.to_thread(self._decide, reading)  # pods wait on this loop's webhook
-        self._plan, planning_seconds = plan, time.monotonic() - began
+        self._plan = plan
         contested = {(w.namespace, w.name): why for w in plan.writes if (why := self._brakes.contest(w, now))}
         wanted = {(w.namespace, w.name): w for w in plan.writes if (w.namespace, w.name) not in contested}
         # Room is counted as free only once it is, so any of these can be written without the others.
@@ -142,11 +146,13 @@ class Decider:
             self._tools.refusals.forget(*untaken)
         await self.history.save_if_due(changed=changed)
         self._tools.metrics.round_ended(pool.name, plan, now)
-        await asyncio.sleep(planning_seconds)  # a large pool must leave time to webhooks and watches
+        await asyncio.sleep(self._planning_seconds)  # a large pool must leave time to webhooks and watches
         return more or bool(writes) or released
 
     def _decide(self, reading: Reading) -> tuple[Plan, Json]:
+        began = time.thread_time()
         plan = plan_round(reading, self.history.memory, model=self._tools.model.current, last=self._plan)
+        self._planning_seconds = time.thread_time() - began
         return plan, pool_statuses.pool_status(reading.pool, reading.share, plan, reading.now)
 
     async def _read_node_pools(self) -> None:

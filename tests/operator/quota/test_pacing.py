@@ -5,7 +5,7 @@ from prometheus_client import CollectorRegistry
 
 from plimsoll_kube.api.errors import KubeError
 from plimsoll_operator.quota.api.keys import CPU
-from plimsoll_operator.quota.pacing import BATCH, UNAWAITED_BATCH
+from plimsoll_operator.quota.pacing import BATCH, UNAWAITED_BATCH, unhurried_seconds
 from plimsoll_operator.quota.rounds import next_writes
 from plimsoll_operator.quota.status.metrics import Metrics
 from plimsoll_operator.quota.status.reporter import Reporter
@@ -58,3 +58,8 @@ async def test_a_new_request_is_answered_first_and_with_few_others(cluster):
     more = await reporter.answer(cluster.plan().answers)
 
     assert (told[0], len(told), more) == ("z", 1 + UNAWAITED_BATCH, True)
+
+
+@pytest.mark.parametrize(("planning_seconds", "pause"), [(0.002, 1), (0.03, 3), (0.5, 5)])
+def test_a_large_pool_is_planned_less_often_while_nobody_waits(planning_seconds, pause):
+    assert unhurried_seconds(planning_seconds) == pytest.approx(pause)
