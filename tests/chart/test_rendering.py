@@ -1,5 +1,6 @@
 import functools
 import json
+import shutil
 import subprocess
 import tomllib
 from pathlib import Path
@@ -41,6 +42,20 @@ def container(manifests, deployment, name):
 def test_the_image_is_the_one_value_that_must_be_given():
     assert "Set image.repository" in template().stderr
     assert template("--set=image.repository=example.com/plimsoll").returncode == 0
+
+
+@pytest.mark.parametrize("setting", ["quota.nudge=true", "sizing.enabled=true", "rebalancing.mode=evict"])
+def test_an_upgrade_that_reuses_the_first_releases_values_is_told_the_flag_to_use(tmp_path, setting):
+    chart = shutil.copytree(chart_folder(), tmp_path / "chart")
+    # --reuse-values puts the installed chart's defaults in place of the new one's.
+    old = yaml.safe_load((chart / "values.yaml").read_text())
+    del old["sizing"], old["rebalancing"], old["placement"]["goal"], old["placement"]["hotLine"]
+    (chart / "values.yaml").write_text(yaml.safe_dump(old))
+    command = [program("helm"), "template", chart, "--kube-version=1.34.3", "--set=image.repository=x"]
+
+    done = subprocess.run([*command, f"--set={setting}"], capture_output=True, text=True)
+
+    assert done.returncode == 1 and "upgrade with --reset-then-reuse-values" in done.stderr
 
 
 def test_rendering_twice_gives_the_same_text_and_no_key():
