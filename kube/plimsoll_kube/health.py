@@ -1,5 +1,6 @@
 """Serves /healthz, /readyz and /metrics."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
@@ -18,8 +19,12 @@ async def serving_health(
     unready: Problem,
     unhealthy: Problem = lambda: None,
     routes: Sequence[web.RouteDef] = (),
+    scrape_in_thread: bool = False,
 ) -> AsyncIterator[None]:
-    """Serves on the running loop, so that a service whose loop is stuck fails its probes."""
+    """Serves on the running loop, so that a service whose loop is stuck fails its probes.
+
+    `scrape_in_thread` leaves the loop free during a long scrape. Every collector must be safe for that.
+    """
 
     def verdict(problem: str | None) -> web.Response:
         return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
@@ -31,7 +36,12 @@ async def serving_health(
         return verdict(unready())
 
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        body = (
+            await asyncio.to_thread(generate_latest, registry)
+            if scrape_in_thread
+            else generate_latest(registry)
+        )
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])

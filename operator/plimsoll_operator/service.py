@@ -131,7 +131,9 @@ class _Operator:
         host, port = self._settings.host, self._settings.metrics_port
         async with contextlib.AsyncExitStack() as stack:
             with _listening_on(host, port):
-                health = serving_health(host=host, port=port, registry=self._registry, unready=unready)
+                health = serving_health(
+                    host=host, port=port, registry=self._registry, unready=unready, scrape_in_thread=True
+                )
                 await stack.enter_async_context(health)
             gc.freeze()  # the modules stay for good, and pods would wait while a full collection walks them
             gc.set_threshold(_COLLECT_AFTER, 2, 2)

@@ -97,11 +97,12 @@ class Metrics(Collector):
         self._plans.pop(pool, None)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
+        """Runs in a thread, beside the rounds, so it copies what they change."""
         families = {
             name: GaugeMetricFamily(f"plimsoll_quota_{name}", about, labels=["pool", *labels])
             for name, (about, *labels) in _GAUGES.items()
         }
-        for samples in self._samples.values():
+        for samples in self._samples.copy().values():
             for name, labels, value in samples:
                 families[name].add_metric(labels, value)
         yield from families.values()
@@ -113,7 +114,8 @@ class Metrics(Collector):
             name: GaugeMetricFamily(f"plimsoll_quota_namespace_{name}", about, labels=labels)
             for name, about in _BY_NAMESPACE.items()
         }
-        for pool, plan in self._plans.items():
+        measured = self.measured
+        for pool, plan in self._plans.copy().items():
             for namespace, outcome in plan.outcomes.items():
                 tenant = outcome.tenant
                 group = plan.pool.tree.groups[tenant.group].path if tenant.group >= 0 else ""
@@ -123,9 +125,7 @@ class Metrics(Collector):
                         "firm": outcome.firm[key],
                         "lent": outcome.lent[key],
                         "requested": outcome.used[key],
-                        "used": None
-                        if self.measured is None
-                        else self.measured.get(namespace, NOTHING_USED).get(key),
+                        "used": None if measured is None else measured.get(namespace, NOTHING_USED).get(key),
                         "idle": outcome.charge[key] - outcome.used[key],
                     }
                     for name, value in figures.items():
