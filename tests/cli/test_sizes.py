@@ -50,6 +50,13 @@ def test_only_what_can_be_sized_counts_as_saved(trace):
     assert f"saves {found['totals']['saved_cores']:.1f} of 5.0 cores" in sizes("--trace", trace).stdout
 
 
+def test_an_idle_pod_does_not_read_as_unmeasured(tmp_path):
+    pods = "name,namespace,created,kind,workload,ended,cpu_request,memory_request,cpu_limit,memory_limit\n"
+    pods += f"web-1,shop,0,Deployment,web,600,2,{GIB},0,0\n"
+    usage = f"pod,time,cpu,memory\nweb-1,0,0.0001,{GIB // 4}\nweb-1,300,0.0001,{GIB // 4}\n"
+    assert " 1m/256Mi " in sizes("--trace", write_tables(tmp_path, PLACEMENT, pods=pods, usage=usage)).stdout
+
+
 def test_a_rise_does_not_read_as_a_range():
     row = Row("shop", "Job", "sum", "app", 2, Size(1), Size(), Size(3), Size(3), "", ("Job", "sum"))
     assert "adds 4.0 cores to the 2.0 written" in as_table([row])

@@ -100,6 +100,13 @@ async def learned():
     return extender
 
 
+async def test_an_idle_pod_does_not_read_as_unmeasured():
+    extender = Extender()
+    extender.start(pod("2", deployment="web"))
+    await extender.run(1200, cores=0.0001)
+    assert extender.status["summary"]["used"] == "1m/128Mi"
+
+
 async def test_a_new_extender_carries_on_with_the_same_advice_and_forecast(learned):
     await learned.run(6 * 3600, every=120, cores=1.0)
     heir = Extender()

@@ -22,6 +22,7 @@ YOUTH_MARGIN, YOUTH = 0.2, 3 * HOUR  # more memory until the daily peak has had 
 KILL_RAISE, LEAST_KILL_RAISE = 1.25, 100 * MIB
 STARTING_SHARE = 0.25  # of the replicas start at once in a default rollout
 FORGET_AFTER = 3 * DAY  # a container that its workload's pods no longer have
+_LEAST_USE = 0.001  # cores: an idle container shows as this, because 0 means that it was not measured
 _GRAIN = np.array([0.005, MIB])
 
 
@@ -129,9 +130,14 @@ class Advisor:
                 for name, row in rows.items()
                 if table.observed[row] >= enough and table.advised[row].all()
             },
-            used={name: Size(table.cpu.item(row), table.peak.item(row)) for name, row in rows.items()},
+            used={name: self._used(row) for name, row in rows.items()},
             changed_at=changed_at,
         )
+
+    def _used(self, row: int) -> Size:
+        table = self._containers
+        cores = max(table.cpu.item(row), _LEAST_USE) if table.sampled_at[row] else 0.0
+        return Size(cores, table.peak.item(row))
 
     def workloads(self) -> list[str]:
         return list(self._containers.of)
