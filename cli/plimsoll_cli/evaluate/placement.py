@@ -132,7 +132,7 @@ def _print_table(results: "Mapping[str, Result | Outcome]", autoscaler: str | No
     if "moves" in columns:
         typer.echo("moves (evictions by anybody) and resizes are for each day of a pod's life.")
     if "cost" in columns:
-        typer.echo("cost is for a month.")
+        typer.echo("cost is for a month, in the currency of your prices.")
     rest = "All" if len(columns) == len(_COLUMNS) else "The rest"
     warm_up = duration_text(first.warm_up)
     typer.echo(f"{rest} are percentages, and lower is better. The first {warm_up} are not scored.")

@@ -40,7 +40,8 @@ def on_cost(stock: Measures, ours: Measures, *, fixed_nodes: float | None = None
         )
     if "cost" in ours:
         saved = round(stock["cost"]) - round(ours["cost"])
-        headline += f" It saves {saved:,.0f} a month." * (smaller and saved > 0)
+        if smaller and saved > 0:
+            headline += f" It saves {saved:,.0f} a month, in the currency of your prices."
         remarks.append(f"At your prices a month costs {ours['cost']:,.0f} instead of {stock['cost']:,.0f}.")
     if fixed_nodes is not None and (spare := fixed_nodes - stock["nodes"]) >= 0.5:
         remarks.append(

@@ -97,6 +97,11 @@ def test_fewer_cores_may_sit_on_more_nodes(nodes, words):
     assert found.detail == f"That is 40 fewer cores (40%) on {words} nodes."
 
 
+def test_the_money_saved_says_what_it_is_in():
+    found = placement_verdicts.on_cost(figures() | {"cost": 4000}, figures(60) | {"cost": 2474})
+    assert found.headline.endswith("It saves 1,526 a month, in the currency of your prices.")
+
+
 def test_nodes_that_are_spare_anyway_are_not_plimsolls_saving():
     found = placement_verdicts.on_cost(figures(60), figures(60), fixed_nodes=10)
     assert not found.helps
