@@ -30,13 +30,17 @@ def _learn(trace: PlacementTrace, steps: Iterable[int]) -> Advisor:
         start, end = (trace.origin + at * trace.step for at in (step, step + 1))
         for pod in np.flatnonzero(trace.last_step == step).tolist():
             ledger.pod_gone(names[pod], start)
-        for pod in np.flatnonzero((trace.first_step == step) & (trace.last_step > step)).tolist():
-            cpu, memory = trace.pods.request[pod].tolist()
-            record = Pod(uid=names[pod], workload=workloads[pod], cpu_request=cpu, memory_request=memory)
+        new = np.flatnonzero((trace.first_step == step) & (trace.last_step > step))
+        records = [
+            Pod(uid=names[pod], workload=workloads[pod], cpu_request=cpu, memory_request=memory)
+            for pod, (cpu, memory) in zip(new.tolist(), trace.pods.request[new].tolist(), strict=True)
+        ]
+        ledger.pods.newcomers.prepare(records, start)
+        for record in records:
             ledger.pod_bound(record, "anywhere", start)
             ledger.pod_started(record.uid, start)
         pods, usage = trace.usage.at(step)
-        ledger.pods_sampled(names[pods].tolist(), usage, end, trace.step, end)
+        ledger.learn_from_pods(names[pods].tolist(), usage, end, trace.step, end)
         advisor.containers_sampled(workloads[pods].tolist(), [""] * len(pods), usage, end)
     advisor.review(trace.origin + trace.duration)
     return advisor

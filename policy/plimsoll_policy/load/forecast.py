@@ -64,8 +64,7 @@ def footprints(
     now: float,
 ) -> Floats:
     """Footprints of pods that stay: (pods, WIDTH). `recent` and `offset` were true `silence` seconds ago."""
-    usual = profiles.usual(rows, hour_of_day(now + _FROM_NOW)[None]).transpose(2, 0, 3, 1)
-    level, square = np.ascontiguousarray(usual)  # each (pods, resource, now and the horizons)
+    level, unsure = _by_workload(profiles, rows, now)
     quick = (recent - level[:, :, 0] - offset) * np.exp(silence / -QUICK_FADE)[:, None]
     slow = offset * np.exp(silence / -SLOW_FADE)[:, None]
     present = np.maximum(level[:, :, 0] + quick + slow, 0)
@@ -74,20 +73,31 @@ def footprints(
 
     observed = profiles.observed.take(rows)[:, None]
     youth = present * present * YOUTH_DOUBT * (YOUTH / (YOUTH + observed))
-    soon = profiles.surprise.take(rows, 0).astype(np.float32)[:, :, None]
-    later = np.maximum(square - level * level, 0)[:, :, 1:]
     seen = np.maximum(profiles.peak.take(rows, 0) - present, 0) + 2 * np.sqrt(youth)
     burst = np.maximum(seen, declared_peak - present) ** 2
     dormant = np.maximum(request - profiles.peak.take(rows, 0) / STARTING, 0) * finite[:, None]
     youth += dormant * dormant * REQUEST_DOUBT * np.exp(observed / -STARTING_FADE)
     always = (youth + BURST_CHANCE * burst).astype(np.float32)[:, :, None] + 0.25 * quick**2
-    variance = soon + (later - soon) * _UNFORESEEN + always
 
-    out = _laid_out(mean, variance, present, request, burst)
+    out = _laid_out(mean, unsure + always, present, request, burst)
     if not observed.all():
         unknown = observed[:, 0] == 0
         out[unknown] = from_requests(request[unknown], declared_peak[unknown])
     return out
+
+
+def _by_workload(profiles: Profiles, rows: Indices, now: float) -> tuple[Floats, Floats]:
+    """The usual level, (pods, resource, now and the horizons), and the variance around it at the horizons."""
+    if len(rows) > 1:  # replicas share both
+        distinct, which = np.unique(rows, return_inverse=True)
+        if len(distinct) < len(rows):
+            level, variance = _by_workload(profiles, distinct, now)
+            return level.take(which, 0), variance.take(which, 0)
+    usual = profiles.usual(rows, hour_of_day(now + _FROM_NOW)[None]).transpose(2, 0, 3, 1)
+    level, square = np.ascontiguousarray(usual)
+    soon = profiles.surprise.take(rows, 0).astype(np.float32)[:, :, None]
+    later = np.maximum(square - level * level, 0)[:, :, 1:]
+    return level, soon + (later - soon) * _UNFORESEEN
 
 
 def from_requests(request: Floats, declared_peak: Floats) -> Floats:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from plimsoll_policy.load import exporting
-from plimsoll_policy.load.forecast import FOOTPRINT, PRESENT, REQUEST, WIDTH
+from plimsoll_policy.load.forecast import FOOTPRINT, PRESENT, REQUEST
 from plimsoll_policy.load.node_samples import Departure, departed_load, shown_load
 from plimsoll_policy.load.nodes import (
     BACKGROUND_DOUBT,
@@ -27,7 +27,7 @@ from plimsoll_policy.load.nodes import (
 from plimsoll_policy.load.pods import Pods, placement
 from plimsoll_policy.load.profiles import HOUR
 from plimsoll_policy.load.records import CPU, GIB, HOT, MAX_POD_LOAD, PAIR, UNITS, Floats, Indices, Node, Pod
-from plimsoll_policy.load.rows import sum_by
+from plimsoll_policy.load.rows import grouped
 from plimsoll_policy.load.starts import LONGEST_START
 
 BATCH = 2000  # a call with this many samples takes a few milliseconds
@@ -154,6 +154,13 @@ class Ledger:
 
         `time` and `window` are one number, or one for each pod. A server should pass at most BATCH at once.
         """
+        if len(rows := self.learn_from_pods(uids, usage, time, window, now)):
+            self._renew(rows, now, measured=True)
+
+    def learn_from_pods(
+        self, uids: Sequence[str], usage: ArrayLike, time: ArrayLike, window: ArrayLike, now: float
+    ) -> Indices:
+        """The half of `pods_sampled` that profiles need: no node's load is renewed. Returns the rows used."""
         pods = self.pods
         rows, used, end, length = self._screen(pods.find(uids), usage, time, window, now)
         new = (end > pods.sampled_at[rows]) & (pods.started_at[rows] <= end - length)
@@ -168,7 +175,7 @@ class Ledger:
             rows, used, end, length = rows[~unready], used[~unready], end[~unready], length[~unready]
         if len(rows):
             pods.observe(rows, used, end, length)
-            self._renew(rows, now, measured=True)
+        return rows
 
     def nodes_sampled(
         self, names: Sequence[str], usage: ArrayLike, time: ArrayLike, window: ArrayLike, now: float
@@ -292,13 +299,14 @@ class Ledger:
         return shown & self.nodes.measured[host]
 
     def _renew(self, rows: Indices, now: float, *, measured: bool) -> None:
-        nodes, host = self.nodes, self.pods.node[rows]
+        # In order of node from the start, because the changes are too large to copy into order afterwards.
+        order, touched, starts = grouped(self.pods.node[rows])
+        nodes, rows = self.nodes, rows[order]
         change = self.pods.estimate(rows, now, measured=measured)
+        nodes.table[touched, FOOTPRINT] += np.add.reduceat(change, starts)
         # Learning more about a pod that the node's sample covers does not change the node's present load.
-        shown = self._sample_shows(rows)
-        touched, total = sum_by(host, np.hstack((change, change[:, PRESENT] * shown[:, None])))
-        nodes.table[touched, FOOTPRINT] += total[:, FOOTPRINT]
-        nodes.shift_background(touched, -total[:, WIDTH:])
+        shown = change[:, PRESENT] * self._sample_shows(rows)[:, None]
+        nodes.shift_background(touched, -np.add.reduceat(shown, starts))
 
     def _forget_samples(self, rows: Indices) -> None:
         self.nodes.shift_background(rows, -self.nodes.background[rows])

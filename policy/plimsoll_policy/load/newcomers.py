@@ -1,5 +1,6 @@
 """What is expected of a pod that has no node yet. Replicas come in bursts, so the answer is kept a while."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from plimsoll_policy.load.records import CPU, GIB, MAX_POD_LOAD, Floats, Pod
 from plimsoll_policy.load.starts import startup_cores
 
 KEPT_SECONDS, MAX_KEPT = 10.0, 1024
+
+_Key = tuple[str, bool, float, float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,44 +37,67 @@ def declared_peak(pod: Pod) -> tuple[float, float]:
 class Newcomers:
     def __init__(self, profiles: Profiles) -> None:
         self._profiles = profiles
-        self._kept: dict[tuple[str, bool, float, float, float], Newcomer] = {}
+        self._kept: dict[_Key, Newcomer] = {}
 
     def forget(self) -> None:
         self._kept.clear()
 
     def expect(self, pod: Pod, now: float) -> Newcomer:
+        key = self._key(pod)
+        if not self._has(key, now):
+            self._keep({key: pod}, now)
+        return self._kept[key]
+
+    def prepare(self, pods: Iterable[Pod], now: float) -> None:
+        """Only saves `expect` time: dozens of estimates at once take about as long as two."""
+        if missing := {key: pod for pod in pods if not self._has(key := self._key(pod), now)}:
+            self._keep(missing, now)
+
+    def _key(self, pod: Pod) -> _Key:
         # Workloads that nothing is known of differ only in their requests.
         known = self._profiles.knows(self._profiles.row.get(pod.workload, -1))
-        key = (pod.workload if known else "", pod.finite, pod.cpu_request, pod.memory_request, pod.cpu_limit)
-        kept = self._kept.get(key)
-        if kept is None or abs(now - kept.made_at) > KEPT_SECONDS:
-            if len(self._kept) >= MAX_KEPT:
-                self.forget()
-            kept = self._kept[key] = self._estimate(pod, now)
-        return kept
+        return pod.workload if known else "", pod.finite, pod.cpu_request, pod.memory_request, pod.cpu_limit
 
-    def _estimate(self, pod: Pod, now: float) -> Newcomer:
-        profiles, (request, peak) = self._profiles, np.array([[requests(pod)], [declared_peak(pod)]])
-        row = profiles.row.get(pod.workload, -1)
-        rows, one = np.array([row]), slice(row, row + 1)
-        if profiles.observed[row]:
+    def _has(self, key: _Key, now: float) -> bool:
+        kept = self._kept.get(key)
+        return kept is not None and abs(now - kept.made_at) <= KEPT_SECONDS
+
+    def _keep(self, pods: dict[_Key, Pod], now: float) -> None:
+        if len(self._kept) >= MAX_KEPT:
+            self.forget()
+        self._kept.update(zip(pods, self._estimate(list(pods.values()), now), strict=True))
+
+    def _estimate(self, pods: list[Pod], now: float) -> list[Newcomer]:
+        profiles, finite = self._profiles, np.array([pod.finite for pod in pods])
+        request, peak = np.array([list(map(requests, pods)), list(map(declared_peak, pods))])
+        rows = profiles.find([pod.workload for pod in pods])
+        if (observed := profiles.observed.take(rows) > 0).any():
             staying = forecast.footprints(
                 profiles,
                 rows,
                 request=request,
                 declared_peak=peak,
-                finite=np.array([pod.finite]),
-                recent=profiles.recent[one],
-                offset=profiles.offset[one],
-                silence=np.maximum(now - profiles.sampled_at[one], 0),
+                finite=finite,
+                recent=profiles.recent.take(rows, 0),
+                offset=profiles.offset.take(rows, 0),
+                silence=np.maximum(now - profiles.sampled_at.take(rows), 0),
                 now=now,
             )
-            forecast.allow_for_growth(staying, profiles.request[one])
+            forecast.allow_for_growth(staying, profiles.request.take(rows, 0) * observed[:, None])
         else:
             staying = forecast.from_requests(request, peak)
         faded = staying
-        if pod.finite:
+        if finite.any():
             faded = staying.copy()
-            forecast.fade(faded, forecast.survival(profiles, rows, np.zeros(1)))
-        startup = startup_cores(profiles, row, pod, float(staying[0, forecast.PRESENT][CPU]))
-        return Newcomer(now, staying[0], faded[0], pod.finite, startup, bool(profiles.starts[row]))
+            forecast.fade(faded, forecast.survival(profiles, rows, np.zeros(len(rows))))
+        return [
+            Newcomer(
+                made_at=now,
+                staying=staying[at],
+                faded=(faded if pod.finite else staying)[at],
+                finite=pod.finite,
+                startup=startup_cores(profiles, row, pod, staying.item(at, forecast.PRESENT.start + CPU)),
+                startup_seen=bool(profiles.starts[row]),
+            )
+            for at, (pod, row) in enumerate(zip(pods, rows.tolist(), strict=True))
+        ]

@@ -67,9 +67,15 @@ class Rows:
         self.reserved *= 2
 
 
-def sum_by(keys: Indices, values: np.ndarray) -> tuple[Indices, np.ndarray]:
-    """The distinct keys, and the sum of each one's rows of `values`. There must be at least one key."""
+def grouped(keys: Indices) -> tuple[Indices, Indices, Indices]:
+    """The order that sorts one or more keys, the distinct keys, and where each starts in that order."""
     order = keys.argsort(kind="stable")
     ordered = keys[order]
     starts = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
-    return ordered[starts], np.add.reduceat(values.take(order, 0), starts)
+    return order, ordered[starts], starts
+
+
+def sum_by(keys: Indices, values: np.ndarray) -> tuple[Indices, np.ndarray]:
+    """The distinct keys, and the sum of each one's rows of `values`. There must be at least one key."""
+    order, distinct, starts = grouped(keys)
+    return distinct, np.add.reduceat(values.take(order, 0), starts)

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_policy.load.forecast import MEAN, PODS, PRESENT, REQUEST, STEPS, VARIANCE, VARIANCE_SOON
+from plimsoll_policy.load.forecast import (
+    FOOTPRINT,
+    MEAN,
+    PODS,
+    PRESENT,
+    REQUEST,
+    STEPS,
+    VARIANCE,
+    VARIANCE_SOON,
+)
 from plimsoll_policy.load.ledger import Ledger
 from plimsoll_policy.load.nodes import CAPACITY, LEAVING
 from plimsoll_policy.load.records import PAIR, UNITS, Floats, Indices, Pod
@@ -52,17 +61,20 @@ def node_loads(ledger: Ledger, names: Sequence[str] | None = None) -> NodeLoads:
     rows = nodes.find_known(wanted)
     known = np.flatnonzero(rows >= 0)
     rows = rows[known]
+    table = nodes.table.take(rows, 0)
+    load = np.maximum(table[:, FOOTPRINT], 0)
+    forecast, variance = _series(load)
     return NodeLoads(
         names=[wanted[index] for index in known.tolist()],
-        capacity=nodes.table[rows, CAPACITY] * UNITS,
-        requested=np.maximum(nodes.table[rows, REQUEST], 0) * UNITS,
+        capacity=table[:, CAPACITY] * UNITS,
+        requested=load[:, REQUEST] * UNITS,
         measured=np.where(nodes.measured[rows, None], nodes.sample[rows] * UNITS, np.nan),
-        expected=np.maximum(nodes.table[rows, PRESENT], 0) * UNITS,
-        spread=np.sqrt(np.maximum(nodes.table[rows, VARIANCE_SOON], 0)) * UNITS,
-        forecast=np.maximum(nodes.table[rows, MEAN], 0).reshape(-1, PAIR, STEPS) * UNITS[:, None],
-        variance=np.maximum(nodes.table[rows, VARIANCE], 0).reshape(-1, PAIR, STEPS) * UNITS[:, None] ** 2,
-        leaving=nodes.table[rows, LEAVING] > 0,
-        pods=nodes.table[rows, PODS].round().astype(np.intp),
+        expected=load[:, PRESENT] * UNITS,
+        spread=np.sqrt(load[:, VARIANCE_SOON]) * UNITS,
+        forecast=forecast,
+        variance=variance,
+        leaving=table[:, LEAVING] > 0,
+        pods=table[:, PODS].round().astype(np.intp),
         sampled_at=nodes.sampled_at[rows],
     )
 
@@ -70,18 +82,26 @@ def node_loads(ledger: Ledger, names: Sequence[str] | None = None) -> NodeLoads:
 def node_pods(ledger: Ledger, name: str) -> list[PodLoad]:
     """The pods that are bound to a node, or have room reserved on it."""
     pods, node = ledger.pods, ledger.nodes.row.get(name, -1)
+    rows = np.flatnonzero((pods.node[: pods.end] == node) & pods.live[: pods.end])
+    present, (forecast, variance) = pods.footprint[rows, PRESENT] * UNITS, _series(pods.footprint[rows])
     return [
         PodLoad(
             pod=pods.record(row),
-            started_at=float(pods.started_at[row]),
-            ready_at=float(pods.ready_at[row]),
+            started_at=pods.started_at.item(row),
+            ready_at=pods.ready_at.item(row),
             measured=bool(pods.observed[row]),
-            present=pods.footprint[row, PRESENT] * UNITS,
-            forecast=pods.footprint[row, MEAN].reshape(PAIR, -1) * UNITS[:, None],
-            variance=pods.footprint[row, VARIANCE].reshape(PAIR, -1) * UNITS[:, None] ** 2,
+            present=present[at],
+            forecast=forecast[at],
+            variance=variance[at],
         )
-        for row in np.flatnonzero((pods.node[: pods.end] == node) & pods.live[: pods.end]).tolist()
+        for at, row in enumerate(rows.tolist())
     ]
+
+
+def _series(footprints: Floats) -> tuple[Floats, Floats]:
+    """The means and the variances: each (footprints, 2, horizons)."""
+    mean, variance = (footprints[:, block].reshape(-1, PAIR, STEPS) for block in (MEAN, VARIANCE))
+    return mean * UNITS[:, None], variance * UNITS[:, None] ** 2
 
 
 def pod_estimate(ledger: Ledger, pod: Pod, now: float) -> PodEstimate:

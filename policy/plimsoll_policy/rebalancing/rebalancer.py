@@ -8,7 +8,7 @@ import numpy as np
 
 from plimsoll_policy.load import Ledger, Pod, node_loads, node_pods
 from plimsoll_policy.load.forecast import HORIZONS
-from plimsoll_policy.load.nodes import CAPACITY
+from plimsoll_policy.load.nodes import CAPACITY, LEAVING
 from plimsoll_policy.load.records import Floats
 from plimsoll_policy.load.views import NodeLoads, PodLoad
 from plimsoll_policy.placement import Placer
@@ -58,7 +58,9 @@ class Rebalancer:
         self.settle(now)
         moves = []
         for node in self.find_hot():
-            begun = self.review(placer, node, now, exemption=exemption).moves
+            # Under great heat most nodes wait for a cap, and nobody here asks why.
+            room, _ = self.journal.room(node, now, nodes=len(self.ledger.nodes.known_row))
+            begun = self.review(placer, node, now, exemption=exemption).moves if room else []
             self.begin(begun, now)
             moves += begun
         return moves
@@ -192,6 +194,7 @@ class Rebalancer:
             return why
         if any(one.ready_at == math.inf for one in pods):
             return "of a workload that has a pod starting"
-        if node_loads(self.ledger, list({one.node for one in pods})).leaving.any():
+        nodes = self.ledger.nodes
+        if nodes.table[nodes.find_known([one.node for one in pods]), LEAVING].any():
             return "of a workload with a pod on a draining node"
         return None

@@ -1,8 +1,7 @@
 """A workload's pods, as the ledger has them."""
 
+import math
 from typing import NamedTuple
-
-import numpy as np
 
 from plimsoll_policy.load import Ledger
 
@@ -17,13 +16,13 @@ class Replica(NamedTuple):
     ready_at: float
 
 
-def replicas(ledger: Ledger, workload: str) -> list[Replica]:
+def replicas(ledger: Ledger, workload: str, *, started_after: float = -math.inf) -> list[Replica]:
     """Also those that have been scored, and not yet bound."""
     pods, found = ledger.pods, []
     profile = pods.profiles.row.get(workload, -1)
-    for row in np.flatnonzero((pods.profile[: pods.end] == profile) & pods.live[: pods.end]).tolist():
-        pod = pods.record(row)
-        if not pod.uid.startswith(HOLD):
-            times = float(pods.started_at[row]), float(pods.ready_at[row])
-            found.append(Replica(pod.uid, pods.placed[pod.uid][0], pod.revision, *times))
+    (rows,) = (pods.profile[: pods.end] == profile).nonzero()
+    for row in rows[pods.live[rows] & (pods.started_at[rows] > started_after)].tolist():
+        if not (uid := pods.key[row]).startswith(HOLD):
+            node, _, revision, *_ = pods.placed[uid]
+            found.append(Replica(uid, node, revision, pods.started_at.item(row), pods.ready_at.item(row)))
     return found

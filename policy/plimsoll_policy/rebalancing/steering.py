@@ -25,7 +25,7 @@ class Steering:
         self._awaited, self._claimed = {}, {}
         for move in self._journal.open():
             workload = move.pod.workload
-            newer = [one.uid for one in replicas(ledger, workload) if one.started_at > move.newest_start]
+            newer = [one.uid for one in replicas(ledger, workload, started_after=move.newest_start)]
             if not newer:
                 self._awaited[workload] = move
                 ledger.pod_scored(replace(move.pod, uid=HOLD + move.pod.uid), move.target, now)

@@ -93,6 +93,9 @@ class Observer:
     def node_changed(self, node: int, *, up: bool) -> None:
         """It came, went, or `cluster.doomed` changed for it."""
 
+    def queued(self, pods: list[int]) -> None:
+        """These are about to be placed. It may go unsaid, so it serves only to do their work at once."""
+
     def bound(self, pod: int, node: int) -> None:
         pass
 

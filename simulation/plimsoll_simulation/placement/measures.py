@@ -59,6 +59,15 @@ class Tally:
     def hot_pod_steps(self) -> float:
         return float(self._sum["hot pods"])
 
+    def at_best(self, pod_steps_left: int) -> dict[str, float]:
+        """The least that these measures can end at, if pods run for at most so many more steps."""
+        total = self._sum
+        pods = max(total["pods"] + pod_steps_left, 1)
+        return {
+            "hot_pods": 100 * total["hot pods"] / pods,
+            "pending": 100 * total["waiting"] / (pods + total["waiting"]),
+        }
+
     def add(self, cluster: Cluster, happened: Happenings, *, pods: Ints, load: Floats, billed: Flags) -> None:
         """Scores one step, in which `pods` ran and put `load`, (2, nodes), on the nodes."""
         placed, waiting, dropped = happened.placed, happened.waiting, happened.dropped

@@ -62,6 +62,10 @@ class Informed(Scheduler):
         else:
             self.ledger.node_gone(name)
 
+    def queued(self, pods: list[int]) -> None:
+        one_of_each = {self.workloads[pod]: pod for pod in pods}.values()
+        self.ledger.pods.newcomers.prepare(map(self.record, one_of_each), self.cluster.now)
+
     def bound(self, pod: int, node: int) -> None:
         record, now = self.record(pod), self.cluster.now
         self.ledger.pod_bound(record, self.node_names[node], now)

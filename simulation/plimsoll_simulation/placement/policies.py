@@ -4,7 +4,7 @@ A name is a scheduler and any features, joined by `+`: `irl+pack+sizing+moves`, 
 """
 
 import csv
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from plimsoll_policy.placement import Model, load_model
@@ -82,6 +82,7 @@ def replay_policy(
     seed: int = 0,
     warm_up: int | None = None,
     progress: Callable[[], object] | None = None,
+    give_up_above: Mapping[str, float] | None = None,
 ) -> Result:
     """`recorded` keeps the trace's own nodes, whatever the autoscaler."""
     base, features = parse_policy(name)
@@ -101,6 +102,7 @@ def replay_policy(
         seed=seed,
         warm_up=warm_up,
         progress=progress,
+        give_up_above=give_up_above,
     )
 
 

@@ -1,7 +1,7 @@
 """Replays a trace. In each step pods end, are resized and moved; the queue is placed; nodes come and go."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,7 +65,9 @@ class Replay:
         for observer in self._observers:
             observer.begin(self.cluster, rng)
 
-    def questions(self, progress: Callable[[], object] | None = None) -> Generator[Question, int, None]:
+    def questions(
+        self, progress: Callable[[], object] | None = None, give_up_above: Mapping[str, float] | None = None
+    ) -> Generator[Question, int, None]:
         """Yields each decision, and must be sent the chosen node."""
         trace, scaling = self.trace, self._scaling
         arrivals, departures = _by_step(trace.first_step, trace.steps), _by_step(trace.last_step, trace.steps)
@@ -80,7 +82,11 @@ class Replay:
             new = arrivals[step][trace.last_step[arrivals[step]] > step]
             self._admit(new.tolist())
             fixed = trace.pinned | trace.inherited if step == 0 else trace.pinned
-            waiting = yield from self._place(self._queue(evicted, waiting, new, fixed), fixed)
+            queue = self._queue(evicted, waiting, new, fixed)
+            if not scaling:  # a drain may end jobs, and so change what is expected of those that wait
+                for observer in self._observers:
+                    observer.queued(queue)
+            waiting = yield from self._place(queue, fixed)
             happened.arrived, happened.unplaced = len(new), int((self.cluster.node[new] < 0).sum())
             if scaling:
                 waiting = yield from self._add_nodes(scaling, waiting)
@@ -90,6 +96,14 @@ class Replay:
             self._run()
             if progress:
                 progress()
+            if give_up_above and self._sure_to_pass(give_up_above):
+                return
+
+    def _sure_to_pass(self, limits: Mapping[str, float]) -> bool:
+        trace, step = self.trace, self.cluster.step
+        daemons = (trace.steps - step) * len(trace.nodes) if self._scaling else 0
+        best = self.tally.at_best(int(trace.usage.offsets[-1] - trace.usage.offsets[step]) + daemons)
+        return any(best[name] > limits[name] for name in best.keys() & limits.keys())
 
     def _place(self, queue: list[int], fixed: Flags) -> Placing:
         trace, cluster, waiting = self.trace, self.cluster, []
@@ -199,7 +213,7 @@ class Replay:
         if len(feasible) <= size:
             return feasible
         start = int(feasible.searchsorted(self._next_node))
-        sample = feasible.take(np.arange(start, start + size), mode="wrap")
+        sample = np.concatenate((feasible[start:], feasible[:start]))[:size]
         self._next_node = int(sample[-1]) + 1
         return sample
 
@@ -237,12 +251,16 @@ def replay(
     seed: int = 0,
     warm_up: int | None = None,
     progress: Callable[[], object] | None = None,
+    give_up_above: Mapping[str, float] | None = None,
 ) -> Result:
-    """`seed` breaks the peers' ties, and `progress` is called after each step."""
+    """`seed` breaks the peers' ties, and `progress` is called after each step.
+
+    It stops once a measure is sure to end above its limit in `give_up_above`. The result has it above too.
+    """
     run = Replay(
         trace, scheduler, autoscaler=autoscaler, sizer=sizer, mover=mover, seed=seed, warm_up=warm_up
     )
-    questions, seconds = run.questions(progress), []
+    questions, seconds = run.questions(progress, give_up_above), []
     question = next(questions, None)
     while question is not None:
         started = time.perf_counter()

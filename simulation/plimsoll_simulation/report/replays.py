@@ -13,7 +13,7 @@ from plimsoll_simulation.placement import Autoscaler, Result, replay_policy
 from plimsoll_simulation.placement.side_by_side import Advance, side_by_side
 from plimsoll_simulation.report import features, pictures
 from plimsoll_simulation.report.features import RECORDED, STOCK
-from plimsoll_simulation.report.savings import MOST_REPLAYS, find_saving, has_steady_size
+from plimsoll_simulation.report.savings import MOST_REPLAYS, find_saving, has_steady_size, limits
 from plimsoll_simulation.report.workloads import Advice
 from plimsoll_traces import PlacementTrace
 from plimsoll_traces.base import DAY, Floats
@@ -98,7 +98,7 @@ def replay_for_page(
     def searching(name: str, bar: Mapping[str, float]) -> Job:
         def search(tick: Advance) -> dict[str, float]:
             def measure(smaller: PlacementTrace) -> dict[str, float]:
-                return run(smaller, name, warm_up=warm_up, progress=tick).measures
+                return run(smaller, name, warm_up=warm_up, progress=tick, give_up_above=limits(bar)).measures
 
             return find_saving(day, measure, bar, sized="sizing" in name)
 
@@ -117,11 +117,12 @@ def replay_for_page(
     fixed = not autoscaled and has_steady_size(trace)
     searches = {name: f"{name}, on fewer nodes" for name in (chosen, STOCK) if fixed}
     needed = [name for name in (chosen, STOCK, *[RECORDED] * recorded) if name not in whole]
-    jobs = {name: replaying(trace, name) for name in needed[:1]}
+    jobs = {name: replaying(trace, name) for name in needed}
     jobs |= {title: searching(name, compared[STOCK].measures) for name, title in searches.items()}
-    jobs |= {name: replaying(trace, name) for name in needed[1:]}
     jobs[_ADVISING] = Job(lambda tick: advise(trace, _counted(trace.steps, tick)), trace.steps)
-    done = run_jobs(jobs, progress)
+    # The slowest start first, so that the processes end together.
+    order = chosen, searches.get(chosen), _ADVISING, STOCK, RECORDED, searches.get(STOCK)
+    done = run_jobs({title: jobs[title] for title in order if title in jobs}, progress)
     return Replays(
         trace=trace,
         autoscaler=autoscaler,

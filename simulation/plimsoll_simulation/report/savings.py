@@ -19,6 +19,11 @@ def has_steady_size(trace: PlacementTrace) -> bool:
     return bool(np.quantile(sizes, 0.02) >= _STEADY_SIZE * np.quantile(sizes, 0.98))
 
 
+def limits(bar: Mapping[str, float]) -> dict[str, float]:
+    """A smaller cluster copes if it stays within these."""
+    return {name: bar[name] + TOLERANCE for name in ("hot_pods", "pending", "dropped")}
+
+
 def find_saving(
     trace: PlacementTrace,
     measure: Callable[[PlacementTrace], Mapping[str, float]],
@@ -34,7 +39,7 @@ def find_saving(
         if high - low > _CLOSE_ENOUGH * len(order):
             middle = (low + high + 1) // 2
             found = measure(_without(trace, order[:middle]))
-            copes = all(found[name] <= bar[name] + TOLERANCE for name in ("hot_pods", "pending", "dropped"))
+            copes = all(found[name] <= limit for name, limit in limits(bar).items())
             low, high = (middle, high) if copes else (low, middle - 1)
     cores, memory = (presence[:low] @ trace.nodes.capacity[order[:low]]).tolist()
     return {"nodes": float(presence[:low].sum()), "cores": cores, "memory_gib": memory / GIB}

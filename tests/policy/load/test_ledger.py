@@ -138,3 +138,21 @@ def test_any_events_leave_scores_finite_and_nothing_behind_once_all_is_gone(even
     ledger.expire(now + 1000)
     assert expected_cores(ledger) == pytest.approx(0, abs=1e-3)
     assert (counts(ledger)["pods"], counts(ledger)["reservations"], ledger.pods.by_workload) == (0, 0, {})
+
+
+def test_newcomers_prepared_together_are_expected_as_each_is_alone():
+    ledger = ledger_of(1)
+    run(ledger, pod("web"), "n0")
+    run(ledger, pod("sum", finite=True), "n0")
+    ledger.pods_sampled(["web", "sum"], [[0.3, GIB], [2, GIB]], 100, 15, 100)
+    queue = [pod("web"), pod("web", cpu=8), pod("sum", finite=True), pod("new"), pod("job", finite=True)]
+    newcomers = ledger.pods.newcomers
+
+    def expected():
+        found = [newcomers.expect(each, 110) for each in queue]
+        return [[*each.staying, *each.faded, each.startup] for each in found]
+
+    alone = expected()
+    newcomers.forget()
+    newcomers.prepare(queue, 110)
+    assert expected() == alone

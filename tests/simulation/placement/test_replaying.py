@@ -127,3 +127,14 @@ def test_the_environment_charges_for_hot_time_and_for_an_infeasible_choice():
     assert observation.any(axis=1).tolist() == [False, True]
     _, reward, over, _, info = environment.step(0)
     assert (reward, over, info["measures"]["hot_pods"]) == (pytest.approx(-1 - 4 * STEP / 3600), True, 50)
+
+
+@pytest.mark.parametrize(
+    ("second", "name", "whole"),
+    [({"uses": 9}, "hot_pods", 100 * 8 / 14), ({"request": 10}, "pending", 100 * 4 / 14)],
+)
+def test_a_replay_gives_up_only_once_it_is_sure_to_end_above_a_limit(second, name, whole):
+    trace = tiny([{}, second | {"last": 4}], steps=10)
+    within, above = (run(trace, give_up_above={name: whole + change}) for change in (0.01, -0.01))
+    assert within.measures == run(trace).measures and within.measures[name] == pytest.approx(whole)
+    assert above.up.sum() == 4 and above.measures[name] > whole
