@@ -39,10 +39,7 @@ class Journal:
 
     def brake(self, now: float) -> WhyNot | None:
         """A pause for the whole cluster. It lifts as the failures grow an hour old."""
-        ended = Counter(move.outcome for move in self._last_hour(now))
-        if ended["unready"] >= max(2, ended["helped"] / 2):
-            return WhyNot.NOT_READY
-        return WhyNot.NOT_HELPING if ended["futile"] >= max(4, ended["helped"] + 1) else None
+        return _brake(self._last_hour(now))
 
     def room(self, node: str, now: float, *, nodes: int) -> tuple[int, WhyNot | None]:
         """How many moves may start from a node, and why if it is none."""
@@ -50,7 +47,7 @@ class Journal:
         own = Counter(move.outcome for move in recent if move.source == node)
         if own["open"]:
             return 0, WhyNot.UNDER_WAY
-        if brake := self.brake(now) or (own["futile"] >= 3 and WhyNot.NOT_HELPING):
+        if brake := _brake(recent) or (own["futile"] >= 3 and WhyNot.NOT_HELPING):
             return 0, brake
         if own.total() >= rules.node_cap:
             return 0, WhyNot.NODE_CAP
@@ -79,3 +76,10 @@ class Journal:
 
     def _last_hour(self, now: float) -> list[Move]:
         return [move for move in self.moves if now - move.at < HOUR and move.outcome != "refused"]
+
+
+def _brake(recent: list[Move]) -> WhyNot | None:
+    ended = Counter([move.outcome for move in recent])
+    if ended["unready"] >= max(2, ended["helped"] / 2):
+        return WhyNot.NOT_READY
+    return WhyNot.NOT_HELPING if ended["futile"] >= max(4, ended["helped"] + 1) else None
