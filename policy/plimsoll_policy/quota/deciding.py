@@ -7,9 +7,10 @@ import numpy as np
 
 from plimsoll_policy.quota.amounts import TINY, Floats
 from plimsoll_policy.quota.invariants.granting import Intent, grant
-from plimsoll_policy.quota.invariants.lending import lacking, lower_loans
+from plimsoll_policy.quota.invariants.lending import lower_loans
 from plimsoll_policy.quota.invariants.lowering import lower
 from plimsoll_policy.quota.invariants.reasons import reasons
+from plimsoll_policy.quota.invariants.refused import count_untaken, lacking
 from plimsoll_policy.quota.proposers.masp import Model
 from plimsoll_policy.quota.proposers.rule import Rule
 from plimsoll_policy.quota.round.memory import Memory
@@ -86,6 +87,8 @@ def prepare(pool: Snapshot, limits: Limits, memory: Memory, *, now: float) -> Vi
     state = read_standing(pool, limits)
     quota, memory = lower(pool, state, limits, memory, now=now)
     lent, memory = lower_loans(pool, state, limits, memory, quota, now=now)
+    if limits.lending and pool.blocked is not None:
+        memory = count_untaken(state, memory, now=now)
     return View(state, limits, observe(state, memory, now=now), quota, lent)
 
 

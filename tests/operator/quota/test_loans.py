@@ -350,3 +350,29 @@ def test_guarantees_beyond_the_capacity_are_pointed_out():
     cluster = Cluster(10, groups=[group("a", guaranteed={CPU: 11})])
 
     assert "guaranteed more requests.cpu than the pool has" in condition(cluster.status(), "Ready")["message"]
+
+
+@pytest.mark.parametrize("policy", ["MASP", "MaxMin"])
+def test_a_team_with_a_second_refused_pod_keeps_the_loan_for_its_first_for_one_turn(policy):
+    cluster = crowded(policy=policy, maxGranted={CPU: 200})
+    cluster.ask("b", {CPU: 90})
+    cluster.refuse("b", {CPU: 35}, {CPU: 36})
+    cluster.settle()
+    assert cluster.limit("b") >= 42
+
+    cluster.refuse("a", {CPU: 38})
+    tick(cluster, 20)
+    assert cluster.limit("b") >= 42
+
+    tick(cluster, 15)
+    assert cluster.limit("a") >= 45
+
+
+def test_a_guarantee_that_the_pool_is_too_small_for_waits_for_no_other_team():
+    cluster = Cluster(30, groups=[group("payments", guaranteed={CPU: 40})])
+    for name in ("pay", "bill"):
+        cluster.namespace(name, payments="yes")
+        cluster.ask(name, {CPU: 20})
+
+    assert cluster.answer("pay").reason == "PoolFull"
+    assert "raise its spec.capacity" in condition(cluster.status(), "Exhausted")["message"]

@@ -117,6 +117,23 @@ def test_idle_loans_give_way_to_a_refused_pod_only_as_far_as_that_lets_it_in(mod
     assert rounds.totals[0] == totals[0]
 
 
+def test_room_that_a_loan_gave_up_reaches_the_refused_pod_in_a_pool_that_never_rests(model):
+    """The second team uses all of its firm quota, so each round would lend it headroom again."""
+    rounds = Rounds(
+        capacity=400,
+        asked=[40, 200, 50],
+        quota=[10, 50, 50],
+        lent=[0, 30, 0],
+        used=[10, 50, 20],
+        blocked=[30, 0, 0],
+        model=model,
+        limits=Limits(lending=Lending(), max_granted=140, tenant_min=0, unit=1),
+    )
+    rounds.run()
+    rounds.run(used=[10, 50, 21])
+    assert rounds.totals == [40, 50, 50]
+
+
 def test_limits_and_memory_are_lent_with_the_pod(model):
     rounds = Rounds(
         resources=("requests.cpu", "requests.memory", "limits.cpu"),

@@ -54,6 +54,7 @@ class Row:
             "waiting": (tenant.waiting, 0),
             "peak_used": (tenant.peak, 0),
             "blocked": (tenant.blocked, 0),
+            "admissible": (tenant.admissible, 0),
             "largest_pod": (tenant.facts.pods.largest, 0),
         }
         self.cells = {
@@ -112,6 +113,7 @@ def snapshot(rows: Sequence[Row], resources: list[str], capacity: Amounts) -> po
         waiting=table("waiting"),
         peak_used=table("peak_used"),
         blocked=table("blocked"),
+        admissible=table("admissible"),
         largest_pod=table("largest_pod"),
     )
 

@@ -107,6 +107,7 @@ class Tenant:
         self.lendable = {key: ask * (1 + above_ask) for key, ask in self.asked.items()}
         reach = keys.largest([whole, self.lendable])
         self.blocked: Amounts = {}
+        self.admissible: Amounts = {}  # the part of that which has room already
         self.beyond_ask: Amounts = {}  # what it would have to ask for, to let a refused pod in
 
         def share(refusal: Refusal) -> Decimal:
@@ -122,6 +123,7 @@ class Tenant:
             self.blocked = keys.total([self.blocked, refusal.requested])
             if lacking(refusal.requested, used=before, hard=whole):
                 break
+            self.admissible = self.blocked
 
     def _base(self, draft: Draft, enforcing: bool) -> tuple[Amounts, Amounts]:
         """The quota's firm part and its loan, as they would stand without overrides."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plimsoll_policy.quota.amounts import Flags, Floats, round_down
-from plimsoll_policy.quota.invariants import lending, pairing
+from plimsoll_policy.quota.invariants import lending, pairing, refused
 from plimsoll_policy.quota.invariants.books import Books
 from plimsoll_policy.quota.round.snapshot import Snapshot
 from plimsoll_policy.quota.round.view import Proposal, View
@@ -83,7 +83,7 @@ def grant(pool: Snapshot, view: View, intent: Intent, *, settled: bool) -> Grant
         books, unmet = _grant_unpooled(pool, books, intent)
         cut = cut | unmet
     if limits.lending and state.blocked.any():
-        books = books._replace(total=lending.lend_to_refused(books, limits, view.memory))
+        books = books._replace(total=refused.lend_to_refused(books, view.memory))
     if limits.lending and not state.pooled.all():
         follow = pairing.following(pool.resources, state, books.total, books.firm)
         books = books._replace(total=books.total_towards(follow, intent.share_owed, ceiling=state.highest))

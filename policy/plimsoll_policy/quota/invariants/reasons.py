@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from plimsoll_policy.quota.amounts import TINY, Flags, Floats
 from plimsoll_policy.quota.invariants.granting import Grants
-from plimsoll_policy.quota.invariants.lending import lacking
+from plimsoll_policy.quota.invariants.refused import lacking
 from plimsoll_policy.quota.round.snapshot import Limits, Reason, Snapshot
 
 
@@ -31,7 +31,10 @@ def reasons(
         kept |= (charge + least <= ceiling) & (charge + least + books.unclaimed > ceiling)
         reason[short & kept & (lack <= 0 if limits.lending else True)] = Reason.RESERVED
         reason[short & (left < least)] = Reason.GROUP_MAX
-        reason[books.firm < state.guaranteed - TINY * state.capacity] = Reason.GUARANTEE_WAITS
+        # Where nobody holds more than a guarantee, the pool is too small, and no wait would help.
+        slack = TINY * state.capacity
+        above = books.charge > state.guaranteed + slack
+        reason[(books.firm < state.guaranteed - slack) & (above.sum(0) > above)] = Reason.GUARANTEE_WAITS
     reason[:, pool.capacity <= 0] = Reason.NO_CAPACITY
     capped = (state.allowed < state.asked) & (books.total + lack >= state.allowed)
     reason[capped] = Reason.TENANT_MAX

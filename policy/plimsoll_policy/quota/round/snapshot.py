@@ -29,6 +29,7 @@ class Snapshot:
     waiting: Floats | None = None  # admitted pods that lack such room: they keep a loan, and earn no quota
     peak_used: Floats | None = None  # the highest use since the last round, if it was watched
     blocked: Floats | None = None  # the requests of pods lately refused for want of quota, else 0
+    admissible: Floats | None = None  # the part of `blocked` that quota and loan now have room for
     largest_pod: Floats | None = None
 
 

@@ -30,6 +30,7 @@ class Standing:
     occupied: Floats  # deployed, or waiting for room on a node
     held: Floats  # the least that the tenant is charged
     blocked: Floats
+    admissible: Floats
     basic_share: Floats
     pooled: Flags  # [R]: has a capacity to share
     device: Flags  # [R]: such as a GPU
@@ -85,6 +86,7 @@ def read_standing(pool: Snapshot, limits: Limits) -> Standing:
         occupied=occupied,
         held=held,
         blocked=filled(pool.blocked),
+        admissible=filled(pool.admissible),
         basic_share=basic_share,
         pooled=pooled,
         device=device & ~storage,
