@@ -11,19 +11,27 @@ RECKLESS = replace(
 )
 
 
-def growth_after(hourly_load):
-    """What a team that fills its quota of 13 is granted, beside a service that holds 100."""
-    rounds = Rounds(capacity=100, asked=[100, 13], quota=[100, 13], model=RECKLESS)
+def growth_after(hourly_load, *, service_holds):
+    """What a team that fills its quota of 13 is granted, beside a service and a team that runs nothing."""
+    quota = [service_holds, 40, 13]
+    rounds = Rounds(capacity=100, asked=quota, quota=quota, model=RECKLESS)
     for load in hourly_load:
-        rounds.run(HOUR, used=[load - 13, 13])
-    return rounds.run(asked=[100, 50])[1] - 13, rounds.last.guarded[0]
+        rounds.run(HOUR, used=[load - 13, 0, 13])
+    return rounds.run(asked=[service_holds, 40, 50])[2] - 13, rounds.last.guarded[0]
 
 
 def test_a_load_on_a_rising_trend_is_overcommitted_no_further():
-    assert growth_after(np.linspace(80, 90, 240)) == (0, True)
-    assert growth_after(np.full(240, 90))[0] > 0
+    assert growth_after(np.linspace(80, 90, 240), service_holds=78) == (0, True)
+    assert growth_after([90] * 240, service_holds=78)[0] > 0
 
 
-def test_a_pool_that_has_spent_its_overrun_budget_is_overcommitted_no_further():
-    assert growth_after([*[105] * 6, *[65] * 234]) == (0, True)
-    assert growth_after([65] * 240)[0] > 0
+def test_a_steady_service_is_expected_to_grow_into_its_quota_though_it_shows_no_trend():
+    assert growth_after([90] * 240, service_holds=100) == (0, True)
+    assert growth_after([70, 90] * 120, service_holds=100)[0] > 0
+
+
+def test_the_deeper_a_pool_has_overspent_its_budget_the_less_it_is_overcommitted():
+    never, briefly, long = (
+        growth_after([*[105] * hours, *[40, 70] * 24], service_holds=92)[0] for hours in (0, 24, 96)
+    )
+    assert never > briefly > long == 0

@@ -13,7 +13,10 @@ from plimsoll_policy.quota.round.standing import CALM, Standing
 
 HORIZON_SECONDS = 14 * DAY  # how far ahead a trend is followed
 STEADY_SWING = 0.05  # of capacity: where the load swings by this much, a trend counts half
+CREEP = 0.3  # of its use: a steady team is expected to grow into this much idle quota, trend or none
+CREEPING_SWING = 0.04  # above this, the load falls often enough for an overrun to be brief
 GRACE_SECONDS = HOUR / 2  # of overrun beyond the target, so that a new pool survives one bad minute
+DEEPEST_DEBT_SECONDS = 2 * DAY  # of overrun beyond it, after which a pool must stay calm
 
 
 def rise(history: PoolHistory, capacity: Floats) -> Floats:
@@ -23,11 +26,18 @@ def rise(history: PoolHistory, capacity: Floats) -> Floats:
     return np.maximum(slope, 0) * HORIZON_SECONDS * steadiness
 
 
+def creep(state: Standing, history: PoolHistory) -> Floats:
+    """[R]: the share of capacity that steady teams will add within the quota that they hold."""
+    near: Floats = np.clip(state.total - state.occupied, 0, CREEP * state.occupied).sum(0)
+    return near / state.capacity / (1 + (history.swing / state.capacity / CREEPING_SWING) ** 4)
+
+
 def safe_room(state: Standing, history: PoolHistory) -> Floats:
     """[R]: the share of capacity that may be overcommitted in one round, as if it were all deployed.
 
-    Once the pool has spent its budget, that is only what would leave it calm.
+    The further a pool has overspent its budget, the lower the line under which that must fit.
     """
-    line = np.where(history.unspent < -GRACE_SECONDS / BUDGET_SECONDS, CALM, 1.0)
+    debt = np.clip((-history.unspent * BUDGET_SECONDS - GRACE_SECONDS) / DEEPEST_DEBT_SECONDS, 0, 1)
     load: Floats = state.occupied.sum(0) / state.capacity
-    return line - load - rise(history, state.capacity)
+    growth = np.maximum(rise(history, state.capacity), creep(state, history))
+    return 1 - (1 - CALM) * debt - load - growth
