@@ -31,7 +31,7 @@ from plimsoll_traces.base import DAY
 from plimsoll_traces.composing import QuotaRecipe, compose_quota, read_demand_series
 from plimsoll_training.quota import Settings
 from plimsoll_training.quota.actor_critic import ActorCritic
-from plimsoll_training.quota.blank import blank_network
+from plimsoll_training.quota.blank import blank_model, blank_network
 from plimsoll_training.quota.episodes import draw_episode
 from plimsoll_training.quota.playing import Explorer
 from plimsoll_training.quota.training import run_epochs
@@ -120,7 +120,7 @@ class Experiment:
         for rng in map(np.random.default_rng, self.seeds):
             # The rule is there only for the features that read it. Each policy has one output, the action.
             start = Model(
-                rule=load_model().rule,
+                rule=blank_model(rng).rule,
                 factor=blank_network(rng, tuple(POOL_FEATURES)[:14], 32, np.zeros((2, 1))),
                 allocation=blank_network(rng, tuple(TENANT_FEATURES)[:18], 32, np.zeros((3, 1))),
             )

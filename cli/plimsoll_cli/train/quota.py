@@ -31,7 +31,7 @@ def quota(
     epochs: Annotated[int, typer.Option(min=1, max=1000, help="Rounds of learning and validating.")] = 6,
     updates: Annotated[
         int | None,
-        typer.Option(min=1, max=10**6, help="Gradient steps in each epoch: 100 for pathwise, or else 400."),
+        typer.Option(min=1, max=10**6, help="Gradient steps in each epoch: 120 for pathwise, or else 400."),
     ] = None,
 ) -> None:
     """Fit the quota rule, then train MASP's factor policy and shared allocation policy."""
@@ -49,7 +49,7 @@ def quota(
     traces, source = traces or [], source or []
     if start and not traces:
         fail("--from needs a trace, to compare the old and the new model on")
-    updates = updates or (100 if algorithm == "pathwise" else 400)
+    updates = updates or (120 if algorithm == "pathwise" else 400)
     check_outputs(out, traces=traces)
     with reported(TraceError, ModelError):
         old = read_model(starting_model(start, "quota"), "quota") if start else None

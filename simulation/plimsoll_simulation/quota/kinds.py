@@ -27,7 +27,7 @@ def draw_pool(
 ) -> VariedPool:
     """Some pools have teams who come and go, and some start from adopted quotas that fill them."""
     wanted = demand(rng, step * np.arange(steps, dtype=float), teams)
-    values = {f"team-{team:04}": wanted[:, team, None] for team in range(teams)}
+    values = {f"team-{team:04}": wanted[:, team, None] for team in range(wanted.shape[1])}
     recipe = QuotaRecipe(
         seed=int(rng.integers(2**32)),
         capacity=rng.triangular(0.7, 0.9, 1.1),
@@ -42,10 +42,10 @@ def draw_pool(
 def varied_pools(
     rng: np.random.Generator, kinds: Mapping[str, Demand], *, steps: int, most_teams: int = 2000
 ) -> Iterator[VariedPool]:
-    """The kinds take turns. Most pools have a few dozen teams, and one in two hundred has the most."""
+    """The kinds take turns. Most pools have a few dozen teams, and the 200th of every 1,000 has the most."""
     for number, kind in enumerate(itertools.cycle(kinds)):
-        teams = 2000 if number % 200 == 199 else int(np.clip(rng.lognormal(np.log(20), 1), 2, 250))
-        step = int(rng.choice([900, 1800, 3600, 7200], p=[0.15, 0.25, 0.4, 0.2]))
+        teams = 2000 if number % 1000 == 199 else int(np.clip(rng.lognormal(np.log(18), 0.9), 2, 250))
+        step = int(rng.choice([900, 1800, 3600], p=[0.4, 0.3, 0.3]))
         yield draw_pool(rng, kind, kinds[kind], teams=min(teams, most_teams), step=step, steps=steps)
 
 
@@ -54,19 +54,29 @@ def measured(series: Series) -> Demand:
 
     def demand(rng: np.random.Generator, times: Floats, teams: int) -> Floats:
         days = min(map(len, series.values.values())) * series.interval // DAY
-        start = DAY * rng.integers(max(days - times[-1] // DAY, 0) + 1)
+        start = DAY * rng.integers(max(days, 1))  # so that a pool's age does not foretell the series
         names, columns = rng.permutation(list(series.values)).tolist(), []
         for team in range(teams):
             reuse, row = divmod(team, len(names))
             shift = DAY * rng.integers(1, max(days, 2)) if reuse else 0
             values = series.sample(names[row], (start + shift + times).astype(int))
-            # A workload's usage has a column for memory too, and only its shape means anything.
-            scale = _sizes(rng, 1) / max(values[:, 0].mean(), 1e-9) if values.shape[1] > 1 else 1
+            scale = 1 if is_demand(series) else _sizes(rng, 1) / max(values[:, 0].mean(), 1e-9)
             columns.append(values[:, 0] * scale)
         drift = rng.uniform(0.05, 0.3) if times[-1] > days * DAY else 0
         return np.column_stack(columns) * np.exp(drift * _walks(rng, times, teams, days=20))
 
     return demand
+
+
+def is_demand(series: Series) -> bool:
+    """If not, it is workloads' usage, with a column for memory too, and only its shape means anything."""
+    return bool(next(iter(series.values.values())).shape[1] == 1)
+
+
+def whole(series: Series) -> Demand:
+    """The teams of the series, each once, whatever number is asked for."""
+    demand = measured(series)
+    return lambda rng, times, _: demand(rng, times, len(series.values))
 
 
 def _sizes(rng: np.random.Generator, teams: int) -> Floats:

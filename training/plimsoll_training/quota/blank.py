@@ -20,8 +20,10 @@ _STEP_REACH = 3.0  # a step, or the headroom, may be e³ times the rule's, or th
 _GUESSES = {
     **dict.fromkeys(("line", "price_unpromised", "per_overrun", "per_unspent"), 1.0),
     **dict.fromkeys(("cost_now", "cost_long"), 2.0),
-    **dict.fromkeys(("discount", "reserve"), 0.02),
-    "long_line": 1.3,
+    **dict.fromkeys(("wake_any", "reserve_shares"), 0.05),
+    "discount": 0.02,
+    "reserve": 0.005,
+    "long_line": 2.0,
 }
 
 
@@ -31,7 +33,8 @@ def blank_model(rng: np.random.Generator) -> Model:
     inputs = tuple(name for name in TENANT_FEATURES if name not in RANKED)
     reach = np.diag([_PRICE_REACH, _STEP_REACH, _STEP_REACH])
     return Model(
-        rule=Rule(stances=dict.fromkeys(Mode, guess)),
+        # Firm grants stay, so the long run binds them sooner.
+        rule=Rule(stances=dict.fromkeys(Mode, guess) | {Mode.FIRM: guess._replace(long_line=1.3)}),
         factor=blank_network(rng, tuple(POOL_FEATURES), _FACTOR_WIDTH, np.diag([_ROOM_REACH, _STEP_REACH])),
         allocation=blank_network(rng, inputs, _ALLOCATION_WIDTH, reach),
     )

@@ -1,6 +1,6 @@
 """The simulator for training: every pool of a batch, through the operator's own round, with gradients."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -13,13 +13,14 @@ from plimsoll_policy.quota.deciding import following, prepare, remember
 from plimsoll_policy.quota.invariants.granting import grant
 from plimsoll_policy.quota.proposers.stances import Mode
 from plimsoll_policy.quota.round.observing import ROUNDING
-from plimsoll_policy.quota.round.standing import Standing
 from plimsoll_policy.quota.sharing import proportionally
 from plimsoll_simulation.quota.simulator import limits_of
 from plimsoll_training.quota.batches import Batch
-from plimsoll_training.quota.tracing import fixed, pool_sums, traced, untraced
+from plimsoll_training.quota.tracing import bounded_slope, fixed, pool_sums, traced, untraced
 
 SOFTNESS = 0.02  # of capacity: an overrun by this much counts half in `soft_overrun`
+STRESS = 0.03  # which adds this much to all demand, so that a near miss teaches too
+STEEPEST = 1000.0  # points of cost for each capacity of quota. Feedback between teams could explode past it.
 
 
 class Outcome(NamedTuple):
@@ -37,7 +38,7 @@ def play(policy: Policy, batch: Batch, mode: Mode) -> Outcome:
     tenants, resources = tuple(map(str, range(rows))), tuple(map(str, range(columns)))
     new = replace(Memory().aligned(tenants, resources), time=0.0)
 
-    def round_(before: Any, inputs: Any) -> tuple[Any, jax.Array]:
+    def round_(before: Any, inputs: Any) -> tuple[Any, Any]:
         (firm, lent, deployed, of_tenants, of_pool), (asked, demand, now) = traced((before, inputs), pools)
         pool = Snapshot(
             tenants=tenants,
@@ -50,41 +51,40 @@ def play(policy: Policy, batch: Batch, mode: Mode) -> Outcome:
         )
         view = prepare(pool, limits, replace(new, of_tenants=of_tenants, of_pool=of_pool), now=now)
         # Max-min needs a sort, which is slow here. The two differ only where basic shares do not all fit.
-        intent = following(policy.propose(_as_given(view)))._replace(share_owed=proportionally)
+        intent = following(policy.propose(_with_fixed_history(view)))._replace(share_owed=proportionally)
         grants = grant(pool, view, intent, settled=False)
         books, memory = grants.books, remember(view, grants.books.firm, grants.factor)
         deployed = np.minimum(demand, books.total)
-        after = untraced((books.firm, books.total - books.firm, deployed, memory.of_tenants, memory.of_pool))
-        return _singles((*after[:2], *jax.lax.stop_gradient(after[2:]))), after[2].sum(0)
+        stressed = np.minimum(demand * (1 + STRESS), books.total)
+        amounts = bounded_slope(
+            _singles(untraced((books.firm, books.total - books.firm, deployed))), STEEPEST
+        )
+        history = _singles(untraced(fixed((memory.of_tenants, memory.of_pool))))
+        return (*amounts, *history), [table.sum(0) for table in untraced((deployed, stressed))]
 
     nothing = np.zeros((rows, columns))
     start = _singles((batch.adopted, nothing, nothing, new.of_tenants, new.of_pool))
-    _, deployed = jax.lax.scan(
+    _, loads = jax.lax.scan(
         jax.checkpoint(round_, prevent_cse=False), start, (batch.asked, batch.demand, batch.elapsed)
     )
 
-    load, wanted, scored = (
-        pool_sums(table.T, pools).T for table in (deployed, batch.demand.sum(1), batch.scored)
+    load, stressed, wanted, scored = (
+        pool_sums(table.T, pools).T for table in (*loads, batch.demand.sum(1), batch.scored)
     )
     scored = jnp.minimum(scored, 1)
-    servable, beyond = (jnp.minimum(wanted, 1) * scored).sum(0), jnp.maximum(load - 1 - ROUNDING, 0)
+    servable, beyond = (jnp.minimum(wanted, 1) * scored).sum(0), jnp.maximum(stressed - 1 - ROUNDING, 0)
     weight = 100 * scored / jnp.maximum(scored.sum(0), 1)
     return Outcome(
         unserved=100 * (servable - (jnp.minimum(load, 1) * scored).sum(0)) / jnp.maximum(servable, TINY),
-        overrun=(weight * (beyond > 0)).sum(0),
+        overrun=(weight * (load > 1 + ROUNDING)).sum(0),
         soft_overrun=(weight * beyond / (beyond + SOFTNESS)).sum(0),
     )
 
 
-def _as_given(view: View) -> View:
-    """No slope flows back through what a policy sees.
-
-    That feedback is chaotic, and its slope explodes. Where later decisions are the best, its mean is 0.
-    """
-    state, memory = view.state, view.memory
-    standing = {field.name: fixed(getattr(state, field.name)) for field in fields(state)}
-    memory = replace(memory, of_tenants=fixed(memory.of_tenants), of_pool=fixed(memory.of_pool))
-    return View(Standing(**standing), view.limits, memory, fixed(view.quota), fixed(view.lent))
+def _with_fixed_history(view: View) -> View:
+    """The slope follows quota and use. The history moves by thresholds, so its slope would say little."""
+    of_tenants, of_pool = fixed((view.memory.of_tenants, view.memory.of_pool))
+    return view._replace(memory=replace(view.memory, of_tenants=of_tenants, of_pool=of_pool))
 
 
 def _singles(tree: Any) -> Any:

@@ -1,7 +1,8 @@
 """Fits the rule's constants, or the two networks, by following the simulator's own gradient.
 
 This is the deterministic policy gradient with the critic made exact: the slope of a whole episode's cost
-is carried back through every round of it.
+is carried back through every round of it. The cost is unserved demand plus a price on overruns, and dual
+ascent sets that price for each mode.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,27 +16,31 @@ import numpy as np
 import optax
 
 from plimsoll_policy.quota import Model, Policy
+from plimsoll_policy.quota.amounts import Floats
+from plimsoll_policy.quota.proposers.features import Features
+from plimsoll_policy.quota.proposers.masp import Network
 from plimsoll_policy.quota.proposers.rule import Rule
 from plimsoll_policy.quota.proposers.stances import Mode, Stance
 from plimsoll_simulation.quota.measures import OVERRUN_BUDGET
 from plimsoll_training.quota.batches import Batch
 from plimsoll_training.quota.compiled import Outcome, play
 from plimsoll_training.quota.settings import Settings
-from plimsoll_training.quota.tracing import jit, traced
+from plimsoll_training.quota.tracing import fixed, jit, traced
 
 # The cost of an overrun, in points of unserved demand: a little for any, and steeply more near the budget.
-OVERRUN_COST, TOLERATED, EXCESS_COST = 1.0, 0.3, 10.0
+OVERRUN_COST, TOLERATED, EXCESS_COST = 0.6, 0.3, 10.0
+PRICE_PACE = 1.0  # of the logarithm of a mode's price on that cost
 CAPACITY_SPREAD = 0.05  # each time that a pool is played, its capacity is this much off
 # The first learning rate, and the longest gradient. A low cap would hide the rare overruns, which are what
 # must be learnt.
-_STEPS = {"rule": (0.1, 60.0), "networks": (0.002, 1000.0)}
+_STEPS = {"rule": (0.15, 30.0), "networks": (0.0015, 400.0)}
 _LINE_PACE = 0.15  # a line is a share of capacity near 1, and must move more slowly than the rest
 _PACE = np.array([_LINE_PACE if name.endswith("line") else 1 for name in Stance._fields])
 
 
 def overrun_cost(overrun: jax.Array) -> jax.Array:
-    excess: jax.Array = optax.huber_loss(jnp.maximum(overrun - TOLERATED, 0))
-    return OVERRUN_COST * overrun + 2 * EXCESS_COST * excess
+    """It levels off, or the few pools that no policy can save would drown the rest."""
+    return OVERRUN_COST * overrun + EXCESS_COST * jnp.log1p(jnp.maximum(overrun - TOLERATED, 0) ** 2)
 
 
 class Descent:
@@ -61,8 +66,12 @@ class Descent:
         rate = optax.cosine_decay_schedule(first_rate, updates, alpha=0.03)
         optimiser = optax.chain(optax.clip_by_global_norm(longest), optax.adam(rate, b1=0.8))
         self.states = [optimiser.init(numbers) for numbers in self.numbers]
+        self.prices = [1.0 for _ in settings.modes]
+        self._usual_count = np.mean([_count(batch) for batch in training])
         self._update = jax.jit(optimiser.update)
-        self._slope = {mode: jit(jax.grad(partial(self._cost, mode))) for mode in settings.modes}
+        self._slope = {
+            mode: jit(jax.grad(partial(self._cost, mode), has_aux=True)) for mode in settings.modes
+        }
         self._outcome = {mode: jit(partial(self._play, mode)) for mode in settings.modes}
 
     def model(self) -> Model:
@@ -78,7 +87,11 @@ class Descent:
             own, batch = turn % len(self.numbers), self.training[int(self.rng.integers(len(self.training)))]
             scale = self.rng.lognormal(0, CAPACITY_SPREAD, len(batch.pools)).astype(np.float32)[batch.pools]
             batch = batch._replace(asked=batch.asked * scale, demand=batch.demand * scale)
-            slope = self._slope[self.settings.modes[turn]](self.numbers[own], batch)
+            price = np.float32(self.prices[turn])
+            slope, overrun = self._slope[self.settings.modes[turn]](self.numbers[own], batch, price)
+            slope = jax.tree.map(lambda part: part / self._usual_count, slope)
+            surplus = int((overrun > OVERRUN_BUDGET).sum()) - self.settings.over_budget * _count(batch)
+            self.prices[turn] *= float(np.exp(PRICE_PACE * surplus / self._usual_count))
             if all(np.isfinite(part).all() for part in jax.tree.leaves(slope)):
                 change, self.states[own] = self._update(slope, self.states[own])
                 self.numbers[own] = optax.apply_updates(self.numbers[own], change)
@@ -95,15 +108,19 @@ class Descent:
                 "unserved": float(unserved.mean()),
                 "over_budget": float(100 * (overrun > OVERRUN_BUDGET).mean()),
                 "worst_overrun": float(overrun.max()),
+                "price": self.prices[turn],
             }
             scores["total"] -= float((unserved + overrun_cost(overrun)).mean()) / len(self.settings.modes)
         return scores
 
     def saved(self) -> list[Any]:
-        return [np.asarray(leaf) for leaf in jax.tree.leaves((self.numbers, self.states))]
+        return [list(self.prices), *map(np.asarray, jax.tree.leaves((self.numbers, self.states)))]
 
     def restore(self, saved: list[Any]) -> None:
-        self.numbers, self.states = jax.tree.unflatten(jax.tree.structure((self.numbers, self.states)), saved)
+        self.prices, *leaves = saved
+        self.numbers, self.states = jax.tree.unflatten(
+            jax.tree.structure((self.numbers, self.states)), leaves
+        )
 
     def _constants(self, mode: Mode, numbers: jax.Array) -> jax.Array:
         return np.array(self.start.rule.stances[mode]) * jnp.exp(_PACE * numbers)  # type: ignore[no-any-return]
@@ -113,20 +130,30 @@ class Descent:
         if self.of_rule:
             policy = Rule(stances={mode: traced(Stance(*self._constants(mode, numbers)), batch.pools)})
         else:
-            policy = _with_layers(self.start, traced(numbers, batch.pools))
+            policy = _with_layers(self.start, traced(numbers, batch.pools), _WithFixedInputs)
         return play(policy, batch, mode)
 
-    def _cost(self, mode: Mode, numbers: Any, batch: Batch) -> jax.Array:
+    def _cost(self, mode: Mode, numbers: Any, batch: Batch, price: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Whether a round overran has no slope, so that of a softer measure stands in for it."""
         unserved, overrun, soft = self._play(mode, numbers, batch)
-        cost = unserved + overrun_cost(soft + jax.lax.stop_gradient(overrun - soft))
-        return cost.sum() / np.mean([_count(batch) for batch in self.training])
+        cost = unserved + price * overrun_cost(soft + jax.lax.stop_gradient(overrun - soft))
+        return cost.sum(), overrun
+
+
+class _WithFixedInputs(Network):
+    """The slope through the features would cost as much again to carry back."""
+
+    def __call__(self, features: Features) -> Floats:
+        return super().__call__(fixed(features))
 
 
 def _count(batch: Batch) -> int:
     return len(np.unique(batch.pools[batch.scored.any(0)]))
 
 
-def _with_layers(model: Model, layers: Any) -> Model:
-    factor, allocation = replace(model.factor, layers=layers[0]), replace(model.allocation, layers=layers[1])
+def _with_layers(model: Model, layers: Any, kind: type[Network] = Network) -> Model:
+    factor, allocation = (
+        kind(inputs=network.inputs, layers=own, reach=network.reach)
+        for network, own in zip((model.factor, model.allocation), layers, strict=True)
+    )
     return replace(model, factor=factor, allocation=allocation)

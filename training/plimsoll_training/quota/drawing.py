@@ -6,7 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from plimsoll_simulation.quota.kinds import TRAINED_KINDS, VariedPool, measured, varied_pools
+from plimsoll_simulation.quota.kinds import (
+    TRAINED_KINDS,
+    VariedPool,
+    is_demand,
+    measured,
+    varied_pools,
+    whole,
+)
 from plimsoll_traces import QuotaTrace
 from plimsoll_traces.composing.series import Series
 from plimsoll_training.quota.batches import ROWS, Batch, packed
@@ -24,6 +31,9 @@ def draw_batches(
 ) -> list[Batch]:
     """With traces, every other pool is one of theirs. The rest keep the model fit for other demand."""
     kinds, teams = TRAINED_KINDS | {one.source: measured(one) for one in sources}, ROWS * settings.columns
+    # A series of demand is a real pool, so it is also played whole, and twice as often.
+    real = [one for one in sources if is_demand(one) and len(one.values) <= teams]
+    kinds |= {f"{one.source}, whole {turn}": whole(one) for turn in (1, 2) for one in real}
     pools = varied_pools(rng, kinds, steps=settings.rounds, most_teams=teams)
     if traces:
         stretches = _stretches(rng, traces, steps=settings.rounds, most_teams=teams)

@@ -11,12 +11,13 @@ class Settings:
     algorithm: Literal["pathwise", "ddpg", "sac"] = "pathwise"  # for the networks
     modes: tuple[Mode, ...] = tuple(Mode)
     epochs: int = 6  # each ends with a validation and a checkpoint
-    updates: int = 100  # of each network, in each epoch. The rule gets a third as many.
+    updates: int = 120  # of each network, in each epoch. The rule gets half as many.
 
     # Following the simulator's gradient.
-    rounds: int = 1008  # in an episode
+    rounds: int = 2016  # in an episode
     columns: int = 128  # of 16 teams each, in a batch
-    batches: int = 24  # drawn to train on; a quarter as many are drawn to validate on
+    batches: int = 40  # drawn to train on; a quarter as many are drawn to validate on
+    over_budget: float = 0.05  # the share of training pools that may pass the overrun budget
 
     # DDPG and SAC.
     episode_days: float = 14.0

@@ -103,3 +103,14 @@ def untraced(tree: Any) -> Any:
 def fixed(tree: Any) -> Any:
     """The same values, with no slope."""
     return jax.tree.map(lambda x: x._call(jax.lax.stop_gradient, x) if isinstance(x, Traced) else x, tree)
+
+
+def bounded_slope(tree: Any, steepest: float) -> Any:
+    """The same values, with a slope that is clipped on its way back."""
+
+    def clipped(_: None, slopes: Any) -> tuple[Any]:
+        return (jax.tree.map(lambda slope: jnp.clip(jnp.nan_to_num(slope), -steepest, steepest), slopes),)
+
+    same = jax.custom_vjp(lambda values: values)
+    same.defvjp(lambda values: (values, None), clipped)
+    return same(tree)

@@ -65,7 +65,7 @@ def train(
         model = Model.from_file(replace(model.to_file(recipe={}, credit=[]), tensors=saved["best"]))
         notes = saved["notes"]
     elif not start:
-        fewer = replace(settings, updates=-(-settings.updates // 3))
+        fewer = replace(settings, updates=-(-settings.updates // 2))
         fitting = Descent("rule", model, **pools(), rng=rule_rng, settings=fewer)
         own = checkpoint and rule_stage(checkpoint)
         file = run_epochs(fitting, fewer.epochs, own, lambda part: progress(done * part))

@@ -30,6 +30,7 @@ class Sight:
         self.outlook, self.mode, self.lent = outlook, mode_of(view.limits), view.lent
         self.quota = np.maximum(outlook.base * view.state.capacity, TINY)
         self.weight = outlook.base / np.maximum(outlook.base.sum(0), TINY)
+        self.idle = np.maximum(self.quota - view.state.deployed, 0)
         self.asking = view.state.allowed > 0
 
     def share(self, amount: Floats) -> Floats:
@@ -77,6 +78,8 @@ POOL_FEATURES: dict[str, Feature] = {
         3 * np.log((s.share(s.tenants.peak.sum(0)) + 0.1) / (s.outlook.peak_load + 0.1)) - 1
     ),
     "unasked_shares": lambda s: 15 * s.outlook.unasked - 0.5,
+    "teams": lambda s: np.log(s.state.managed.sum(0) + 1.0) - 3,
+    "kept_idle": lambda s: np.log(s.share(((1 - s.tenants.gave_back) * s.idle).sum(0)) + 0.03) + 1.5,
 }
 
 # The paper's s₂, from a tenant's own state and its nearest neighbours'. Each is about 0 to 1.
