@@ -30,8 +30,12 @@ def side_by_side(traces: Sequence[QuotaTrace]) -> Scenario:
 def quotas(scenario: Scenario, policy: Policy, mode: Mode) -> Floats:
     """Firm and lent together."""
     simulator = Simulator.in_mode(scenario, mode)
-    decisions = (simulator.decide(policy) for _ in scenario.times)
-    return np.array([decision.quota + decision.lent for decision in decisions])
+    quota = np.empty_like(scenario.asked)
+    for step in range(len(quota)):
+        if fallback := simulator.decide(policy).fallback:
+            raise RuntimeError(f"the policy gave way to its fallback at step {step}: {fallback}")
+        quota[step] = simulator.quota
+    return quota
 
 
 def measures(scenario: Scenario, quota: Floats) -> list[dict[str, float]]:

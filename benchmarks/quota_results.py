@@ -1,6 +1,6 @@
 """Prints the tables of docs/methods/quota-results.md, but for the paper's.
 
-python benchmarks/quota_results.py DATA [--model FILE] [--only benchmark peers varied services padding speed]
+python benchmarks/quota_results.py DATA [--model FILE] [--only benchmark peers varied padding speed]
 
 DATA holds quota/, quota-steady/ and sources/.
 """
@@ -16,15 +16,16 @@ from quota_common import heading, measures, quotas, row, side_by_side
 
 from plimsoll_policy.quota import Model, Policy, load_model
 from plimsoll_policy.quota.proposers.stances import Mode
-from plimsoll_simulation.quota.kinds import HELD_OUT_KINDS, TRAINED_KINDS, draw_pool, measured, varied_pools
+from plimsoll_simulation.quota.kinds import HELD_OUT_KINDS, TRAINED_KINDS, measured, varied_pools
 from plimsoll_simulation.quota.measures import OVERRUN_BUDGET, share_met
 from plimsoll_simulation.quota.peers import FIXED_RATIO_RULES, step_at_fixed_ratio
 from plimsoll_simulation.quota.replaying import WARM_UP_SECONDS
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
 from plimsoll_traces import QuotaTrace, read_quota
 from plimsoll_traces.composing import QuotaRecipe, compose_quota, read_demand_series, read_usage_series
+from plimsoll_traces.composing.series import Series
 from plimsoll_training.quota import Settings
-from plimsoll_training.quota.batches import packed
+from plimsoll_training.quota.batches import Batch, packed
 from plimsoll_training.quota.blank import RANKED
 from plimsoll_training.quota.compiled import play
 from plimsoll_training.quota.tracing import jit
@@ -87,41 +88,36 @@ def at_every_ratio(trace: QuotaTrace, rule: str, mode: Mode) -> list[Measures]:
 
 
 def varied(data: Path, model: Model) -> None:
-    """New pools of every kind, through the compiled simulator."""
-    kinds = TRAINED_KINDS | HELD_OUT_KINDS
-    for name in (*TRAINED_SOURCES, *HELD_OUT_SOURCES):
-        read = read_usage_series if name.startswith("usage") else read_demand_series
-        kinds[name] = measured(read(data / "sources" / name))
-    pools = itertools.islice(varied_pools(np.random.default_rng(SEED), kinds, steps=Settings.rounds), POOLS)
-    batches = list(packed(pools, steps=Settings.rounds, columns=Settings.columns))
-    held_out = np.isin([kind for _, names in batches for kind in names], [*HELD_OUT_KINDS, *HELD_OUT_SOURCES])
-
-    columns = "Unserved", f"On the {held_out.sum()} of kinds held out", "Over the budget", "Worst overrun"
-    heading(f"{POOLS} varied pools", "Policy", "Mode", *columns, "Interactions a CPU second")
-    for mode, (name, policy) in itertools.product(Mode, policies(model).items()):
-        if name == "masp" and RANKED.intersection(model.allocation.inputs):
-            row(name, mode, "these networks rank the teams, and cannot be compiled")
-            continue
-        run = jit(partial(play, policy, mode=mode))
-        np.array(run(batches[0][0]))  # compiles it
-        started = time.process_time()
-        unserved, overrun, _ = np.hstack([np.array(run(batch))[:, : len(names)] for batch, names in batches])
-        rate = POOLS * Settings.rounds / (time.process_time() - started)
-        means = (f"{part.mean():.2f}" for part in (unserved, unserved[held_out]))
-        row(name, mode, *means, (overrun > OVERRUN_BUDGET).sum(), f"{overrun.max():.2f}", f"{rate:,.0f}")
+    """New pools, through the compiled simulator."""
+    for title, kinds, sources in (
+        ("trained on", TRAINED_KINDS, TRAINED_SOURCES),
+        ("held out", HELD_OUT_KINDS, HELD_OUT_SOURCES),
+    ):
+        kinds = kinds | {name: measured(read_source(data / "sources" / name)) for name in sources}
+        pools = varied_pools(np.random.default_rng(SEED), kinds, steps=Settings.rounds)
+        packs = list(packed(itertools.islice(pools, POOLS), steps=Settings.rounds, columns=Settings.columns))
+        columns = "Unserved", "Over the budget", "Over 2%", "Worst overrun", "Interactions a CPU second"
+        heading(f"{POOLS} new pools of the kinds {title}", "Policy", "Mode", *columns)
+        for mode, (name, policy) in itertools.product(Mode, policies(model).items()):
+            if name == "masp" and RANKED.intersection(model.allocation.inputs):
+                row(name, mode, "these networks rank the teams, and cannot be compiled")
+            else:
+                row(name, mode, *varied_cells(packs, policy, mode))
 
 
-def services(_: Path, model: Model) -> None:
-    heading("40 generated pools of 30 services, for 30 days", "Mode", "Unserved", "Over the budget", "Worst")
-    rng, kinds = np.random.default_rng(77), TRAINED_KINDS | HELD_OUT_KINDS
-    names = ("steady", "growing", "autoscaled", "correlated", "migrating") * 8
-    scenario = side_by_side(
-        [draw_pool(rng, k, kinds[k], teams=30, step=3600, steps=720).trace for k in names]
-    )
-    for mode in Mode:
-        results = measures(scenario, quotas(scenario, model, mode))
-        served, overrun = (np.array([one[key] for one in results]) for key in ("served", "overrun"))
-        row(mode, f"{100 - served.mean():.2f}", (overrun > OVERRUN_BUDGET).sum(), f"{overrun.max():.2f}")
+def read_source(path: Path) -> Series:
+    return (read_usage_series if path.name.startswith("usage") else read_demand_series)(path)
+
+
+def varied_cells(packs: list[tuple[Batch, list[str]]], policy: Policy, mode: Mode) -> list[object]:
+    run = jit(partial(play, policy, mode=mode))
+    np.array(run(packs[0][0]))  # compiles it
+    started = time.process_time()
+    outcomes = np.hstack([np.array(run(batch))[:, : len(kinds)] for batch, kinds in packs])
+    rate = POOLS * Settings.rounds / (time.process_time() - started)
+    unserved, overrun, _ = np.asarray_chkfinite(outcomes)
+    over = [(overrun > line).sum() for line in (OVERRUN_BUDGET, 2)]
+    return [f"{unserved.mean():.2f}", *over, f"{overrun.max():.2f}", f"{rate:,.0f}"]
 
 
 def padding(data: Path, model: Model) -> None:
@@ -157,7 +153,7 @@ def speed(_: Path, model: Model) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (benchmark, peers, varied, services, padding, speed)}
+    tables = {table.__name__: table for table in (benchmark, peers, varied, padding, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", type=Path)

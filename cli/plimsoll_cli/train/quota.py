@@ -20,7 +20,7 @@ def quota(
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     source: Annotated[
         list[Path] | None,
-        typer.Option(help="Measured series to draw more pools from: demand, or usage if named usage-*."),
+        typer.Option(help="Series to draw pools from: demand in whole cores, or usage if named usage-*."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same model.")] = 1,
     start: From = None,
@@ -43,13 +43,12 @@ def quota(
     from plimsoll_traces import TraceError
     from plimsoll_traces.composing import read_demand_series, read_usage_series
     from plimsoll_training.comparing import compare_quota, earlier_part
-    from plimsoll_training.quota import Settings, rule_stage, train
+    from plimsoll_training.quota import Settings, algorithm_for, rule_stage, train
     from plimsoll_training.resuming import Checkpoint
 
     traces, source = traces or [], source or []
     if start and not traces:
         fail("--from needs a trace, to compare the old and the new model on")
-    updates = updates or (120 if algorithm == "pathwise" else 400)
     check_outputs(out, traces=traces)
     with reported(TraceError, ModelError):
         old = read_model(starting_model(start, "quota"), "quota") if start else None
@@ -58,6 +57,8 @@ def quota(
         series = [
             (read_usage_series if s.name.startswith("usage-") else read_demand_series)(s) for s in source
         ]
+        algorithm = algorithm_for(old, algorithm)
+        updates = updates or (120 if algorithm == "pathwise" else 400)
         settings = Settings(algorithm=algorithm, epochs=epochs, updates=updates)
         checkpoint = Checkpoint.beside(out, shown, series, seed, settings, old)
         if checkpoint.load() or rule_stage(checkpoint).load():
@@ -79,8 +80,7 @@ def quota(
             checkpoint.discard()
             return
         names = " ".join([*(t.resolve().name for t in traces), *(f"--source {s.name}" for s in source)])
-        learnt_by = model.recipe["settings"]["algorithm"]
-        options = f"--seed {seed} --algorithm {learnt_by} --epochs {epochs} --updates {updates}"
+        options = f"--seed {seed} --algorithm {algorithm} --epochs {epochs} --updates {updates}"
         options += f" --from {start.name}" if start else ""
         write_model(
             out, replace(model, recipe=model.recipe | {"command": f"plimsoll train quota {names} {options}"})

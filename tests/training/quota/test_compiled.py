@@ -43,3 +43,11 @@ def test_half_of_the_pools_are_stretches_of_the_traces_however_large_and_fine_th
     assert set(batches[0].elapsed[1:48].flat) == set(batches[2].elapsed[1:48].flat) == {900}
     assert not batches[0].scored[48:].any()
     assert batches[1].scored[-1].any()
+
+
+def test_a_stretch_keeps_one_capacity_so_that_a_steady_ask_stays_steady():
+    trace = compose_quota(QuotaRecipe(tenants=20, days=20, step=3600, capacity_swing=0.5))
+    trace.asked[:] = 50
+    (batch,) = draw_batches(np.random.default_rng(1), [trace], [], Settings(rounds=480, columns=2), 1)
+    assert np.ptp(trace.capacity) > 0
+    assert np.nanmin(batch.asked) == np.nanmax(batch.asked)

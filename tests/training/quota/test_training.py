@@ -13,6 +13,7 @@ from plimsoll_policy.quota.proposers.stances import Mode
 from plimsoll_simulation.quota import replay
 from plimsoll_traces import TraceError
 from plimsoll_traces.composing import QuotaRecipe, compose_quota
+from plimsoll_traces.composing.generating import generate_demand
 from plimsoll_training.quota import Settings, train
 from plimsoll_training.quota.actor_critic import adapted
 from plimsoll_training.quota.agents import Agent, Transitions
@@ -102,6 +103,12 @@ def test_a_weight_rises_when_its_measure_worsens_and_stays_in_range(alpha, previ
 def test_the_factor_critic_sees_the_ratios_of_those_who_ask():
     pooled = pooled_ratios(np.array([[0.2], [0.6], [1.0]]), np.array([[30.0], [10], [0]]))
     assert pooled[0] == pytest.approx([0.4, 0.2, 0.3])
+
+
+def test_sources_that_would_be_credited_but_not_used_are_refused():
+    source = generate_demand(np.random.default_rng(1), days=1, tenants=2, burstiness=0.5)
+    with pytest.raises(TraceError, match="would not use the sources"):
+        train(TRACES, seed=1, settings=replace(TINY, algorithm="sac"), sources=[source])
 
 
 def test_a_trace_too_short_to_learn_from_is_refused():

@@ -1,8 +1,7 @@
 """Fits the rule's constants, or the two networks, by following the simulator's own gradient.
 
-This is the deterministic policy gradient with the critic made exact: the slope of a whole episode's cost
-is carried back through every round of it. The cost is unserved demand plus a price on overruns, and dual
-ascent sets that price for each mode.
+There is no critic: the slope of an episode's cost is carried back through every round's quota and use.
+The cost is unserved demand plus a price on overruns, and dual ascent sets that price for each mode.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,6 +29,7 @@ from plimsoll_training.quota.tracing import fixed, jit, traced
 # The cost of an overrun, in points of unserved demand: a little for any, and steeply more near the budget.
 OVERRUN_COST, TOLERATED, EXCESS_COST = 0.6, 0.3, 10.0
 PRICE_PACE = 1.0  # of the logarithm of a mode's price on that cost
+PRICE_RANGE = 0.1, 10.0  # some pools overrun under any policy, and would push the price up for ever
 CAPACITY_SPREAD = 0.05  # each time that a pool is played, its capacity is this much off
 # The first learning rate, and the longest gradient. A low cap would hide the rare overruns, which are what
 # must be learnt.
@@ -66,7 +66,7 @@ class Descent:
         rate = optax.cosine_decay_schedule(first_rate, updates, alpha=0.03)
         optimiser = optax.chain(optax.clip_by_global_norm(longest), optax.adam(rate, b1=0.8))
         self.states = [optimiser.init(numbers) for numbers in self.numbers]
-        self.prices = [1.0 for _ in settings.modes]
+        self.prices, self.turn = [1.0 for _ in settings.modes], 0
         self._usual_count = np.mean([_count(batch) for batch in training])
         self._update = jax.jit(optimiser.update)
         self._slope = {
@@ -82,8 +82,9 @@ class Descent:
         return replace(self.start, rule=replace(self.start.rule, stances=self.start.rule.stances | stances))
 
     def epoch(self, last: dict[str, Any], advance: Callable[[float], None]) -> None:
-        for update in range(self.settings.updates):
-            turn = update % len(self.settings.modes)
+        for _ in range(self.settings.updates):
+            turn = self.turn
+            self.turn = (turn + 1) % len(self.settings.modes)
             own, batch = turn % len(self.numbers), self.training[int(self.rng.integers(len(self.training)))]
             scale = self.rng.lognormal(0, CAPACITY_SPREAD, len(batch.pools)).astype(np.float32)[batch.pools]
             batch = batch._replace(asked=batch.asked * scale, demand=batch.demand * scale)
@@ -91,7 +92,8 @@ class Descent:
             slope, overrun = self._slope[self.settings.modes[turn]](self.numbers[own], batch, price)
             slope = jax.tree.map(lambda part: part / self._usual_count, slope)
             surplus = int((overrun > OVERRUN_BUDGET).sum()) - self.settings.over_budget * _count(batch)
-            self.prices[turn] *= float(np.exp(PRICE_PACE * surplus / self._usual_count))
+            moved = self.prices[turn] * np.exp(PRICE_PACE * surplus / self._usual_count)
+            self.prices[turn] = float(np.clip(moved, *PRICE_RANGE))
             if all(np.isfinite(part).all() for part in jax.tree.leaves(slope)):
                 change, self.states[own] = self._update(slope, self.states[own])
                 self.numbers[own] = optax.apply_updates(self.numbers[own], change)
@@ -114,10 +116,10 @@ class Descent:
         return scores
 
     def saved(self) -> list[Any]:
-        return [list(self.prices), *map(np.asarray, jax.tree.leaves((self.numbers, self.states)))]
+        return [list(self.prices), self.turn, *map(np.asarray, jax.tree.leaves((self.numbers, self.states)))]
 
     def restore(self, saved: list[Any]) -> None:
-        self.prices, *leaves = saved
+        self.prices, self.turn, *leaves = saved
         self.numbers, self.states = jax.tree.unflatten(
             jax.tree.structure((self.numbers, self.states)), leaves
         )

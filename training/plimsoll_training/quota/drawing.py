@@ -30,10 +30,11 @@ def draw_batches(
     count: int,
 ) -> list[Batch]:
     """With traces, every other pool is one of theirs. The rest keep the model fit for other demand."""
-    kinds, teams = TRAINED_KINDS | {one.source: measured(one) for one in sources}, ROWS * settings.columns
+    teams = ROWS * settings.columns
+    kinds = TRAINED_KINDS | {f"source {number}": measured(one) for number, one in enumerate(sources)}
     # A series of demand is a real pool, so it is also played whole, and twice as often.
     real = [one for one in sources if is_demand(one) and len(one.values) <= teams]
-    kinds |= {f"{one.source}, whole {turn}": whole(one) for turn in (1, 2) for one in real}
+    kinds |= {f"whole {number}": whole(one) for number, one in enumerate(real * 2)}
     pools = varied_pools(rng, kinds, steps=settings.rounds, most_teams=teams)
     if traces:
         stretches = _stretches(rng, traces, steps=settings.rounds, most_teams=teams)
@@ -54,6 +55,8 @@ def _stretches(
         resource = int(rng.integers(len(trace.resources)))
         cells = np.ix_(rows, teams, np.array([resource]))
         share = (trace.demand[cells].sum() + 1e-9) / (trace.demand[rows, :, resource].sum() + 1e-9)
+        # A batch holds shares of capacity, so quota would follow a changing capacity for free.
+        capacity = share * np.median(trace.capacity[rows, resource])
         stretch = replace(
             trace,
             times=trace.times[rows] - trace.times[rows[0]],
@@ -61,7 +64,7 @@ def _stretches(
             resources=trace.resources[resource : resource + 1],
             asked=trace.asked[cells],
             demand=trace.demand[cells],
-            capacity=share * trace.capacity[rows, resource : resource + 1],
+            capacity=np.full((len(rows), 1), capacity),
             present=trace.present[np.ix_(rows, teams)],
         )
         yield VariedPool(kind="trace", trace=stretch, adopted=np.zeros(len(teams)))

@@ -5,10 +5,12 @@ from typing import Literal
 
 from plimsoll_policy.quota.proposers.stances import Mode
 
+Algorithm = Literal["pathwise", "ddpg", "sac"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    algorithm: Literal["pathwise", "ddpg", "sac"] = "pathwise"  # for the networks
+    algorithm: Algorithm = "pathwise"  # for the networks
     modes: tuple[Mode, ...] = tuple(Mode)
     epochs: int = 6  # each ends with a validation and a checkpoint
     updates: int = 120  # of each network, in each epoch. The rule gets half as many.

@@ -17,7 +17,7 @@ from plimsoll_training.quota.blank import RANKED, blank_model
 from plimsoll_training.quota.descent import Descent
 from plimsoll_training.quota.drawing import draw_batches
 from plimsoll_training.quota.episodes import check_length
-from plimsoll_training.quota.settings import Settings
+from plimsoll_training.quota.settings import Algorithm, Settings
 from plimsoll_training.resuming import Checkpoint
 
 RULE_SHARE = 0.2  # of all updates
@@ -48,10 +48,11 @@ def train(
     check_length(traces)
     blank_rng, pools_rng, rule_rng, networks_rng = np.random.default_rng(seed).spawn(4)
     model = Model.from_file(start) if start else blank_model(blank_rng)
-    if settings.algorithm == "pathwise" and RANKED.intersection(model.allocation.inputs):
-        settings = replace(settings, algorithm="sac")  # as such a model was trained
+    settings = replace(settings, algorithm=algorithm_for(start, settings.algorithm))
     if settings.algorithm != "pathwise" and not traces:
         raise TraceError(f"{settings.algorithm} learns from traces: name at least one")
+    if settings.algorithm != "pathwise" and start and sources:
+        raise TraceError(f"{settings.algorithm} fine-tunes on traces alone, and would not use the sources")
 
     @cache
     def pools() -> dict[str, list[Batch]]:
@@ -93,6 +94,12 @@ def train(
         start.credit if start else (),
     ]
     return replace(file, recipe=recipe | file.recipe, credit=sorted({line for c in credits for line in c}))
+
+
+def algorithm_for(start: ModelFile | None, wanted: Algorithm) -> Algorithm:
+    """Networks that rank the teams cannot be compiled, so they go on as they were trained."""
+    ranks = start and RANKED.intersection(Model.from_file(start).allocation.inputs)
+    return "sac" if ranks and wanted == "pathwise" else wanted
 
 
 def rule_stage(checkpoint: Checkpoint) -> Checkpoint:

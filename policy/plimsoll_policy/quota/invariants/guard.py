@@ -1,7 +1,7 @@
 """Holds the overrun budget on demand unlike any in training, by looking at the trend.
 
 Steady services grow slowly into the quota that they hold, and never shrink. Their overrun would last for
-days, so feedback alone comes too late. No constant here is fitted.
+days, so feedback alone comes too late. Its constants are set by hand, and no training moves them.
 """
 
 import numpy as np

@@ -27,7 +27,7 @@ class Sight:
 
     def __init__(self, view: View, outlook: Outlook) -> None:
         self.state, self.tenants, self.pool = view.state, view.memory.of_tenants, view.memory.of_pool
-        self.outlook, self.mode, self.lent = outlook, mode_of(view.limits), view.lent
+        self.outlook, self.mode = outlook, mode_of(view.limits)
         self.quota = np.maximum(outlook.base * view.state.capacity, TINY)
         self.weight = outlook.base / np.maximum(outlook.base.sum(0), TINY)
         self.idle = np.maximum(self.quota - view.state.deployed, 0)
