@@ -139,7 +139,7 @@ retraining:
   # The image of the Dockerfile's train target. By default, image.repository with -train after the tag.
   image: ""
   resources:
-    requests: {cpu: "1", memory: 2Gi}
+    requests: {cpu: "1", memory: 4Gi}
     limits: {memory: 6Gi}
 
 certManager:
