@@ -38,7 +38,9 @@ def test_training_from_nothing_fits_the_rule_and_the_networks_and_records_its_co
     small = partial(Settings, modes=(Mode.FIRM,), rounds=24, columns=4)  # each mode takes seconds to compile
     monkeypatch.setattr("plimsoll_training.quota.Settings", small)
     model, log = tmp_path / "model.safetensors", tmp_path / "log.csv"
-    assert plimsoll("train", "quota", trace, "--out", model, "--epochs", 1, "--updates", 2).exit_code == 0
+    result = plimsoll("train", "quota", trace, "--out", model, "--epochs", 1, "--updates", 2)
+    assert result.exit_code == 0
+    assert result.stderr.endswith("Training: 20%\nTraining: 60%\nTraining: 100%\n")
     recipe = read_model(model, "quota").recipe
     assert recipe["command"].startswith("plimsoll train quota teams --seed 1")
     trained, blank = load_model(model), blank_model(np.random.default_rng())

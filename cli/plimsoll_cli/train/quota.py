@@ -1,5 +1,6 @@
 """`plimsoll train quota`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -35,9 +36,6 @@ def quota(
     ] = None,
 ) -> None:
     """Fit the quota rule, then train MASP's factor policy and shared allocation policy."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from plimsoll_policy.models.files import ModelError, read_model, write_model
     from plimsoll_policy.quota import Model
     from plimsoll_traces import TraceError
@@ -63,17 +61,15 @@ def quota(
         checkpoint = Checkpoint.beside(out, shown, series, seed, settings, old)
         if checkpoint.load() or rule_stage(checkpoint).load():
             announce(f"Resuming from {checkpoint.path}")
-        with Progress(console=Console(stderr=True)) as progress:
-            task = progress.add_task("Training", total=1)
-            model = train(
-                shown,
-                seed=seed,
-                settings=settings,
-                sources=series,
-                start=old,
-                checkpoint=checkpoint,
-                progress=lambda done: progress.update(task, completed=done),
-            )
+        model = train(
+            shown,
+            seed=seed,
+            settings=settings,
+            sources=series,
+            start=old,
+            checkpoint=checkpoint,
+            progress=_progress_lines(),
+        )
         if old and not is_better(
             compare_quota(replayed, Model.from_file(old), Model.from_file(model), announce), out
         ):
@@ -91,3 +87,16 @@ def quota(
     typer.echo(
         f"Wrote {out}: epoch {chosen}, with a validation reward of {after:.4f} ({before:.4f} at the start)"
     )
+
+
+def _progress_lines() -> Callable[[float], None]:
+    """A line for each 5%. A bar would show nothing in a Job's log."""
+    last = -1
+
+    def report(done: float) -> None:
+        nonlocal last
+        if (percent := round(100 * done) // 5 * 5) > last:
+            last = percent
+            announce(f"Training: {percent}%")
+
+    return report
