@@ -173,3 +173,15 @@ def test_what_only_covers_running_pods_follows_them_down(model, lending):
 def test_pods_that_wait_behind_gates_take_no_room_from_others(model):
     rounds = Rounds(capacity=64, asked=[NONE, 4], used=[240, 0], deployed=[0, 0], model=model)
     assert rounds.run()[1] == 4
+
+
+def test_only_a_refused_pod_borrows_what_the_largest_sleeper_would_need(model):
+    limits = Limits(lending=Lending(), unit=0.01)
+    rounds = Rounds(capacity=100, asked=[200, 40], quota=[30, 40], used=[30, 0], model=model, limits=limits)
+    for _ in range(50):
+        rounds.run(HOUR)
+        rounds.run(used=[rounds.totals[0], 0])
+    assert 55 <= rounds.totals[0] <= 60
+
+    rounds.run_for(14 * 24 * HOUR, every=3 * HOUR)  # until the guard has seen that the growth is over
+    assert deploy(rounds, 1, size=20) == pytest.approx(rounds.totals[0]) and rounds.totals[0] >= 75

@@ -50,6 +50,13 @@ class Traced(NDArrayOperatorsMixin):
             raise TypeError("a traced round sums only over tenants")
         return Traced(pool_sums(self.value.astype(float).sum(0), self.pools)[self.pools], self.pools)
 
+    def max(self, axis: int, initial: float) -> "Traced":
+        if (axis, self.value.ndim) != (0, 2):
+            raise TypeError("a traced round takes a maximum only over tenants")
+        of_columns = self.value.max(0, initial=initial)
+        largest = jax.ops.segment_max(of_columns, self.pools, self.shape[1], indices_are_sorted=True)
+        return Traced(largest[self.pools], self.pools)
+
     def any(self, axis: int | None = None) -> Any:
         """With no axis it is True, so that no work is skipped."""
         return True if axis is None else self.sum(axis) > 0

@@ -32,12 +32,24 @@ def creep(state: Standing, history: PoolHistory) -> Floats:
     return near / state.capacity / (1 + (history.swing / state.capacity / CREEPING_SWING) ** 4)
 
 
-def safe_room(state: Standing, history: PoolHistory) -> Floats:
-    """[R]: the share of capacity that may be overcommitted in one round, as if it were all deployed.
+def largest_sleeper(state: Standing) -> Floats:
+    """[R]: the share of capacity that one team could take at once, without asking."""
+    idle: Floats = (state.quota - state.occupied).max(0, initial=0)
+    return idle / state.capacity
 
-    The further a pool has overspent its budget, the lower the line under which that must fit.
-    """
+
+def safe_room(state: Standing, history: PoolHistory) -> Floats:
+    """[R]: the share of capacity that may be overcommitted in one round, as if it were all deployed."""
+    return _free(state, history) - np.maximum(rise(history, state.capacity), creep(state, history))
+
+
+def room_for_refused(state: Standing, history: PoolHistory) -> Floats:
+    """[R]: the same for a refused pod, whose need is real. Only growth that was seen counts against it."""
+    return _free(state, history) - rise(history, state.capacity)
+
+
+def _free(state: Standing, history: PoolHistory) -> Floats:
+    """The further a pool has overspent its budget, the lower the line under which its load must fit."""
     debt = np.clip((-history.unspent * BUDGET_SECONDS - GRACE_SECONDS) / DEEPEST_DEBT_SECONDS, 0, 1)
     load: Floats = state.occupied.sum(0) / state.capacity
-    growth = np.maximum(rise(history, state.capacity), creep(state, history))
-    return 1 - (1 - CALM) * debt - load - growth
+    return 1 - (1 - CALM) * debt - load

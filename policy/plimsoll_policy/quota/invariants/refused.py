@@ -6,7 +6,7 @@ import numpy as np
 
 from plimsoll_policy.quota.amounts import HOUR, TINY, Flags, Floats, round_up
 from plimsoll_policy.quota.invariants.books import Books
-from plimsoll_policy.quota.invariants.guard import safe_room
+from plimsoll_policy.quota.invariants.guard import room_for_refused
 from plimsoll_policy.quota.round.memory import Memory
 from plimsoll_policy.quota.round.observing import elapsed_since
 from plimsoll_policy.quota.round.standing import Standing
@@ -47,7 +47,7 @@ def lend_to_refused(books: Books, memory: Memory) -> Floats:
     idle_loans = np.maximum(enforced - np.maximum(books.firm, state.occupied), 0)
     idle_firm = np.maximum(books.firm - state.occupied, 0)
     waking = np.minimum(idle_firm.sum(0), WAKING * state.capacity)
-    real = safe_room(state, memory.of_pool) * state.capacity - idle_loans.sum(0) - waking
+    real = room_for_refused(state, memory.of_pool) * state.capacity - idle_loans.sum(0) - waking
     # The pods will also take the quota that their team has left.
     taken = np.where(lack > 0, more + idle_firm, 0)
     unpromised, hard = state.lowest - charge.sum(0), state.highest - charge.sum(0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from plimsoll_policy.quota.amounts import TINY, Flags, Floats, round_up
 from plimsoll_policy.quota.invariants import pairing
-from plimsoll_policy.quota.invariants.guard import safe_room
+from plimsoll_policy.quota.invariants.guard import largest_sleeper, safe_room
 from plimsoll_policy.quota.invariants.lowering import SMALLEST_RECLAIM
 from plimsoll_policy.quota.proposers.stances import Mode, Stance, mode_of
 from plimsoll_policy.quota.round.observing import FULL, fullness
@@ -104,7 +104,9 @@ class Rule:
         growing = (tenants.pressure >= 1) & (step > 0)
         step = np.maximum(step * np.exp(correction.step * growing), growing * state.unit / state.capacity)
         target = outlook.base + np.minimum(step, affordable)
-        safe = np.maximum(safe_room(state, view.memory.of_pool), unpromised) if guarded else np.inf
+        # Only a refused pod may borrow what the largest sleeper would need. Growth on a guess leaves it free.
+        asleep = largest_sleeper(state) if limits.lending else 0
+        safe = np.maximum(safe_room(state, view.memory.of_pool) - asleep, unpromised) if guarded else np.inf
         if guarded:
             reserve = (stance.reserve + stance.reserve_shares * outlook.unasked) * np.exp(correction.reserve)
             spare = np.maximum(np.minimum(room, safe), unpromised) - reserve
