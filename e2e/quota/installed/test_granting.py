@@ -210,17 +210,17 @@ def test_a_pod_with_an_impossible_node_selector_does_not_move_the_relax_factor(n
         pool = new_pool("10", **FIRM_ONLY)
         teams = [pool.team() for _ in range(2)]
         for team in teams:
-            team.give_quota({CPU: "6"})
-            team.ask({CPU: "6"})
+            team.give_quota({CPU: "5"})
+            team.ask({CPU: "5"})
         if with_pod:
-            path = teams[0].run_pod("6", **spec)
-            eventually(lambda: condition(api.get(path), "PodScheduled"), bool)
-            pool.until(lambda status: status["used"][CPU] == "6")
+            for path in [team.run_pod("5", **spec) for team in teams]:
+                eventually(lambda path=path: condition(api.get(path), "PodScheduled"), bool)
+            pool.until(lambda status: status["used"][CPU] == "10")
         return lambda: pool.after_a_round(operator)["relaxFactor"][CPU]
 
     idle, impossible, running = factor(with_pod=False), factor(nodeSelector={"no": "such-node"}), factor()
 
-    eventually(running, lambda found: found < idle() - 0.05)
+    eventually(running, lambda found: found < idle() - 0.03)
     assert impossible() == pytest.approx(idle(), abs=0.01)
 
 

@@ -195,10 +195,12 @@ def test_memory_that_is_scarce_holds_cpu_to_its_ratio_and_limits_follow_but_devi
 
 
 def test_a_first_grant_gives_cpu_and_memory_the_same_ratio():
-    rounds = Rounds(resources=CPU_AND_MEMORY, capacity=[100, 400], asked=[[90, 300], [10, 40], [10, 40]])
+    limits = Limits(tenant_min=1)  # a basic share is granted whatever the ratio
+    asked = [[90, 300], [10, 40], [10, 40]]
+    rounds = Rounds(resources=CPU_AND_MEMORY, capacity=[100, 400], asked=asked, limits=limits)
     rounds.run()
     assert rounds.last.ratio[0, 0] == pytest.approx(rounds.last.ratio[0, 1])
-    assert rounds.last.ratio[0, 0] < 1
+    assert 0.05 < rounds.last.ratio[0, 0] < 1
 
 
 def test_idle_memory_quota_does_not_hold_back_a_team_that_needs_cpu():

@@ -114,3 +114,8 @@ def test_sources_that_would_be_credited_but_not_used_are_refused():
 def test_a_trace_too_short_to_learn_from_is_refused():
     with pytest.raises(TraceError, match="has 3 steps"):
         train([TRACES[0].window(0, 3 * 3600)], seed=1, settings=TINY)
+
+
+def test_the_shipped_model_was_trained_from_nothing_by_a_recorded_command():
+    command = SHIPPED.recipe["command"]
+    assert command.startswith("plimsoll train quota --source") and "--from" not in command
