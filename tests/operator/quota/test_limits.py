@@ -193,7 +193,8 @@ def test_advice_for_admins_names_only_the_keys_that_it_concerns():
     message = condition(cluster.status(), "Exhausted")["message"]
 
     assert (
-        "for requests.memory: raise its maxGranted." in message and "for requests.cpu: only nodes" in message
+        "for requests.memory: raise the pool's maxGranted." in message
+        and "for requests.cpu: only nodes" in message
     )
 
 

@@ -162,6 +162,26 @@ def test_a_quota_below_use_comes_with_a_warning(quota, ask, cure):
     assert "new pods and replacements will be refused" in message and cure in message
 
 
+def test_a_team_whose_use_is_above_its_quota_is_not_sent_for_an_override_when_it_can_borrow():
+    cluster = crowded(policy="MaxMin")
+    cluster.ask("a", {CPU: 1})
+    cluster.settle()
+
+    cluster.ask("a", {CPU: 20})
+
+    assert "You already use more cpu than that. You can still borrow" in cluster.answer("a").message
+
+
+def test_what_an_ended_override_leaves_below_the_ask_is_said_to_follow_use_down():
+    cluster = crowded(overrides=[{"namespace": "a", "hard": {CPU: 90}, "until": "2999-01-01T00:00:00Z"}])
+    cluster.pod("a", "30")
+    cluster.settle()
+
+    cluster.change(overrides=[])
+
+    assert "An override has ended, and your cpu follows your use back down." in cluster.answer("a").message
+
+
 def test_scoped_quotas_that_bind_are_named():
     cluster = Cluster(100)
     cluster.quota("a", {CPU: "2"}, "batch", scopes=["Terminating"])
@@ -375,4 +395,4 @@ def test_a_guarantee_that_the_pool_is_too_small_for_waits_for_no_other_team():
         cluster.ask(name, {CPU: 20})
 
     assert cluster.answer("pay").reason == "PoolFull"
-    assert "raise its spec.capacity" in condition(cluster.status(), "Exhausted")["message"]
+    assert "raise the pool's spec.capacity" in condition(cluster.status(), "Exhausted")["message"]

@@ -111,7 +111,9 @@ class Situation:
         if low := [key for key in over if self._asks[key] < self._tenant.deployed[key]]:
             amounts = [keys.spoken(key, self._tenant.deployed[key]) for key in low]
             return warning, f"Ask for at least {_listed(amounts)}, or scale down."
-        reason = self._cause(over)[0]
+        reason, concerned = self._cause(over)
+        if self._lends(reason, concerned) and self._verdict.unlendable.keys().isdisjoint(over):
+            return f"You already use more {_names(over)} than that.", _BORROW
         return warning, (
             self._other_quota(over) or (_WAIT if reason in _BORROWABLE else _CAUSES[reason][2],)
         )[-1]
@@ -147,7 +149,8 @@ class Situation:
         if found := [key for key in self._asks if key in overrides]:
             amounts = [f"{key} to {keys.readable(key, self.whole[key])}" for key in found]
             return (f"An override sets {_listed(amounts)} {overrides[found[0]].description}.",)
-        if ended := [key for key, ask in self._asks.items() if self._firm[key] > ask]:
+        before = self._draft.before_override
+        if ended := [k for k, ask in self._asks.items() if self._firm[k] > min(ask, before.get(k, ask))]:
             return (f"An override has ended, and your {_names(ended)} follows your use back down.",)
         return ()
 
@@ -172,12 +175,15 @@ class Situation:
         reason, concerned = self._cause(self.short)
         if reason != Reason.GUARANTEE_WAITS and all(self.whole[k] >= self._asks[k] for k in self.short):
             return ("A loan goes back when your pods stop using it.",)
-        lends = self._pool.lends and self._pool.enforces and any(map(is_seen, concerned))
-        if not lends or reason not in _BORROWABLE:
+        if not self._lends(reason, concerned):
             return self._explained(reason, concerned)
         if full := [key for key in concerned if key in self._verdict.unlendable]:
             return self._explained(self._verdict.unlendable[full[0]], full[:1])
         return self._explained(reason, concerned)[0], _BORROW
+
+    def _lends(self, reason: Reason, concerned: list[str]) -> bool:
+        pool = self._pool
+        return pool.lends and pool.enforces and reason in _BORROWABLE and any(map(is_seen, concerned))
 
     def _other_quota(self, among: list[str]) -> Sequence[str]:
         for key in among:

@@ -18,11 +18,11 @@ from plimsoll_policy.quota import Reason
 _FACTOR_STEP = 0.05  # a smaller drift is not worth a write
 _NAMED = 5
 _ADVICE = {  # by what bounds a key
-    "capacity": "raise its spec.capacity or its relaxFactor.",
+    "capacity": "raise the pool's spec.capacity, or both ends of its relaxFactor.",
     "guarantees": "what is left is guaranteed to other groups.",
     "holders": "a group's guarantee is unmet, and takes back nothing that others hold or run. "
     "Lower their requests, enable reclaim, or raise the pool's limits.",
-    "maxGranted": "raise its maxGranted.",
+    "maxGranted": "raise the pool's maxGranted.",
     "nodePools": "raise the limits of the NodePools.",
     "nodes": "only nodes that exist count, and a node autoscaler adds none for pods that quota refuses. "
     "If you run one, set spec.capacity or spec.karpenterNodePools.",
@@ -222,7 +222,7 @@ def _exhausted(pool: QuotaPool, share: Share, plan: Plan) -> tuple[bool, Problem
     for key, reason in plan.exhausted.items():
         concerned[_bound(pool, share, key, reason)].append(key)
     advice = [
-        f"Requests are waiting for {_listed(among)}: {_ADVICE[bound]}"
+        f"QuotaRequests are waiting for {_listed(among)}: {_ADVICE[bound]}"
         for bound, among in sorted(concerned.items())
     ]
     return True, Problem("WaitingForNodes" if "nodes" in concerned else "CeilingReached", " ".join(advice))
