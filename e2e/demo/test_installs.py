@@ -1,12 +1,12 @@
-"""`plimsoll demo` as users get it: from a wheel and from a git URL, without torch, outside the checkout."""
+"""`plimsoll demo` as users get it: from a wheel, without torch, outside the checkout."""
 
 import os
 import re
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -23,21 +23,24 @@ def run(*command, **options):
     return result.stdout
 
 
-def from_wheel(folder):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT)
+def build_wheel(source, folder):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, source)
     return next(folder.glob("*.whl"))
 
 
-def from_git(_):
-    return f"git+{CHECKOUT.as_uri()}"
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    return build_wheel(CHECKOUT, tmp_path_factory.mktemp("wheel"))
 
 
-def install_and_run(folder, source):
+@pytest.fixture(scope="module")
+def install(wheel):
+    folder = wheel.parent
     venv, scratch = folder / "venv", folder / "tmp"
     scratch.mkdir()
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
-    run(*pip, "install", "--no-compile", "--constraint", CHECKOUT / "constraints.txt", source(folder))
+    run(*pip, "install", "--no-compile", "--constraint", CHECKOUT / "constraints.txt", wheel)
     environment = os.environ | {"TMPDIR": str(scratch), "COLUMNS": "200"}
     # Pods race to the schedulers. On this stretch the gap between them is many times that noise.
     output = run(venv / "bin" / "plimsoll", "demo", "--seed=5", cwd=folder, env=environment)
@@ -51,22 +54,10 @@ def install_and_run(folder, source):
     return {"output": output, "scratch": scratch, "training": training}
 
 
-@pytest.fixture(scope="module")
-def installs(tmp_path_factory):
-    """Both at once, since each mostly waits."""
-    sources = {"wheel": from_wheel} | ({"git": from_git} if (CHECKOUT / ".git").exists() else {})
-    with ThreadPoolExecutor() as pool:
-        return {
-            name: pool.submit(install_and_run, tmp_path_factory.mktemp(name), s)
-            for name, s in sources.items()
-        }
-
-
-@pytest.fixture(params=["wheel", "git"])
-def install(request, installs):
-    if request.param not in installs:
-        pytest.skip("this copy of the source is not a git checkout")
-    return installs[request.param].result()
+@pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="this copy of the source is not a git checkout")
+def test_a_git_url_gives_the_same_files_as_the_wheel(wheel, tmp_path):
+    with ZipFile(wheel) as ours, ZipFile(build_wheel(f"git+{CHECKOUT.as_uri()}", tmp_path)) as from_git:
+        assert sorted(from_git.namelist()) == sorted(ours.namelist())
 
 
 def test_sizing_halves_the_nodes_and_none_turns_hot(install):
