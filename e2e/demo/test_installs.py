@@ -56,6 +56,8 @@ def install(wheel):
 
 @pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="this copy of the source is not a git checkout")
 def test_a_git_url_gives_the_same_files_as_the_wheel(wheel, tmp_path):
+    if run("git", "-C", CHECKOUT, "status", "--porcelain"):
+        pytest.skip("the checkout has changes that are not committed")
     with ZipFile(wheel) as ours, ZipFile(build_wheel(f"git+{CHECKOUT.as_uri()}", tmp_path)) as from_git:
         assert sorted(from_git.namelist()) == sorted(ours.namelist())
 

@@ -162,14 +162,35 @@ def test_a_quota_below_use_comes_with_a_warning(quota, ask, cure):
     assert "new pods and replacements will be refused" in message and cure in message
 
 
-def test_a_team_whose_use_is_above_its_quota_is_not_sent_for_an_override_when_it_can_borrow():
+@pytest.mark.parametrize(
+    ("refused", "others_add", "words"),
+    [
+        (0, 0, "You already use more cpu than that. You can still borrow"),
+        (15, 0, "Ask for more: at least 22 cpu."),
+        (5, 9, "ask the platform team for an override."),
+    ],
+)
+def test_a_team_above_its_quota_is_offered_a_loan_only_while_one_can_come(refused, others_add, words):
     cluster = crowded(policy="MaxMin")
+    for name in "bcdefghij" if others_add else "":
+        cluster.pod(name, str(others_add))
     cluster.ask("a", {CPU: 1})
     cluster.settle()
 
     cluster.ask("a", {CPU: 20})
+    if refused:
+        cluster.refuse("a", {CPU: refused})
 
-    assert "You already use more cpu than that. You can still borrow" in cluster.answer("a").message
+    assert words in cluster.answer("a").message
+
+
+def test_a_team_above_another_quota_is_told_of_that_and_offered_no_loan():
+    cluster = Cluster(100)
+    cluster.quota("a", {CPU: "2"}, "other")
+    cluster.pod("a", "9")
+    cluster.ask("a", {CPU: 12})
+
+    assert cluster.answer("a").message.endswith("will be refused. Set spec.quotaName to other.")
 
 
 def test_what_an_ended_override_leaves_below_the_ask_is_said_to_follow_use_down():

@@ -111,12 +111,12 @@ class Situation:
         if low := [key for key in over if self._asks[key] < self._tenant.deployed[key]]:
             amounts = [keys.spoken(key, self._tenant.deployed[key]) for key in low]
             return warning, f"Ask for at least {_listed(amounts)}, or scale down."
+        if other := self._other_quota(over):
+            return warning, other[-1]
         reason, concerned = self._cause(over)
         if self._lends(reason, concerned) and self._verdict.unlendable.keys().isdisjoint(over):
-            return f"You already use more {_names(over)} than that.", _BORROW
-        return warning, (
-            self._other_quota(over) or (_WAIT if reason in _BORROWABLE else _CAUSES[reason][2],)
-        )[-1]
+            return self._refused() or (f"You already use more {_names(over)} than that.", _BORROW)
+        return warning, _WAIT if reason in _BORROWABLE else _CAUSES[reason][2]
 
     def _refused(self) -> Sequence[str]:
         tenant, refusals = self._tenant, self._tenant.facts.refusals
