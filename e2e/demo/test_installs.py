@@ -28,6 +28,11 @@ def build_wheel(source, folder):
     return next(folder.glob("*.whl"))
 
 
+def checksums(wheel):
+    with ZipFile(wheel) as archive:
+        return {entry.filename: entry.CRC for entry in archive.infolist()}
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     return build_wheel(CHECKOUT, tmp_path_factory.mktemp("wheel"))
@@ -58,8 +63,7 @@ def install(wheel):
 def test_a_git_url_gives_the_same_files_as_the_wheel(wheel, tmp_path):
     if run("git", "-C", CHECKOUT, "status", "--porcelain"):
         pytest.skip("the checkout has changes that are not committed")
-    with ZipFile(wheel) as ours, ZipFile(build_wheel(f"git+{CHECKOUT.as_uri()}", tmp_path)) as from_git:
-        assert sorted(from_git.namelist()) == sorted(ours.namelist())
+    assert checksums(build_wheel(f"git+{CHECKOUT.as_uri()}", tmp_path)) == checksums(wheel)
 
 
 def test_sizing_halves_the_nodes_and_none_turns_hot(install):

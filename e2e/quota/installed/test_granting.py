@@ -220,7 +220,7 @@ def test_a_pod_with_an_impossible_node_selector_does_not_move_the_relax_factor(n
 
     idle, impossible, running = factor(with_pod=False), factor(nodeSelector={"no": "such-node"}), factor()
 
-    eventually(running, lambda found: found < idle() - 0.03)
+    eventually(running, lambda found: found < idle() - 0.05)
     assert impossible() == pytest.approx(idle(), abs=0.01)
 
 
