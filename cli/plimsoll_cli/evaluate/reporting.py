@@ -31,7 +31,7 @@ def write_placement_report(
     price: "Price | None",
 ) -> "dict[str, Outcome]":
     """Returns the replays of the whole trace."""
-    from plimsoll_cli.sizes.learning import rows_of_trace
+    from plimsoll_cli.sizes.trace import rows_of_trace
     from plimsoll_simulation.report.placement import placement_findings
     from plimsoll_simulation.report.quota import quota_findings
     from plimsoll_simulation.report.replays import replay_for_page
@@ -58,7 +58,7 @@ def write_placement_report(
 def write_quota_report(
     path: Path, folder: Path, trace: "QuotaTrace", model: "QuotaModel", *, reclaim: bool, ratio: float
 ) -> None:
-    from plimsoll_cli.sizes.learning import rows_of_trace
+    from plimsoll_cli.sizes.trace import rows_of_trace
     from plimsoll_simulation.placement import AUTOSCALERS
     from plimsoll_simulation.report.placement import placement_findings
     from plimsoll_simulation.report.quota import quota_findings

@@ -59,7 +59,7 @@ def explain(
     import msgspec
     from rich.console import Console
 
-    from plimsoll_cli.explain.asking import ask
+    from plimsoll_cli.explain.ranks import ask
     from plimsoll_cli.explain.subjects import ExplainError, manifest_subject, parse_name
     from plimsoll_extender.settings import Settings
     from plimsoll_kube.api.errors import KubeError

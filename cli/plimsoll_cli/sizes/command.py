@@ -45,7 +45,7 @@ def _from_trace(folder: Path) -> "list[Row]":
     from rich.console import Console
     from rich.progress import track
 
-    from plimsoll_cli.sizes.learning import rows_of_trace
+    from plimsoll_cli.sizes.trace import rows_of_trace
     from plimsoll_traces import TraceError
 
     with reported(TraceError):

@@ -7,7 +7,7 @@ import aiohttp
 import msgspec
 
 from plimsoll_cli.explain.live import live_subject
-from plimsoll_cli.explain.placing import devices, who_and_why
+from plimsoll_cli.explain.scheduler import devices, who_and_why
 from plimsoll_cli.explain.subjects import ExplainError, Name, Subject
 from plimsoll_extender.explaining.explanation import Explanation, explain
 from plimsoll_extender.feed.cluster import Cluster
