@@ -4,6 +4,14 @@ import pytest
 from plimsoll_kube.objects.moving import LABEL, MovablePod, why_unmovable
 
 MARKED = "marked not to be evicted"
+LOCAL = "using local storage"
+SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+ISTIO = [{"name": name, "emptyDir": {}} for name in ("workload-socket", "workload-certs", "istio-data")]
+LINKERD = [
+    {"name": "linkerd-proxy-init-xtables-lock", "emptyDir": {}},
+    {"name": "linkerd-identity-end-entity", "emptyDir": {"medium": "Memory"}},
+]
+DATA = [{"name": "data", "emptyDir": {}}, {"name": "logs", "hostPath": {"path": "/var/log"}}]
 
 
 def reason(owner="ReplicaSet", spec=None, **metadata):
@@ -26,6 +34,15 @@ def reason(owner="ReplicaSet", spec=None, **metadata):
         ({"spec": {"volumes": [{"emptyDir": {}}]}}, "using local storage"),
         ({"spec": {"volumes": [{"hostPath": {"path": "/"}}]}}, "using local storage"),
         ({"spec": {"volumes": [{"ephemeral": {"volumeClaimTemplate": {}}}]}}, "using local storage"),
+        ({"spec": {"volumes": [{"emptyDir": {"medium": "Memory"}}]}}, None),
+        ({"spec": {"volumes": ISTIO, "containers": [{"name": "istio-proxy"}]}}, None),
+        ({"spec": {"volumes": LINKERD, "initContainers": [{"name": "linkerd-proxy"}]}}, None),
+        ({"spec": {"volumes": ISTIO, "containers": [{"name": "app"}]}}, LOCAL),
+        ({"spec": {"volumes": ISTIO + DATA[:1], "containers": [{"name": "istio-proxy"}]}}, LOCAL),
+        ({"spec": {"volumes": DATA}, "annotations": {SAFE: "true"}}, None),
+        ({"spec": {"volumes": DATA}, "annotations": {f"{SAFE}-local-volumes": "data, logs"}}, None),
+        ({"spec": {"volumes": DATA}, "annotations": {f"{SAFE}-local-volumes": "logs"}}, LOCAL),
+        ({"annotations": {SAFE: "true", "karpenter.sh/do-not-disrupt": "true"}}, MARKED),
         ({"labels": {LABEL: "disabled"}}, "opted out"),
         ({"annotations": {LABEL: "disabled"}}, "opted out"),
         ({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}, MARKED),

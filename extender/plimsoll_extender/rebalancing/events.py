@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from plimsoll_extender.rebalancing.candidates import Candidate
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import KubeError
+from plimsoll_kube.evictions import Candidate
 from plimsoll_policy.load.records import CPU, MEMORY, Floats
 from plimsoll_policy.load.views import PodLoad
 from plimsoll_policy.rebalancing import Finding

@@ -9,13 +9,14 @@ from functools import cache
 from prometheus_client import CollectorRegistry
 
 from plimsoll_extender.rebalancing import events
-from plimsoll_extender.rebalancing.candidates import Candidate, Inspection
+from plimsoll_extender.rebalancing.candidates import candidates_on
 from plimsoll_extender.rebalancing.gauges import MoveMetrics
 from plimsoll_extender.rebalancing.store import JournalStore
 from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import ApiError, KubeError
+from plimsoll_kube.evictions import Candidate, evict
 from plimsoll_policy.load import Pod
 from plimsoll_policy.load.forecast import PODS
 from plimsoll_policy.rebalancing import Finding, Move
@@ -98,9 +99,8 @@ class Mover:
                 await events.post(self._client, events.node_reference(move.source), "MoveFailed", message)
 
     async def _look_after(self, node: str) -> None:
-        inspection = Inspection(self._client, self._settings)
-        candidates = await inspection.candidates(node)
-        self._rest_until = self._clock() + inspection.reads / _READS_A_SECOND
+        candidates, reads = await candidates_on(self._client, node, self._settings)
+        self._rest_until = self._clock() + reads / _READS_A_SECOND
         finding = self._review(node, candidates)
         while finding and self._evicting and await self._refused_on_trial(finding, candidates):
             finding = self._review(node, candidates)
@@ -150,7 +150,7 @@ class Mover:
         """A dry run spends no budget. What refuses one replica would refuse the others too."""
         for move in finding.moves:
             try:
-                await self._evict(candidates[move.pod.uid], dry_run=True)
+                await evict(self._client, candidates[move.pod.uid].pod.metadata, dry_run=True)
             except ApiError as error:
                 for load in finding.pods:
                     if load.pod.workload == move.pod.workload and load.pod.uid in candidates:
@@ -160,7 +160,7 @@ class Mover:
 
     async def _carry_out(self, finding: Finding) -> None:
         """Checks once more, since the cluster has had some seconds to change."""
-        candidates = await Inspection(self._client, self._settings).candidates(finding.node)
+        candidates, _ = await candidates_on(self._client, finding.node, self._settings)
         valid = [move for move in finding.moves if self._rebalancer.still_needed(move)]
         for move in finding.moves:
             candidate = candidates.get(move.pod.uid)
@@ -168,7 +168,7 @@ class Mover:
                 await self._call_off(move, "things have changed since it was planned")
                 continue
             try:
-                await self._evict(candidate)
+                await evict(self._client, candidate.pod.metadata)
             except ApiError as error:
                 if error.status > 500:
                     raise  # the pod may yet go, so the move stays open
@@ -188,18 +188,6 @@ class Mover:
         self._metrics.ended[move.outcome].inc()
         message = f"The move of a pod of {move.pod.workload} to {move.target} is off: {why}."
         await events.post(self._client, events.node_reference(move.source), "MoveFailed", message)
-
-    async def _evict(self, candidate: Candidate, *, dry_run: bool = False) -> None:
-        pod = candidate.pod.metadata
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name, "namespace": pod.namespace},
-            # A StatefulSet's next pod has the same name.
-            "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else []},
-        }
-        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction"
-        await self._client.create(path, eviction, {"dryRun": "All"} if dry_run else None)
 
 
 def _refusal(error: ApiError) -> str:

@@ -15,7 +15,25 @@ from plimsoll_kube.api.errors import ConflictError, KubeError, NotFoundError
 
 logger = logging.getLogger(__name__)
 
+SCHEDULER_LEASE = "plimsoll-scheduler"
+WEBHOOKS_LEASE = "plimsoll-webhooks"  # held by one of the operators whose webhooks are ready
+
 _RELEASE_SECONDS = 2.0
+_RENEWAL_SECONDS = 8.0  # the holders of those two renew every 2 s
+_POLL_SECONDS = 0.5
+
+
+async def holder_is_alive(client: Client, *, namespace: str, name: str) -> bool:
+    """Waits to see the Lease renewed, since one that has not yet expired may have lost its holder."""
+    path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}"
+    with suppress(NotFoundError, TimeoutError):
+        async with asyncio.timeout(_RENEWAL_SECONDS):
+            first = spec = (await client.get(path))["spec"]
+            while spec.get("renewTime") == first.get("renewTime") or not spec.get("holderIdentity"):
+                await asyncio.sleep(_POLL_SECONDS)
+                spec = (await client.get(path))["spec"]
+            return True
+    return False
 
 
 class Election:

@@ -8,11 +8,18 @@ from plimsoll_kube.objects.reading import read_pod
 LABEL = "plimsoll.dev/rebalancing"
 
 _CRITICAL_PRIORITY = 2_000_000_000  # of system-cluster-critical
+_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+# By the name of a mesh's proxy, the emptyDirs on disk that come with it. They hold sockets, locks and keys.
+_MESH_VOLUMES = {
+    "istio-proxy": ("istio-data", "istio-envoy", "workload-socket", "credential-socket", "workload-certs"),
+    "linkerd-proxy": ("linkerd-proxy-init-xtables-lock", "linkerd-identity-end-entity"),
+}
 # Each annotation keeps a pod in place unless it has this value. Karpenter's may be a duration.
 MARKS = {
     "karpenter.sh/do-not-disrupt": "false",
     "karpenter.sh/do-not-evict": "false",
-    "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
+    _SAFE_TO_EVICT: "true",
     "descheduler.alpha.kubernetes.io/prefer-no-eviction": None,
     "descheduler.alpha.kubernetes.io/evict": "true",
 }
@@ -20,6 +27,7 @@ MARKS = {
 
 class _Source(msgspec.Struct, rename="camel", gc=False):
     claim_name: str = ""
+    medium: str = ""
 
 
 class Volume(msgspec.Struct, rename="camel", gc=False):
@@ -52,6 +60,23 @@ def why_unmovable(pod: MovablePod) -> str | None:
         "marked not to be evicted": any(
             annotations[mark].lower() != allows for mark, allows in MARKS.items() if mark in annotations
         ),
-        "using local storage": any(v.empty_dir or v.host_path or v.ephemeral for v in pod.spec.volumes or ()),
+        "using local storage": _has_local_data(pod),
     }
     return next((reason for reason, applies in reasons.items() if applies), None)
+
+
+def _has_local_data(pod: MovablePod) -> bool:
+    """Whether an eviction would lose data that its team might miss."""
+    annotations = pod.metadata.annotations or {}
+    if annotations.get(_SAFE_TO_EVICT, "").lower() == "true":
+        return False
+    spared = {name.strip() for name in annotations.get(_SAFE_VOLUMES, "").split(",")} - {""}
+    containers = (*(pod.spec.containers or ()), *(pod.spec.init_containers or ()))
+    of_mesh = {name for container in containers for name in _MESH_VOLUMES.get(container.name, ())}
+    return any(
+        volume.host_path
+        or volume.ephemeral
+        or (volume.empty_dir and volume.empty_dir.medium != "Memory" and volume.name not in of_mesh)
+        for volume in pod.spec.volumes or ()
+        if volume.name not in spared
+    )
