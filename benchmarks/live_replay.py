@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from plimsoll_sandbox.demo.replaying import TICK_S, USAGE_INTERVAL_S, Replay
+from plimsoll_sandbox.demo.replay import TICK_S, USAGE_INTERVAL_S, Replay
 from plimsoll_sandbox.demo.stretch import Stretch, cut
 from plimsoll_sandbox.sandbox import Sandbox
 from plimsoll_simulation.placement import replay, scheduler

@@ -37,7 +37,7 @@ def demo(
 ) -> None:
     """See sizing, placement and quota at work on a real local control plane, in about three minutes."""
     with _until_interrupted(exit_code=130):
-        from plimsoll_sandbox.demo.running import run_demo
+        from plimsoll_sandbox.demo.acts import run_demo
         from plimsoll_sandbox.errors import SandboxError
         from plimsoll_traces import TraceError
 

@@ -18,7 +18,7 @@ import yaml
 
 from plimsoll_sandbox.api import ApiError
 from plimsoll_sandbox.chart import NAMESPACE
-from plimsoll_sandbox.mirroring import Mirror
+from plimsoll_sandbox.mirror import Mirror
 from plimsoll_sandbox.nodes.statuses import timestamp
 from plimsoll_sandbox.processes import free_port
 

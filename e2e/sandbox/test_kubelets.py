@@ -5,6 +5,7 @@ import pytest
 from plimsoll_kube.objects.quantities import amount
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.nodes.metrics_api import ROOT
+from plimsoll_sandbox.nodes.readings import served_by_node, served_by_pod
 from plimsoll_sandbox.processes import wait_for
 
 
@@ -15,10 +16,9 @@ class Node:
         self.api, self.name = api, name
         api.create(manifests.node(name))
 
-    def run(self, name, cpu, *, annotations=None, simulate=None, **spec):
-        template = manifests.pod_template(
-            requests={"cpu": cpu}, simulate=simulate, nodeName=self.name, **spec
-        )
+    def run(self, name, cpu, *, memory=None, annotations=None, simulate=None, **spec):
+        requests = {"cpu": cpu} | ({"memory": memory} if memory else {})
+        template = manifests.pod_template(requests=requests, simulate=simulate, nodeName=self.name, **spec)
         template["metadata"]["annotations"] |= annotations or {}
         self.api.create(manifests.pod(self.name, name, template))
         wait_for("the pod to run", lambda: self.status(name)["phase"] == "Running")
@@ -36,7 +36,7 @@ class Node:
         return next((c for c in self.status(pod)["conditions"] if c["type"] == kind), {})
 
     def script(self, pod, key, value):
-        self.api.patch(self.path(pod), {"metadata": {"annotations": {manifests.PREFIX + key: value}}})
+        self.api.patch(self.path(pod), manifests.script({key: value}))
 
     def resize(self, pod, cpu):
         change = {"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu}}}]}}
@@ -46,6 +46,15 @@ class Node:
 
     def await_size(self, pod, cpu):
         wait_for("the resize", lambda: self.container(pod)["resources"]["requests"]["cpu"] == cpu)
+
+    def await_served(self, expected):
+        """By pod: the cores that it demands, and those that it gets."""
+
+        def served():
+            pods = served_by_pod(self.api, self.name)
+            return {name: (round(pod.demand, 6), round(pod.cpu, 6)) for name, pod in pods.items()}
+
+        wait_for(f"the node to serve {expected}", lambda: served() == expected)
 
     def cores(self, pod):
         sample = self.api.find(f"{ROOT}/namespaces/{self.name}/pods/{pod}") or {"containers": []}
@@ -140,19 +149,60 @@ def test_an_hpa_scales_until_the_shared_load_meets_its_target(node):
         requests={"cpu": "1"}, simulate={"shared-cpu": "1500m"}, nodeName=node.name
     )
     path = node.api.path_of(node.api.create(manifests.deployment(node.name, "web", 1, template)))
-    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
-    spec = {"scaleTargetRef": target, "maxReplicas": 8, "targetCPUUtilizationPercentage": 50}
-    metadata = {"namespace": node.name, "name": "web"}
-    hpa = {
-        "apiVersion": "autoscaling/v1",
-        "kind": "HorizontalPodAutoscaler",
-        "metadata": metadata,
-        "spec": spec,
-    }
+    hpa = manifests.hpa(node.name, "web", least=1, most=8, percent=50)
     node.api.create(hpa)
 
-    def status():
-        return node.api.get(node.api.path_of(hpa))["status"]
+    def at_target():
+        status = node.api.get(node.api.path_of(hpa))["status"]
+        metric = (status.get("currentMetrics") or [{}])[0]
+        return metric.get("resource", {}).get("current", {}).get("averageUtilization") == 50
 
-    wait_for("the target", lambda: status().get("currentCPUUtilizationPercentage") == 50)
+    wait_for("the target", at_target)
     assert node.api.get(path)["spec"]["replicas"] == 3
+
+
+def test_a_full_node_shares_its_cpu_by_requests_and_hides_the_rest(node):
+    node.run("lowered", "1", simulate={"cpu": "6"})
+    node.run("padded", "3", simulate={"cpu": "6"})
+    node.run("limited", "1", limits={"cpu": "2"}, simulate={"cpu": "1"})
+    node.await_served({"lowered": (6, 1.75), "padded": (6, 5.25), "limited": (1, 1)})
+    whole = served_by_node(node.api)[node.name]
+    assert (whole.demand, whole.cpu, whole.unserved) == (13, 8, 5)
+
+    node.script("padded", "cpu", "0")
+    node.script("lowered", "cpu", "1")
+    node.script("limited", "cpu", "5")
+    node.await_served({"lowered": (1, 1), "padded": (0, 0), "limited": (5, 2)})
+
+
+def test_a_workloads_annotation_changes_its_load_without_a_rollout(node):
+    template = manifests.pod_template(simulate={"cpu": "1"}, nodeName=node.name)
+    path = node.api.path_of(node.api.create(manifests.deployment(node.name, "web", 2, template)))
+    wait_for("both pods", lambda: len(served_by_pod(node.api, node.name)) == 2)
+    pods = served_by_pod(node.api, node.name)
+    node.api.patch(path, manifests.script({"shared-cpu": "5"}))
+    node.await_served(dict.fromkeys(pods, (2.5, 2.5)))
+
+
+def test_a_container_is_killed_at_its_memory_limit(node):
+    node.run("web", "1", limits={"memory": "1Gi"}, simulate={"memory": "2Gi"})
+    wait_for("the kill", lambda: node.container("web")["restartCount"])
+    assert node.container("web")["lastState"]["terminated"]["reason"] == "OOMKilled"
+    assert served_by_pod(node.api, node.name)["web"].memory == 2**30
+
+
+def test_a_node_out_of_memory_evicts_the_pod_that_is_over_its_request(node):
+    node.run("honest", "1", memory="24Gi")
+    node.run("lowered", "1", memory="2Gi", simulate={"memory": "10Gi"})
+    wait_for("the eviction", lambda: node.status("lowered").get("reason") == "Evicted")
+    taints = wait_for("the taint", lambda: node.api.get(f"/api/v1/nodes/{node.name}")["spec"].get("taints"))
+    assert [taint["key"] for taint in taints] == ["node.kubernetes.io/memory-pressure"]
+    assert node.status("honest")["phase"] == "Running"
+
+
+def test_a_script_can_refuse_a_resize(node, resizing):
+    node.run("web", "1", simulate={"resize": "Infeasible"})
+    node.resize("web", "2")
+    wait_for("the refusal", lambda: node.condition("web", "PodResizePending").get("reason") == "Infeasible")
+    node.script("web", "resize", None)
+    node.await_size("web", "2")

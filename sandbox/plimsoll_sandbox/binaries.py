@@ -27,7 +27,7 @@ def conda_programs(name: str, *specs: str) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not receipt.exists() or receipt.read_text() != wanted:
             print(f"Fetching {', '.join(specs)} from conda-forge into {prefix} ...", file=sys.stderr)
-            if subprocess.run([sys.executable, "-m", "plimsoll_sandbox.fetching", prefix, *specs]).returncode:
+            if subprocess.run([sys.executable, "-m", "plimsoll_sandbox.conda", prefix, *specs]).returncode:
                 raise SandboxError(
                     f"cannot install {', '.join(specs)} from conda-forge. "
                     f"Set PLIMSOLL_PROGRAMS=path to use your own from PATH. {KIND_ADVICE}"

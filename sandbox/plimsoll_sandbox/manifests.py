@@ -56,6 +56,28 @@ def pod_template(
     }
 
 
+def hpa(namespace: str, name: str, *, least: int, most: int, percent: int) -> Json:
+    """For the Deployment of that name, by its CPU utilisation. It scales down after seconds, not minutes."""
+    utilization = {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": percent}}
+    return {
+        "apiVersion": "autoscaling/v2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {
+            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
+            "minReplicas": least,
+            "maxReplicas": most,
+            "metrics": [{"type": "Resource", "resource": utilization}],
+            "behavior": {"scaleDown": {"stabilizationWindowSeconds": 15}},
+        },
+    }
+
+
+def script(settings: dict[str, str | None]) -> Json:
+    """A merge patch for a pod, a node or a workload. The keys lack the prefix, and None removes one."""
+    return {"metadata": {"annotations": {PREFIX + key: value for key, value in settings.items()}}}
+
+
 def pod(namespace: str, name: str, template: Json) -> Json:
     metadata = template["metadata"] | {"namespace": namespace, "name": name}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}

@@ -18,7 +18,7 @@ from plimsoll_sandbox.chart import NAMESPACE
 from plimsoll_sandbox.control_plane import ControlPlane
 from plimsoll_sandbox.nodes import simulated_nodes
 from plimsoll_sandbox.nodes.autoscaler import NodeAutoscaler
-from plimsoll_sandbox.nodes.metrics_api import PodUsage
+from plimsoll_sandbox.nodes.loads import PodUsage
 from plimsoll_sandbox.processes import Process, free_port
 
 # The services run as local processes, in place of these.

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from plimsoll_policy.placement import HOT
-from plimsoll_sandbox.demo.replaying import Observed, Replay
+from plimsoll_sandbox.demo.replay import Observed, Replay
 from plimsoll_sandbox.demo.stretch import HOUR, Stretch
 from plimsoll_sandbox.sandbox import Sandbox, Service
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import math
 import threading
 import time
 from collections.abc import Container
@@ -14,12 +15,13 @@ from plimsoll_kube.objects.core import Pod
 from plimsoll_kube.objects.quantities import amount
 from plimsoll_kube.objects.requests import Amounts, pod_requests
 from plimsoll_sandbox.api import Api, Json
-from plimsoll_sandbox.mirroring import Mirror
+from plimsoll_sandbox.mirror import Mirror
 from plimsoll_sandbox.nodes import statuses
 from plimsoll_sandbox.nodes.script import number, setting, written_requests
 from plimsoll_sandbox.nodes.statuses import RESIZE_IN_PROGRESS, RESIZE_PENDING, set_condition
 
 _RETRY_SECONDS = 0.5
+_BACK_OFF_SECONDS = 10  # between two kills of one pod's containers
 
 
 @dataclass
@@ -32,6 +34,9 @@ class Resident:
     since: dict[str, float] = field(default_factory=dict)  # when each scripted wait began
     waiting: bool = False  # whether to look again soon, though the pod does not change
     worker: asyncio.Task[None] | None = None
+    evicted_for: str | None = None
+    over_limit: set[str] = field(default_factory=set)  # the containers to kill
+    killed_at: float = -math.inf
 
     def waited(self, key: str) -> bool:
         """Whether the seconds in that annotation have passed since this was first asked."""
@@ -56,7 +61,20 @@ class Kubelets:
             self.residents[metadata["uid"]] = Resident(pod, written_requests(pod), _wanted(pod))
         resident = self.residents[metadata["uid"]]
         resident.pod = pod
-        if metadata["namespace"] not in self._leave_alone and not resident.worker:
+        self._wake(resident)
+
+    def evict(self, resident: Resident, resource: str) -> None:
+        resident.evicted_for = resource
+        self._wake(resident)
+
+    def kill_for_memory(self, resident: Resident, containers: set[str]) -> None:
+        if time.monotonic() - resident.killed_at > _BACK_OFF_SECONDS:
+            resident.over_limit, resident.killed_at = containers, time.monotonic()
+            self._wake(resident)
+
+    def _wake(self, resident: Resident) -> None:
+        resident.waiting = True  # in case its worker is in the middle of a call
+        if resident.pod["metadata"]["namespace"] not in self._leave_alone and not resident.worker:
             resident.worker = asyncio.create_task(self._tend(resident))
 
     def _forget(self, pod: Json) -> None:
@@ -87,20 +105,23 @@ class Kubelets:
         pod = resident.pod | {"status": copy.deepcopy(resident.pod["status"])}
         if pod["status"].get("phase") == "Pending" and resident.waited("start-after"):
             statuses.start(pod)
+        killed = resident.over_limit
         if pod["status"].get("phase") == "Running":
             self._run(resident, pod)
         if pod["status"] != resident.pod["status"]:
             await self._client.replace(f"{path}/status", pod)
+        resident.over_limit = resident.over_limit - killed
 
     def _run(self, resident: Resident, pod: Json) -> None:
         pod["status"]["observedGeneration"] = pod["metadata"].get("generation")
         if not pod["status"]["observedGeneration"]:  # before Kubernetes 1.33
             del pod["status"]["observedGeneration"]
-        if setting(pod, "evicted-for") or (number(pod, "run-for") is not None and resident.waited("run-for")):
-            statuses.finish(pod, evicted_for=setting(pod, "evicted-for"))
+        evicted_for = resident.evicted_for or setting(pod, "evicted-for")
+        if evicted_for or (number(pod, "run-for") is not None and resident.waited("run-for")):
+            statuses.finish(pod, evicted_for=evicted_for)
             return
         statuses.set_ready(pod, resident.waited("ready-after") and setting(pod, "ready") != "false")
-        statuses.kill_for_memory(pod)
+        statuses.kill_for_memory(pod, resident.over_limit)
         self._resize(resident, pod)
 
     def _resize(self, resident: Resident, pod: Json) -> None:
@@ -123,6 +144,8 @@ class Kubelets:
         set_condition(pod, RESIZE_IN_PROGRESS, None)
 
     def _refusal(self, resident: Resident) -> dict[str, str] | None:
+        if (scripted := setting(resident.pod, "resize")) in ("Deferred", "Infeasible"):
+            return {"reason": scripted, "message": "The pod's script refuses the resize"}
         name, wanted = resident.pod["spec"]["nodeName"], _wanted(resident.pod)
         allocatable = (self.nodes.get(name) or {}).get("status", {}).get("allocatable", {})
         others = [

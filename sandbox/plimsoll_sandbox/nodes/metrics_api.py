@@ -2,31 +2,29 @@
 
 import re
 import ssl
-from collections import Counter, defaultdict
-from collections.abc import Callable
 from pathlib import Path
 
 from aiohttp import web
 
 from plimsoll_sandbox.api import Api, Json
-from plimsoll_sandbox.nodes.kubelets import Kubelets
-from plimsoll_sandbox.nodes.script import Usage, container_usage, setting, usage_outside_pods
+from plimsoll_sandbox.manifests import PREFIX
+from plimsoll_sandbox.nodes.loads import Loads
+from plimsoll_sandbox.nodes.script import setting
 from plimsoll_sandbox.nodes.statuses import timestamp
 from plimsoll_sandbox.processes import wait_for
 
 VERSION = "metrics.k8s.io/v1beta1"
 ROOT = f"/apis/{VERSION}"
+DEMAND = "demanded-cpu"  # an annotation on each sample
 _KINDS = {"nodes": "NodeMetrics", "pods": "PodMetrics"}
 _NOT_FOUND = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "NotFound", "code": 404}
 _REQUIREMENT = re.compile(r"(!?)([\w./-]+)(?:(==|!=|=| in | notin )(\([^)]*\)|[^,]*))?")
 _ROUTE = re.compile(rf"{ROOT}(?:/namespaces/([^/]+))?/(nodes|pods)(?:/([^/]+))?")
 
-PodUsage = Callable[[Json], Usage | None]  # overrides a pod's script, unless it returns None
-
 
 class MetricsApi:
-    def __init__(self, kubelets: Kubelets, pod_usage: PodUsage | None) -> None:
-        self._kubelets, self._pod_usage = kubelets, pod_usage
+    def __init__(self, loads: Loads) -> None:
+        self._loads = loads
         self._last_node_sample: dict[str, Json] = {}
 
     def answer(self, path: str, selector: str = "") -> Json | None:
@@ -51,45 +49,26 @@ class MetricsApi:
         named = (item for item in items if item["metadata"]["name"] == name)
         return next((item | {"kind": _KINDS[resource], "apiVersion": VERSION} for item in named), None)
 
-    def _running(self) -> list[tuple[Json, dict[str, Usage]]]:
-        """Each running pod, with the usage of its containers."""
-        running = [r for r in self._kubelets.residents.values() if r.pod["status"].get("phase") == "Running"]
-        replicas = Counter(_owner(resident.pod) for resident in running)
-
-        def usage(pod: Json, written: dict[str, Json]) -> dict[str, Usage]:
-            if self._pod_usage and (whole := self._pod_usage(pod)):
-                return {pod["spec"]["containers"][0]["name"]: whole}
-            return container_usage(pod, written, replicas[_owner(pod)])
-
-        return [(resident.pod, usage(resident.pod, resident.written)) for resident in running]
-
     def _pod_samples(self, namespace: str | None) -> list[Json]:
         now = timestamp()
         return [
-            _sample(pod, now)
-            | {"containers": [{"name": name, "usage": _usage([used])} for name, used in containers.items()]}
-            for pod, containers in self._running()
-            if namespace in (None, pod["metadata"]["namespace"])
+            _sample(resident.pod, now, sum(container.cpu_demand for container in load.values()))
+            | {"containers": [{"name": name, "usage": _usage(c.cpu, c.memory)} for name, c in load.items()]}
+            for node in self._loads.now()
+            for resident, load in node.pods
+            if namespace in (None, resident.pod["metadata"]["namespace"])
         ]
 
     def _node_samples(self) -> list[Json]:
         now, samples = timestamp(), []
-        loads: defaultdict[str, list[Usage]] = defaultdict(list)
-        for pod, containers in self._running():
-            loads[pod["spec"]["nodeName"]] += containers.values()
-        for node in self._kubelets.nodes.objects():
-            name = node["metadata"]["name"]
-            fault = setting(node, "metrics")
+        for load in self._loads.now():
+            name, fault = load.node["metadata"]["name"], setting(load.node, "metrics")
             if fault != "frozen" or name not in self._last_node_sample:
-                usage = _usage([usage_outside_pods(node), *loads[name]])
-                self._last_node_sample[name] = _sample(node, now) | {"usage": usage}
+                usage = _usage(load.cpu, load.memory)
+                self._last_node_sample[name] = _sample(load.node, now, load.cpu_demand) | {"usage": usage}
             if fault != "missing":
                 samples.append(self._last_node_sample[name])
         return samples
-
-
-def _owner(pod: Json) -> str:
-    return str(pod["metadata"].get("ownerReferences", [pod["metadata"]])[0]["uid"])
 
 
 def _selected(labels: dict[str, str], selector: str) -> bool:
@@ -106,15 +85,15 @@ def _selected(labels: dict[str, str], selector: str) -> bool:
     return True
 
 
-def _sample(item: Json, now: str) -> Json:
+def _sample(item: Json, now: str, cpu_demand: float) -> Json:
     metadata = {
         key: item["metadata"][key] for key in ("name", "namespace", "labels") if key in item["metadata"]
     }
+    metadata["annotations"] = {PREFIX + DEMAND: f"{round(cpu_demand * 1e9)}n"}
     return {"metadata": metadata, "timestamp": now, "window": "100ms"}  # simulated usage has no ramp
 
 
-def _usage(parts: list[Usage]) -> dict[str, str]:
-    cores, memory = map(sum, zip(*parts, strict=True))
+def _usage(cores: float, memory: float) -> dict[str, str]:
     return {"cpu": f"{round(cores * 1e9)}n", "memory": f"{round(memory / 1024)}Ki"}
 
 

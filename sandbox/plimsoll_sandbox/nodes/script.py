@@ -48,19 +48,32 @@ def is_ready(pod: Json) -> bool:
     return any((c["type"], c["status"]) == ("Ready", "True") for c in pod["status"].get("conditions", []))
 
 
-def container_usage(pod: Json, written: dict[str, Json], replicas: int) -> dict[str, Usage]:
-    """A figure for the whole pod goes to its first container. Without one, each uses what was written."""
-    whole = {resource: setting(pod, resource) for resource in ("cpu", "memory")}
-    if shared := setting(pod, "shared-cpu"):
-        whole["cpu"] = str(amount(shared) / replicas)
-    if (starting := setting(pod, "starting-cpu")) and not is_ready(pod):
-        whole["cpu"] = starting
+def container_usage(
+    pod: Json, written: dict[str, Json], *, workload: Json | None, share: float, whole: Usage | None
+) -> dict[str, Usage]:
+    """A figure for the whole pod goes to its first container. Without one, each uses what was written.
+
+    The annotations of its `workload` come before the pod's, so that load can change without a rollout.
+    `share` is its part of a load that the replicas divide.
+    """
+    first = pod["spec"]["containers"][0]["name"]
+    if whole:
+        return {first: whole}
+
+    def scripted(key: str) -> str | None:
+        return (workload and setting(workload, key)) or setting(pod, key)
+
+    totals = {resource: scripted(resource) for resource in ("cpu", "memory")}
+    if shared := scripted("shared-cpu"):
+        totals["cpu"] = str(amount(shared) * share)
+    if (starting := scripted("starting-cpu")) and not is_ready(pod):
+        totals["cpu"] = starting
 
     def used(name: str, resource: str) -> float:
-        if own := setting(pod, f"{resource}.{name}"):
+        if own := scripted(f"{resource}.{name}"):
             return amount(own)
-        if total := whole[resource]:
-            return amount(total) if name == pod["spec"]["containers"][0]["name"] else 0.0
+        if total := totals[resource]:
+            return amount(total) if name == first else 0.0
         return amount(written[name].get(resource, "0"))
 
     return {name: (used(name, "cpu"), used(name, "memory")) for name in written}

@@ -1,7 +1,7 @@
 """The changes that a kubelet makes to a pod's status. Each edits `pod["status"]` in place."""
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from plimsoll_sandbox.api import Json
 from plimsoll_sandbox.nodes.script import lasting_containers, number, requests_of
@@ -75,11 +75,11 @@ def finish(pod: Json, *, evicted_for: str | None = None) -> None:
         set_condition(pod, "DisruptionTarget", True, reason="TerminationByKubelet", message=message)
 
 
-def kill_for_memory(pod: Json) -> None:
-    """Restarts each container that has had fewer restarts than its script has OOM kills."""
+def kill_for_memory(pod: Json, over_limit: Container[str]) -> None:
+    """Restarts those containers, and each that has had fewer restarts than its script has OOM kills."""
     for index, (spec, status) in enumerate(running_containers(pod)):
         kills = number(pod, f"oom-kills.{spec['name']}") or (index == 0 and number(pod, "oom-kills"))
-        if status["restartCount"] < (kills or 0):
+        if spec["name"] in over_limit or status["restartCount"] < (kills or 0):
             _restart(
                 status, _terminated(137, "OOMKilled"), times=max(int(kills or 0) - status["restartCount"], 1)
             )

@@ -18,10 +18,13 @@ class Mirror:
         stopping: threading.Event,
         on_change: Callable[[Json], None] = lambda _: None,
         on_gone: Callable[[Json], None] = lambda _: None,
+        *,
+        params: dict[str, str] | None = None,
     ) -> None:
         self._api, self._on_change, self._on_gone = api, on_change, on_gone
         self._objects: dict[str, Json] = {}
-        start(self._follow(Watch(api.client, path, Json, changed=self._changed, gone=self._gone), stopping))
+        watch = Watch(api.client, path, Json, changed=self._changed, gone=self._gone, params=params)
+        start(self._follow(watch, stopping))
 
     def objects(self) -> list[Json]:
         return list(self._objects.values())

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from plimsoll_sandbox.demo.placement import show_placement
 from plimsoll_sandbox.demo.quota import show_quota
-from plimsoll_sandbox.demo.replaying import USAGE_INTERVAL_S, Replay
+from plimsoll_sandbox.demo.replay import USAGE_INTERVAL_S, Replay
 from plimsoll_sandbox.demo.sizing import SETTINGS, Shop, show_sizing
 from plimsoll_sandbox.demo.stretch import cut
 from plimsoll_sandbox.sandbox import Sandbox

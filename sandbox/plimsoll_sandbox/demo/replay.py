@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plimsoll_kube.objects.core import UNFINISHED_PODS
 from plimsoll_kube.objects.quantities import amount
 from plimsoll_policy.placement import HOT
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.api import Json
 from plimsoll_sandbox.demo.readings import node_loads
 from plimsoll_sandbox.demo.stretch import Stretch
-from plimsoll_sandbox.mirroring import Mirror
+from plimsoll_sandbox.mirror import Mirror
 from plimsoll_sandbox.nodes.script import Usage
 from plimsoll_sandbox.processes import wait_for
 from plimsoll_sandbox.sandbox import Sandbox
@@ -65,7 +66,7 @@ class Replay:
     def run(self, sandbox: Sandbox, on_tick: Callable[[], None] = lambda: None) -> dict[str, Observed]:
         self._create_nodes(sandbox)
         stopping = threading.Event()
-        pods = Mirror(sandbox.api, "/api/v1/pods", stopping)
+        pods = Mirror(sandbox.api, "/api/v1/pods", stopping, params={"fieldSelector": UNFINISHED_PODS})
         readings: dict[str, list[tuple[Floats, Ints, int]]] = {side: [] for side in SIDES}
         try:
             for tick in range(self._stretch.ticks):

@@ -1,4 +1,4 @@
-"""Installs conda-forge packages: `python -m plimsoll_sandbox.fetching PREFIX SPEC...`.
+"""Installs conda-forge packages: `python -m plimsoll_sandbox.conda PREFIX SPEC...`.
 
 It is a process of its own because rattler's threads can crash Python as it exits.
 """
