@@ -12,7 +12,6 @@ SCALED_OBJECTS = "/apis/keda.sh/v1alpha1/scaledobjects"
 VPAS = "/apis/autoscaling.k8s.io/v1/verticalpodautoscalers"
 
 _USUAL_SHARE = 0.8  # of CPU, for an HPA with no metrics written
-_USUAL_TOLERANCE = 0.1
 
 
 class Target(Part):
@@ -24,19 +23,6 @@ class Utilization(NamedTuple):
     container: str  # "" for the whole pod
     resource: str
     share: float  # of the request
-
-
-class _Rules(Part):
-    tolerance: Quantity | None = None
-
-
-class _Behavior(Part):
-    scale_up: _Rules | None = None
-
-
-def _tolerance(behavior: _Behavior | None) -> float:
-    written = behavior.scale_up.tolerance if behavior and behavior.scale_up else None
-    return _USUAL_TOLERANCE if written is None else amount(written)
 
 
 class _Goal(Part):
@@ -67,11 +53,9 @@ class _HpaSpec(Part):
     min_replicas: int = 1
     max_replicas: int = 1
     metrics: list[_Metric] | None = None
-    behavior: _Behavior | None = None
 
 
 class _HpaStatus(Part):
-    current_replicas: int = 0
     desired_replicas: int = 0
 
 
@@ -91,11 +75,6 @@ class Hpa(Part):
     @property
     def max_replicas(self) -> int:
         return self.spec.max_replicas
-
-    @property
-    def tolerance(self) -> float:
-        """How far above its target a metric may be before it scales out."""
-        return _tolerance(self.spec.behavior)
 
     @property
     def utilization_by_position(self) -> dict[int, Utilization]:
@@ -133,19 +112,10 @@ class _Trigger(Part):
         return Utilization(settings.container_name, self.type, percent / 100) if percent else None
 
 
-class _HpaConfig(Part):
-    behavior: _Behavior | None = None
-
-
-class _Advanced(Part):
-    horizontal_pod_autoscaler_config: _HpaConfig | None = None
-
-
 class _ScaledObjectSpec(Part):
     scale_target_ref: Target = msgspec.field(default_factory=Target)
     min_replica_count: int = 0
     max_replica_count: int = 100
-    advanced: _Advanced | None = None
     triggers: list[_Trigger] | None = None
 
 
@@ -168,11 +138,6 @@ class ScaledObject(Part):
         return self.spec.max_replica_count
 
     @property
-    def tolerance(self) -> float:
-        config = self.spec.advanced.horizontal_pod_autoscaler_config if self.spec.advanced else None
-        return _tolerance(config.behavior if config else None)
-
-    @property
     def utilization_by_position(self) -> dict[int, Utilization]:
         """The goals that are a share of a request, by their place in `triggers`."""
         triggers = enumerate(self.spec.triggers or ())
@@ -181,16 +146,6 @@ class ScaledObject(Part):
     @property
     def utilization_targets(self) -> list[Utilization]:
         return list(self.utilization_by_position.values())
-
-    @property
-    def paused(self) -> bool:
-        annotations = self.metadata.annotations or {}
-        switch = annotations.get("autoscaling.keda.sh/paused", "false")
-        return "autoscaling.keda.sh/paused-replicas" in annotations or switch.lower() not in (
-            "false",
-            "f",
-            "0",
-        )
 
 
 class _UpdatePolicy(Part):
