@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT_VERSION = 2  # version 1 is the same, less some optional columns
+FORMAT_VERSION = 3  # versions 1 and 2 are the same, less some optional columns
 DOUBT = "Doubtful: "  # starts a note that is also shown as a warning
 RECORD_COMMAND = "plimsoll trace record"  # in the recipe of a recorded trace
 DAY = 86_400

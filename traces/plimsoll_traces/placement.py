@@ -48,13 +48,15 @@ class Pods:
     replica_group: Texts = field(default_factory=lambda: texts(""))  # its revision; "" if not known
     # [pods, 2]: the share of its request at which an HPA holds it; 0 if none does
     hpa_target: Floats = field(default_factory=lambda: np.zeros(()))
+    # [pods, 2]: that HPA's fewest and most replicas; 0 if they are not known
+    hpa_replicas: Ints = field(default_factory=lambda: np.zeros((), np.int64))
     unsizable: Texts = field(default_factory=lambda: texts(""))  # why sizing leaves it alone, or ""
     unmovable: Texts = field(default_factory=lambda: texts(""))  # why it may not be evicted, or ""
 
     def __post_init__(self) -> None:
         for column in fields(self):  # a default is one value for all pods
             if not (value := getattr(self, column.name)).ndim:
-                shape = self.request.shape if column.name == "hpa_target" else len(self)
+                shape = self.request.shape if column.name.startswith("hpa_") else len(self)
                 object.__setattr__(self, column.name, np.broadcast_to(value, shape))
 
     def __len__(self) -> int:
@@ -162,9 +164,15 @@ class PlacementTrace:
 
     @cached_property
     def sizable(self) -> Flags:
-        """[pods, 2]: the requests that sizing may change."""
+        """[pods, 2]: the requests that a sizer may change without regard to an HPA."""
         free = ~self.guaranteed & (self.pods.unsizable == "") & ~np.isin(self.pods.kind, BOUND_TO_A_NODE)
         return np.asarray(free[:, None] & (self.pods.hpa_target == 0))
+
+    @cached_property
+    def scaled(self) -> Flags:
+        """The replicas whose HPA is known well enough to be replayed."""
+        pods = self.pods
+        return np.asarray(pods.hpa_target.any(axis=1) & (pods.hpa_replicas[:, 1] > 0) & self.replicated)
 
     @cached_property
     def movable(self) -> Flags:

@@ -104,6 +104,8 @@ def _pod_columns() -> dict[str, Column]:
         "replica_group": Text(required=False),
         "hpa_cpu": Number(required=False, most=MAX_HPA_TARGET),
         "hpa_memory": Number(required=False, most=MAX_HPA_TARGET),
+        "hpa_min": Number(required=False, whole=True, most=2**31),
+        "hpa_max": Number(required=False, whole=True, most=2**31),
         "unsizable": Text(required=False, canonical=_reason),
         "unmovable": Text(required=False, canonical=_reason),
     }
@@ -167,6 +169,8 @@ def _pods(table: Table, start: int, *, step: int, end: int) -> Pods:
     table.refuse(ended > MAX_STEPS * step, "ended", problem)
     known = np.isin(table.texts("runs_as"), ["", *get_args(RunsAs)])
     table.refuse(~known, "runs_as", "write replica, job or single")
+    fewest, most = table.numbers("hpa_min", 0), table.numbers("hpa_max", 0)
+    table.refuse((most > 0) & (most < fewest), "hpa_max", "it is under hpa_min")
     return Pods(
         name=table.texts("name"),
         namespace=table.texts("namespace"),
@@ -181,6 +185,7 @@ def _pods(table: Table, start: int, *, step: int, end: int) -> Pods:
         node=np.full(table.length, -1),
         allowed=np.zeros(table.length, int),
         hpa_target=np.column_stack([table.numbers("hpa_cpu", 0), table.numbers("hpa_memory", 0)]),
+        hpa_replicas=np.column_stack([fewest, most]).astype(int),
         **{name: table.texts(name) for name in LABELS},
     )
 

@@ -109,6 +109,7 @@ def _pods(trace: PlacementTrace) -> Columns:
     }
     optional = {name: getattr(pods, name) for name in ("priority", *LABELS)}
     optional |= {"hpa_cpu": pods.hpa_target[:, 0], "hpa_memory": pods.hpa_target[:, 1]}
+    optional |= {"hpa_min": pods.hpa_replicas[:, 0], "hpa_max": pods.hpa_replicas[:, 1]}
     columns |= {name: values for name, values in optional.items() if values.any()}
     if np.isfinite(pods.max_wait).any():
         columns["max_wait"] = pa.array(pods.max_wait, mask=np.isinf(pods.max_wait))

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from plimsoll_simulation.report.replays import Outcome
 
 _COLUMNS = ("hot_pods", "hot_capacity", "starved_cpu", "pending", "stacked", "single_zone")
-_ELASTIC_COLUMNS = ("cores", "nodes", "memory_gib", "hot_pods", "pending", "moves", "resizes")
+_HARM_AND_CHURN = ("short_minutes", "memory_evictions", "moves", "resizes")
+_ELASTIC_COLUMNS = ("cores", "nodes", "memory_gib", "hot_pods", "pending", *_HARM_AND_CHURN)
 _DIGITS = {"cores": 0, "nodes": 1, "memory_gib": 0, "cost": 0, "moves": 2, "resizes": 2}
+_DIGITS |= {"short_minutes": 0, "memory_evictions": 1}
 
 
 def _price(value: float | None) -> float | None:
@@ -60,6 +62,7 @@ def placement(
     from plimsoll_policy.models.files import ModelError
     from plimsoll_policy.placement import load_model
     from plimsoll_simulation import placement as simulator
+    from plimsoll_simulation.report.verdicts import length_warning
     from plimsoll_traces import TraceError
 
     with reported(TraceError, ModelError, simulator.PolicyError):
@@ -98,6 +101,9 @@ def placement(
     if price:
         for each in shown.values():
             each.measures["cost"] = price(each.measures)
+    judges_sizes = scaler or any("+" in name for name in names)
+    if judges_sizes and not report and (warning := length_warning(replayed.duration)):
+        typer.echo(f"{warning}\n", err=as_json)
     if as_json:
         typer.echo(json.dumps({name: _summary(result) for name, result in results.items()}, indent=2))
     else:
@@ -118,7 +124,7 @@ def _print_table(results: "Mapping[str, Result | Outcome]", autoscaler: str | No
     first = next(iter(results.values()))
     columns = list(_ELASTIC_COLUMNS if autoscaler else _COLUMNS)
     if not autoscaler and any("+" in name for name in results):
-        columns += ["moves", "resizes"]
+        columns += _HARM_AND_CHURN
     columns += first.measures.keys() & {"cost"}
     table = Table(
         "policy", *(Column(name, justify="right") for name in columns), box=None, padding=(0, 1, 0, 0)
@@ -130,6 +136,8 @@ def _print_table(results: "Mapping[str, Result | Outcome]", autoscaler: str | No
     if autoscaler:
         typer.echo(f"cores, nodes and memory_gib are the means that a model of {autoscaler} provisions.")
     if "moves" in columns:
+        typer.echo(f"short_minutes are the {MEANINGS['short_minutes']}.")
+        typer.echo(f"memory_evictions are the {MEANINGS['memory_evictions']}.")
         typer.echo("moves (evictions by anybody) and resizes are for each day of a pod's life.")
     if "cost" in columns:
         typer.echo("cost is for a month, in the currency of your prices.")

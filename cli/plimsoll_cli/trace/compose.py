@@ -72,6 +72,43 @@ def placement(
 
 
 @app.command()
+def estate(
+    context: typer.Context,
+    out: Out,
+    source: Annotated[
+        Path | None, typer.Argument(help="A table of workload, time, cpu, memory. Without it, generated.")
+    ] = None,
+    seed: Seed = 1,
+    services: Annotated[int, typer.Option(help="How many Deployments and StatefulSets.")] = 60,
+    cronjobs: Annotated[int, typer.Option(help="How many CronJobs.")] = 10,
+    days: Annotated[float, typer.Option(help="The trace's length.")] = 14,
+    step: Annotated[int, typer.Option(help="Seconds between samples.")] = 300,
+    request: Annotated[float, typer.Option(help="The median CPU request over mean use.")] = 3,
+    memory_request: Annotated[float, typer.Option(help="The median memory request over mean use.")] = 1.4,
+    hpa: Annotated[float, typer.Option(help="The share of services under an HPA.")] = 0.35,
+    office: Annotated[float, typer.Option(help="The share that idle outside office hours.")] = 0.3,
+    stateful: Annotated[float, typer.Option(help="The share that are uneven StatefulSets.")] = 0.15,
+    guaranteed: Annotated[float, typer.Option(help="The share that are Guaranteed.")] = 0.1,
+    surge: Annotated[float, typer.Option(help="The load of a surge, as a multiple of the usual.")] = 2.5,
+    node_gib: Annotated[float, typer.Option(help="The memory of each node, which has 16 cores.")] = 32,
+    split: Part = Split.all,
+    burstiness: Burstiness = 0.3,
+    credit: Credit = None,
+) -> None:
+    """Make two weeks of a cluster that tests sizing: HPAs, office hours, memory peaks and a surge."""
+    from rich.console import Console
+
+    from plimsoll_traces import TraceError, write_placement
+    from plimsoll_traces.composing import EstateRecipe, compose_estate, read_usage_series
+
+    with reported(TraceError), Console(stderr=True).status("Composing"):
+        recipe = EstateRecipe(**_settings(context))
+        trace = compose_estate(recipe, read_usage_series(source, credit) if source else None)
+        write_placement(out, trace)
+    typer.echo(f"Wrote {out}: {len(trace.pods):,} pods, {trace.steps:,} steps of {step} s.")
+
+
+@app.command()
 def quota(
     context: typer.Context,
     out: Out,

@@ -12,8 +12,8 @@ from plimsoll_simulation.placement.policies import (
     scheduler,
     write_decisions,
 )
-from plimsoll_simulation.placement.replaying import Result, replay
 from plimsoll_simulation.placement.side_by_side import replay_policies
+from plimsoll_simulation.placement.simulator import Result, replay
 
 __all__ = [
     "AUTOSCALERS",

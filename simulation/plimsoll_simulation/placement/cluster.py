@@ -105,6 +105,9 @@ class Observer:
     def ended(self, pod: int, node: int) -> None:
         """Or it was evicted, and will be placed again."""
 
+    def killed(self, pod: int) -> None:
+        """Its node ran out of memory in the step just sampled, and chose it."""
+
     def sampled(self, pods: Ints, usage: Floats) -> None:
         """A step has passed. `usage` is what these pods were served in it, and `cluster.measured` is new."""
 
@@ -133,6 +136,10 @@ class Sizer(Observer):
 
     def resizes(self) -> list[Resize]:
         """Asked once a step. One that does not fit its node is skipped."""
+        return []
+
+    def replacements(self) -> list[int]:
+        """Asked once a step, after the resizes. These pods are evicted, and admitted again."""
         return []
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from plimsoll_policy.placement import features
 from plimsoll_simulation.placement.plimsoll import Informed
-from plimsoll_simulation.placement.replaying import Question, Replay
+from plimsoll_simulation.placement.simulator import Question, Replay
 from plimsoll_traces import PlacementTrace
 from plimsoll_traces.base import Flags, Ints
 

@@ -8,10 +8,12 @@ import numpy as np
 from plimsoll_policy.placement import HOT
 from plimsoll_policy.placement.expert import DROP_PENALTY, HOT_PENALTY, WAIT_PENALTY
 from plimsoll_simulation.placement.cluster import Cluster
+from plimsoll_traces import PlacementTrace
 from plimsoll_traces.base import DAY, GIB, Flags, Floats, Ints
 
 DROP_OBJECTIVE = 0.01  # θ₃ of Eq. 2
 HOURS_A_MONTH = 730
+ENOUGH_CPU = 0.95  # of a service's demand
 
 MEANINGS = {
     "hot_pods": "% of pod-time on a node above 85% of its CPU or 90% of its memory",
@@ -27,6 +29,9 @@ MEANINGS = {
     "memory_gib": "GiB provisioned, as a mean",
     "nodes": "nodes provisioned, as a mean",
     "memory_full": "% of pod-time on a node whose memory is used up",
+    "short_minutes": "minutes a month in which a service gets under 95% of the CPU that it needs",
+    "memory_evictions": "pods evicted by a node that ran out of memory, in 1,000 pod-days",
+    "hpa_replicas": "pods that run under an HPA, as a mean",
     "moves": "evictions by anybody, for each day of a pod's life",
     "resizes": "in-place resizes, for each day of a pod's life",
     "waited": "% of new pods that found no room at first",
@@ -49,6 +54,7 @@ class Happenings:
     dropped: int = 0
     evicted: int = 0
     resized: int = 0
+    killed: int = 0  # for memory
 
 
 class Tally:
@@ -88,12 +94,13 @@ class Tally:
             HOT_PENALTY * hot.sum() + WAIT_PENALTY * min(waiting, 1) + DROP_PENALTY * dropping
         )
         total["steps"] += 1
+        total["under HPAs"] += trace.scaled[pods].sum()
         total["pod days"] += len(pods) * trace.step / DAY
         total["memory full"] += (load[1] >= cluster.capacity[1])[cluster.node[pods]].sum()
         total["billed nodes"] += billed.sum()
         total["billed cores"] += cores[billed].sum()
         total["billed GiB"] += cluster.capacity[1, billed].sum() / GIB
-        for name in ("arrived", "unplaced", "evicted", "resized"):
+        for name in ("arrived", "unplaced", "evicted", "resized", "killed"):
             total[name] += getattr(happened, name)
 
         replicas = pods[trace.replicated[pods]]
@@ -108,6 +115,16 @@ class Tally:
             total["stacked"] += (keys[1:] == keys[:-1]).sum()
             total["revisions"] += several.sum()
             total["single zone"] += (several & one_zone).sum()
+
+    def add_services(self, trace: PlacementTrace, step: int, *, pods: Ints, served_cpu: Floats) -> None:
+        """Scores what each service got of the CPU that the trace says it needed. A waiting pod gets none."""
+        listed, demand = trace.usage.at(step)
+        serving = ~(trace.finite[listed] | trace.pinned[listed])
+        service = trace.workload_id[listed[serving]]
+        needed = np.bincount(service, demand[serving, 0])
+        got = np.bincount(trace.workload_id[pods], served_cpu, len(needed))[: len(needed)]
+        self._sum["services"] += np.count_nonzero(np.bincount(service))
+        self._sum["short services"] += (got < ENOUGH_CPU * needed).sum()
 
     def measures(self) -> dict[str, float]:
         total = self._sum
@@ -132,6 +149,9 @@ class Tally:
             "memory_gib": ratio(total["billed GiB"], total["steps"]),
             "nodes": ratio(total["billed nodes"], total["steps"]),
             "memory_full": percent(total["memory full"], total["pods"]),
+            "short_minutes": ratio(60 * HOURS_A_MONTH * total["short services"], total["services"]),
+            "memory_evictions": ratio(1000 * total["killed"], total["pod days"]),
+            "hpa_replicas": ratio(total["under HPAs"], total["steps"]),
             "moves": ratio(total["evicted"], total["pod days"]),
             "resizes": ratio(total["resized"], total["pod days"]),
             "waited": percent(total["unplaced"], total["arrived"]),

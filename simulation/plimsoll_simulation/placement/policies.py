@@ -14,7 +14,7 @@ from plimsoll_simulation.placement.peers import schedulers
 from plimsoll_simulation.placement.peers.descheduler import Descheduler
 from plimsoll_simulation.placement.peers.vpa import Vpa
 from plimsoll_simulation.placement.plimsoll import Informed, Moves, Plimsoll
-from plimsoll_simulation.placement.replaying import Result, replay
+from plimsoll_simulation.placement.simulator import Result, replay
 from plimsoll_simulation.placement.sizing import Sizing
 from plimsoll_traces import PlacementTrace
 from plimsoll_traces.writing import replacing

@@ -12,8 +12,9 @@ from typing import Any
 from plimsoll_policy.placement import Model
 from plimsoll_simulation.placement.autoscaling.pool import pool_for
 from plimsoll_simulation.placement.autoscaling.rules import Autoscaler
+from plimsoll_simulation.placement.hpas import scaled_workloads
 from plimsoll_simulation.placement.policies import replay_policy
-from plimsoll_simulation.placement.replaying import Result
+from plimsoll_simulation.placement.simulator import Result
 from plimsoll_traces import PlacementTrace
 
 Advance = Callable[[], None]
@@ -33,7 +34,8 @@ def replay_policies(
     progress: Callable[[str, int], object] = lambda name, steps: None,
 ) -> dict[str, Result]:
     """As `replay_policy`. Put the slowest first. `progress` hears each name, and the steps it has done."""
-    pooled = pool_for(trace).trace if autoscaler else trace
+    pooled = scaled.trace if (scaled := scaled_workloads(trace)) else trace
+    pooled = pool_for(pooled).trace if autoscaler else pooled
     _ = pooled.revision_id, pooled.replicated  # worked out once, and not in each process
 
     def job(name: str, advance: Advance) -> dict[str, Any]:

@@ -9,6 +9,10 @@ RARE = 0.1  # percent of pod-time
 COOLER = 0.9  # hot time over the other policy's
 SMALLER = 0.97  # cores over the other policy's
 MORE_WAITING = 0.5  # percentage points
+_NOTICED = {
+    "short_minutes": 30,
+    "memory_evictions": 1,
+}  # a smaller rise, or one of under a half, may be chance
 _WORTH_CORES = 1.0  # percentage points of hot time
 
 _FEATURES = {"irl": "placing", "pack": "packing", "sizing": "sizing", "moves": "moves"}
@@ -63,8 +67,12 @@ def waits_more(one: Measures, other: Measures) -> bool:
     return one["pending"] > other["pending"] + MORE_WAITING
 
 
+def harms_more(one: Measures, other: Measures) -> bool:
+    return any(one[name] > max(other[name] + least, 1.5 * other[name]) for name, least in _NOTICED.items())
+
+
 def worth_turning_on(measures: Mapping[str, Measures], *, autoscaled: bool) -> str:
-    """The last step that gains on those before it. Nobody should take evictions or resizes for nothing."""
+    """The last step that gains on those before it. Nobody should take harm, or evictions for nothing."""
     chosen, *later = steps(autoscaled=autoscaled)
     size = "cores" if autoscaled else "requested_cores"
     for name in later:
@@ -72,6 +80,8 @@ def worth_turning_on(measures: Mapping[str, Measures], *, autoscaled: bool) -> s
         smaller = new[size] < SMALLER * old[size] and (autoscaled or not is_cooler(measures[STOCK], new))
         larger = SMALLER * new[size] > old[size]
         cooler = is_cooler(new, old) and (not larger or new["hot_pods"] <= old["hot_pods"] - _WORTH_CORES)
-        if (smaller or cooler or waits_more(old, new)) and not waits_more(new, old):
+        harms = harms_more(new, old) and harms_more(new, measures[STOCK])
+        gains = smaller or cooler or waits_more(old, new) or (harms_more(old, new) and not larger)
+        if gains and not waits_more(new, old) and not harms:
             chosen = name
     return chosen

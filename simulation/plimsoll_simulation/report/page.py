@@ -12,7 +12,7 @@ from plimsoll_simulation.report.quota import QuotaFindings
 from plimsoll_simulation.report.replays import SAMPLE_WARM_UP
 from plimsoll_simulation.report.savings import TOLERANCE
 from plimsoll_simulation.report.starting import start
-from plimsoll_simulation.report.verdicts import figure
+from plimsoll_simulation.report.verdicts import figure, length_warning
 from plimsoll_traces.summary import amount_text, duration_text
 from plimsoll_traces.writing import replacing
 
@@ -30,6 +30,7 @@ def write_page(
     }
     environment.globals |= {
         "features": features,
+        "length_warning": length_warning,
         "pictures": pictures,
         "sample_warm_up": SAMPLE_WARM_UP,
         "tolerance": TOLERANCE,

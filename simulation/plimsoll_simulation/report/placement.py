@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from plimsoll_simulation.report import features, pictures, placement_verdicts, workloads
 from plimsoll_simulation.report.features import RECORDED, STOCK, Measures
 from plimsoll_simulation.report.replays import Outcome, Replays
-from plimsoll_simulation.report.verdicts import Verdict, unless_faulty
+from plimsoll_simulation.report.savings import SAVED
+from plimsoll_simulation.report.verdicts import Verdict, unless_faulty, unless_too_short
 from plimsoll_traces import PlacementTrace
 from plimsoll_traces.base import Floats
 from plimsoll_traces.summary import Summary, summarize_placement
@@ -62,7 +63,7 @@ def placement_findings(replays: Replays, price: Price | None = None) -> Placemen
         trace=trace,
         replays=replays,
         summary=summary,
-        cost=unless_faulty(_on_cost(replays, price), summary),
+        cost=unless_faulty(unless_too_short(_on_cost(replays, price), trace.duration), summary),
         heat=unless_faulty(placement_verdicts.on_heat(measures, chosen), summary),
         realism=realism,
         rows=_rows(whole, replays, price),
@@ -83,7 +84,8 @@ def _on_cost(replays: Replays, price: Price | None) -> Verdict:
 
     def needed(name: str) -> Measures:
         measures, saving = replays.whole[name].measures, replays.savings.get(name, {})
-        return _priced(measures | {key: measures[key] - saving[key] for key in saving}, price)
+        gone = {key: measures[key] - saving[key] for key in SAVED if saving}
+        return _priced(measures | saving | gone, price)
 
     fixed_nodes = None if replays.autoscaler else replays.whole[STOCK].measures["nodes"]
     return placement_verdicts.on_cost(needed(STOCK), needed(replays.chosen), fixed_nodes=fixed_nodes)

@@ -3,7 +3,15 @@
 from collections.abc import Mapping
 
 from plimsoll_simulation.report import features
-from plimsoll_simulation.report.features import RARE, SMALLER, STOCK, Measures, is_cooler, waits_more
+from plimsoll_simulation.report.features import (
+    RARE,
+    SMALLER,
+    STOCK,
+    Measures,
+    harms_more,
+    is_cooler,
+    waits_more,
+)
 from plimsoll_simulation.report.verdicts import Verdict, figure, rounded
 
 _MOSTLY_WAITING = 25.0  # percent of pod-time
@@ -26,6 +34,8 @@ def on_cost(stock: Measures, ours: Measures, *, fixed_nodes: float | None = None
     smaller, larger = ours["cores"] < SMALLER * stock["cores"], stock["cores"] < SMALLER * ours["cores"]
     if smaller and waits_more(ours, stock):
         headline = f"Plimsoll would need {cores}, but more pods would wait for a node."
+    elif smaller and harms_more(ours, stock):
+        headline = f"Plimsoll would need {cores}, but services would suffer more."
     elif smaller:
         headline = f"Plimsoll would need {cores}, and {nodes}."
     elif larger:
@@ -43,13 +53,23 @@ def on_cost(stock: Measures, ours: Measures, *, fixed_nodes: float | None = None
         if smaller and saved > 0:
             headline += f" It saves {saved:,.0f} a month, in the currency of your prices."
         remarks.append(f"At your prices a month costs {ours['cost']:,.0f} instead of {stock['cost']:,.0f}.")
+    remarks.append(_harm(stock, ours))
     if fixed_nodes is not None and (spare := fixed_nodes - stock["nodes"]) >= 0.5:
         remarks.append(
             f"The cluster has {figure(fixed_nodes)} nodes, and could lose {figure(spare)} without Plimsoll."
         )
     if fixed_nodes is not None and smaller:
         remarks.append("You would remove the nodes yourself, and pods could then be as hot as before.")
-    return Verdict(helps=smaller and not waits_more(ours, stock), headline=headline, detail=" ".join(remarks))
+    helps = smaller and not waits_more(ours, stock) and not harms_more(ours, stock)
+    return Verdict(helps=helps, headline=headline, detail=" ".join(remarks))
+
+
+def _harm(stock: Measures, ours: Measures) -> str:
+    return (
+        f"A service would be short of CPU for {figure(ours['short_minutes'])} minutes a month, against "
+        f"{figure(stock['short_minutes'])}. Nodes would evict {figure(ours['memory_evictions'])} pods "
+        f"for memory in 1,000 pod-days, against {figure(stock['memory_evictions'])}."
+    )
 
 
 def _fewer(name: str, stock: Measures, ours: Measures) -> str:

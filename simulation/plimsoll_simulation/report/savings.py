@@ -10,6 +10,7 @@ from plimsoll_traces.base import GIB, Floats, Ints
 
 TOLERANCE = 0.05  # percentage points of hot time, and of waiting
 MOST_REPLAYS = 5
+SAVED, _HARM = ("nodes", "cores", "memory_gib"), ("short_minutes", "memory_evictions")
 _CLOSE_ENOUGH = 0.02  # of the nodes
 _STEADY_SIZE = 0.9  # the fewest nodes over the most
 
@@ -31,7 +32,11 @@ def find_saving(
     *,
     sized: bool = False,
 ) -> dict[str, float]:
-    """The `nodes`, `cores` and `memory_gib` that can go, before pods are hotter or wait longer than `bar`."""
+    """How much of each of SAVED can go, before pods are hotter or wait longer than `bar`.
+
+    If any can, the result also has the harm that the smaller cluster did.
+    """
+    harm: dict[str, float] = {}
     order = _removal_order(trace)
     presence = np.mean([trace.nodes_up(step) for step in range(trace.steps)], axis=0)[order]
     low, high = 0, _most_removable(trace, order, presence, sized=sized)
@@ -41,8 +46,9 @@ def find_saving(
             found = measure(_without(trace, order[:middle]))
             copes = all(found[name] <= limit for name, limit in limits(bar).items())
             low, high = (middle, high) if copes else (low, middle - 1)
+            harm = {name: found[name] for name in _HARM} if copes else harm
     cores, memory = (presence[:low] @ trace.nodes.capacity[order[:low]]).tolist()
-    return {"nodes": float(presence[:low].sum()), "cores": cores, "memory_gib": memory / GIB}
+    return {"nodes": float(presence[:low].sum()), "cores": cores, "memory_gib": memory / GIB} | harm
 
 
 def _removal_order(trace: PlacementTrace) -> Ints:

@@ -10,13 +10,15 @@ from plimsoll_traces import FOREVER
 from plimsoll_traces.composing import PlacementRecipe, compose_placement
 
 
-def figures(cores=100, hot=0, pending=0):
+def figures(cores=100, hot=0, pending=0, short=0):
     return {
         "cores": cores,
         "requested_cores": cores,
         "nodes": cores / 10,
         "hot_pods": hot,
         "pending": pending,
+        "short_minutes": short,
+        "memory_evictions": 0,
     }
 
 
@@ -51,7 +53,7 @@ def test_a_large_trace_has_its_steps_from_a_day_and_its_headline_from_the_whole(
 
 
 def test_no_saving_is_claimed_for_a_cluster_that_changes_size_by_unknown_means():
-    trace = compose_placement(PlacementRecipe(nodes=4, days=0.5, step=3600))
+    trace = compose_placement(PlacementRecipe(nodes=4, days=2, step=3600))
     trace = replace(trace, nodes=replace(trace.nodes, ended=np.array([FOREVER] * 3 + [21_600])))
     assert findings(trace).cost == placement_verdicts.CHANGING_SIZE
 
@@ -84,6 +86,7 @@ def test_the_replay_of_the_stock_scheduler_is_checked_against_what_happened(real
         (figures(99), False, "little or nothing"),
         (figures(120), False, "save nothing: it would need 120 cores instead of 100"),
         (figures(60, pending=3), False, "more pods would wait"),
+        (figures(60, short=200), False, "services would suffer more"),
     ],
 )
 def test_the_answer_on_cost_admits_when_it_would_not_help(ours, helps, words):
@@ -94,7 +97,19 @@ def test_the_answer_on_cost_admits_when_it_would_not_help(ours, helps, words):
 @pytest.mark.parametrize(("nodes", "words"), [(6, "4 fewer"), (10, "as many"), (13, "3 more")])
 def test_fewer_cores_may_sit_on_more_nodes(nodes, words):
     found = placement_verdicts.on_cost(figures(), figures(60) | {"nodes": nodes})
-    assert found.detail == f"That is 40 fewer cores (40%) on {words} nodes."
+    assert found.detail.startswith(f"That is 40 fewer cores (40%) on {words} nodes.")
+
+
+def test_the_harm_stands_beside_the_saving():
+    found = placement_verdicts.on_cost(figures(short=3), figures(60, short=12) | {"memory_evictions": 0.4})
+    assert found.helps
+    assert "short of CPU for 12 minutes a month, against 3. Nodes would evict 0.4 pods" in found.detail
+
+
+def test_a_trace_that_is_too_short_says_so_in_its_headline():
+    found = findings(compose_placement(PlacementRecipe(nodes=4, days=0.25, step=1800, load=0.1, request=3)))
+    assert found.cost.headline == "Too short to judge: this trace covers 6 hours, and a verdict needs 2 days."
+    assert not found.cost.helps
 
 
 def test_the_money_saved_says_what_it_is_in():
@@ -133,6 +148,7 @@ def test_the_answer_on_hot_nodes_admits_when_it_would_not_help(was, ours, peer, 
         (True, [(100, 1), (99, 2), (60, 6), (61, 2)], "irl+pack+sizing+moves"),
         (True, [(100, 1), (90, 2), (90, 2), (90, 2)], "irl+pack"),
         (True, [(100, 1), (100, 1), (60, 1, 9), (60, 1, 9)], "irl"),
+        (True, [(100, 1), (100, 1), (60, 1, 0, 300), (60, 1, 0, 300)], "irl"),
         (False, [(100, 1), (100, 1), (60, 1)], "irl+moves+sizing"),
         (False, [(100, 2), (100, 0.8), (115, 0.5)], "irl+moves"),
         (False, [(100, 1), (100, 1), (60, 8)], "irl"),

@@ -24,7 +24,7 @@ from tests.traces.samples import PLACEMENT, QUOTA, write_tables
 MARKUP = "<script>alert(1)</script>$x^"
 RECORDED = Path(__file__).parents[2] / "traces" / "format-1"
 CHART = Path(__file__).parents[3] / "charts" / "plimsoll"
-PADDED = PlacementRecipe(nodes=8, days=1.25, step=1800, request=3, load=0.25, job_share=0)
+PADDED = PlacementRecipe(nodes=8, days=3, step=3600, request=3, load=0.25, job_share=0)
 
 
 class Page(HTMLParser):

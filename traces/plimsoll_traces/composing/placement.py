@@ -7,7 +7,7 @@ import numpy as np
 
 from plimsoll_traces.base import DAY, GIB, MAX_NODES, MAX_ROWS, MIB, Floats, Ints, TraceError, texts
 from plimsoll_traces.composing.generating import generate_usage
-from plimsoll_traces.composing.recipes import check_ranges, count_steps
+from plimsoll_traces.composing.recipes import check_ranges, count_steps, round_up
 from plimsoll_traces.composing.series import Series, Split
 from plimsoll_traces.placement import FOREVER, Nodes, PlacementTrace, Pods, Usage
 
@@ -161,18 +161,13 @@ def _demand(rng: np.random.Generator, recipe: PlacementRecipe, series: Series) -
 def _pod_spec(rng: np.random.Generator, demand: Floats, recipe: PlacementRecipe) -> tuple[Floats, Floats]:
     """Requests are a noisy guess at the mean, and limits sit above the peak. Some owners set neither."""
     guess = demand.mean(axis=0) * [recipe.request, recipe.memory_request] * rng.lognormal(0, [0.7, 0.35])
-    request = _round_up(guess, [0.05, 64 * MIB]).clip(max=[4, 16 * GIB]).round(3)
-    limit = _round_up(np.maximum(request, 1.15 * demand.max(axis=0)), [0.5, GIB])
+    request = round_up(guess, [0.05, 64 * MIB]).clip(max=[4, 16 * GIB]).round(3)
+    limit = round_up(np.maximum(request, 1.15 * demand.max(axis=0)), [0.5, GIB])
     if recipe.guaranteed and rng.random() < recipe.guaranteed:
-        size = np.maximum(request, _round_up(demand.max(axis=0) * [1, 1.15], [0.05, GIB]).round(3))
+        size = np.maximum(request, round_up(demand.max(axis=0) * [1, 1.15], [0.05, GIB]).round(3))
         return size, size
     is_set = rng.random() >= 0.05
     return request * is_set, limit * (rng.random(2) < [0.4, 0.7]) * is_set
-
-
-def _round_up(values: Floats, units: list[float]) -> Floats:
-    rounded: Floats = np.ceil(values / units) * units
-    return rounded
 
 
 def _revisions(rng: np.random.Generator, duration: float) -> Floats:

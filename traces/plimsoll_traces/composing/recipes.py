@@ -1,6 +1,8 @@
-"""Checks on a recipe's settings."""
+"""What the recipes share: checks on their settings, and rounding."""
 
-from plimsoll_traces.base import DAY, MAX_STEPS, TraceError
+import numpy as np
+
+from plimsoll_traces.base import DAY, MAX_STEPS, Floats, TraceError
 
 
 def check_ranges(recipe: object, **ranges: tuple[float, float]) -> None:
@@ -15,3 +17,8 @@ def count_steps(days: float, step: int) -> int:
     if not 2 <= steps <= MAX_STEPS:
         raise TraceError(f"{days:g} days at {step} s make {steps:,} steps; a trace has 2 to {MAX_STEPS:,}")
     return steps
+
+
+def round_up(values: Floats, units: list[float]) -> Floats:
+    rounded: Floats = np.ceil(values / units) * units
+    return rounded

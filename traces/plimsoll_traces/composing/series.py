@@ -20,6 +20,7 @@ _PUBLIC_CREDITS = {
     "HiPro-IT/CPU-and-Memory-resource-usage-from-Google-Cluster-Data",
     "bitbrains": "Bitbrains IT Services, in the Grid Workloads Archive as GWA-T-12 "
     "(Shen, van Beek and Iosup, CCGrid 2015)",
+    "traffic": "alibaba/ServeGen (arXiv 2505.09999) and gocrane/crane, both Apache-2.0",
     "helios": "SenseTime and NTU S-Lab (SC 2021; CC BY 4.0), in S-Lab-System-Group/HeliosArtifact",
     "cerit": "CERIT-SC and MetaCentrum workload logs, by way of aleasimulator/alea",
     "snowflake": "Snowflake-Labs/shavedice-dataset (Stokely et al., ICPE 2025; CC BY 4.0)",
@@ -55,7 +56,7 @@ class Series:
     def provenance(self, kind: str, settings: dict[str, Any]) -> Provenance:
         recipe = {"command": f"plimsoll trace compose {kind}", "source": self.source, **settings}
         shapes = "generated too" if self.source == "generated" else f"measured ({self.source})"
-        modelled = "Pods, requests and nodes" if kind == "placement" else "Asks and capacity"
+        modelled = "Asks and capacity" if kind == "quota" else "Pods, requests and nodes"
         note = (
             f"This trace was composed, not recorded. {modelled} are modelled; shapes over time are {shapes}."
         )

@@ -8,6 +8,7 @@ from plimsoll_traces.base import DAY, Floats, Ints
 _FIRST_BUCKET, _GROWTH, _BUCKETS = np.array([0.01, 1e7]), 1.05, 176
 _FLOOR = np.array([0.025, 250 * 2.0**20])
 _MARGIN = 1.15
+_BUCKETS_AFTER_A_KILL = 4  # 1.05 ** 4 is about 1.2
 _PERCENTILES = (0.5, 0.9, 0.95)  # of the lower bound, the target and the upper bound
 _SETTLED_SECONDS, _WORTH_A_CHANGE = DAY / 2, 0.1
 _REFRESH_SECONDS = 900  # the real one recommends each minute, but a histogram of days moves slowly
@@ -48,6 +49,13 @@ class Vpa(Sizer):
         self._add_peaks(pods[new_day | risen], +1)
         if now - self._refreshed_at >= _REFRESH_SECONDS:
             self._recommend(now)
+
+    def killed(self, pod: int) -> None:
+        """As after an OOM kill: the day's peak becomes a fifth more than it was."""
+        pods = np.array([pod])
+        self._add_peaks(pods, -1)
+        self._peak[pod] = min(self._peak[pod] + _BUCKETS_AFTER_A_KILL, _BUCKETS - 1)
+        self._add_peaks(pods, +1)
 
     def _weight(self, time: Floats | float) -> Floats:
         """Doubles each day, which is a half-life of one."""

@@ -11,6 +11,8 @@ from plimsoll_simulation.placement.autoscaling.pool import pool_for
 from plimsoll_simulation.placement.autoscaling.rules import Autoscaler
 from plimsoll_simulation.placement.autoscaling.scaling import Scaling
 from plimsoll_simulation.placement.cluster import Cluster, Mover, Recorded, Scheduler, Sizer
+from plimsoll_simulation.placement.contention import memory_victims, share_cpu
+from plimsoll_simulation.placement.hpas import Hpas, scaled_workloads
 from plimsoll_simulation.placement.measures import Happenings, Tally
 from plimsoll_traces import PlacementTrace
 from plimsoll_traces.base import DAY, Flags, Floats, Ints
@@ -21,7 +23,7 @@ Placing = Generator[Question, int, list[int]]  # returns the pods that are left 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Result:
-    trace: PlacementTrace  # whose rows the arrays below mean. With an autoscaler, its nodes are the pool's.
+    trace: PlacementTrace  # whose rows the arrays below mean. It has what autoscalers may add.
     measures: dict[str, float]
     load: NDArray[np.float32]  # [steps, nodes, 2]: the demand on each node
     up: Flags  # [steps, nodes]
@@ -50,6 +52,8 @@ class Replay:
         seed: int = 0,
         warm_up: int | None = None,
     ) -> None:
+        scaled = None if isinstance(scheduler, Recorded) else scaled_workloads(trace)
+        trace = scaled.trace if scaled else trace
         pool = pool_for(trace) if autoscaler else None
         self.trace = trace = pool.trace if pool else trace
         self.scheduler, self.cluster, self.tally = scheduler, Cluster(trace), Tally()
@@ -58,6 +62,8 @@ class Replay:
         self.up, self.requested = np.zeros(self.load.shape[:2], bool), np.zeros((trace.steps, 2))
         self.decisions: list[tuple[int, int, int]] = []
         self._scaling = Scaling(autoscaler, pool, self.cluster) if autoscaler and pool else None
+        self._hpas = Hpas(scaled, self.cluster) if scaled else None
+        self._victims: list[int] = []  # of the nodes that ran out of memory in the step before
         self._sizer, self._mover, self._next_node, self._happened = sizer, mover, 0, Happenings()
         parts = [part for part in (scheduler, sizer, mover) if part]
         self._observers = list(dict.fromkeys(each for part in parts for each in (*part.relies_on, part)))
@@ -74,12 +80,14 @@ class Replay:
         waiting: list[int] = []
         for step in range(trace.steps):
             self._happened = happened = Happenings()
-            for pod in departures[step].tolist():
+            ended, new = self._turnover(departures[step], arrivals[step])
+            for pod in ended:
                 self._end(pod)
-            evicted = self._set_nodes(scaling.booted() if scaling and step else trace.nodes_up(step))
-            self._resize()
+            waiting = [pod for pod in waiting if pod not in ended]
+            evicted = self._evict(self._victims) if scaling else []
+            evicted += self._set_nodes(scaling.booted() if scaling and step else trace.nodes_up(step))
+            evicted += self._resize()
             evicted += self._move()
-            new = arrivals[step][trace.last_step[arrivals[step]] > step]
             self._admit(new.tolist())
             fixed = trace.pinned | trace.inherited if step == 0 else trace.pinned
             queue = self._queue(evicted, waiting, new, fixed)
@@ -99,10 +107,22 @@ class Replay:
             if give_up_above and self._sure_to_pass(give_up_above):
                 return
 
+    def _turnover(self, departing: Ints, arriving: Ints) -> tuple[dict[int, None], Ints]:
+        """The pods that end in this step, as an ordered set, and the new ones."""
+        ended, new = departing.tolist(), arriving[self.trace.last_step[arriving] > self.cluster.step]
+        if self._hpas:
+            scaled_in, scaled_out = self._hpas.scale()
+            ended += scaled_in
+            new = np.concatenate((new[~self.trace.scaled[new]], np.array(scaled_out, np.int64)))
+        return dict.fromkeys(ended), new
+
     def _sure_to_pass(self, limits: Mapping[str, float]) -> bool:
         trace, step = self.trace, self.cluster.step
         daemons = (trace.steps - step) * len(trace.nodes) if self._scaling else 0
-        best = self.tally.at_best(int(trace.usage.offsets[-1] - trace.usage.offsets[step]) + daemons)
+        replicas = (trace.steps - step) * int(trace.scaled.sum()) if self._hpas else 0
+        best = self.tally.at_best(
+            int(trace.usage.offsets[-1] - trace.usage.offsets[step]) + daemons + replicas
+        )
         return any(best[name] > limits[name] for name in best.keys() & limits.keys())
 
     def _place(self, queue: list[int], fixed: Flags) -> Placing:
@@ -149,7 +169,8 @@ class Replay:
             for pod in pods:
                 self.cluster.request[pod] = self._sizer.size(pod)
 
-    def _resize(self) -> None:
+    def _resize(self) -> list[int]:
+        """Returns the pods that the sizer replaces."""
         cluster, resizes = self.cluster, self._sizer.resizes() if self._sizer else []
         resizes.sort(key=lambda resize: (resize[1] > cluster.request[resize[0]]).any())  # falls make room
         for pod, request in resizes:
@@ -157,6 +178,7 @@ class Replay:
                 self._happened.resized += 1
                 for observer in self._observers:
                     observer.resized(pod, int(cluster.node[pod]))
+        return self._evict(self._sizer.replacements()) if self._sizer else []
 
     def _move(self) -> list[int]:
         first: dict[int, int] = {}  # by revision
@@ -165,6 +187,7 @@ class Replay:
         return self._evict(list(first.values()))
 
     def _evict(self, pods: list[int]) -> list[int]:
+        pods = [pod for pod in pods if self.cluster.node[pod] >= 0]
         for pod in pods:
             self._end(pod)
         replaced = [pod for pod in pods if not self.trace.pinned[pod]]
@@ -201,7 +224,6 @@ class Replay:
         """Pods with a fixed node first, then by priority and time in the queue."""
         trace, step = self.trace, self.cluster.step
         old = np.array(waiting, np.int64)
-        old = old[trace.last_step[old] > step]
         patient = (step - trace.first_step[old]) * trace.step <= trace.pods.max_wait[old]
         queue = np.concatenate((np.array(evicted, np.int64), old[patient], new))
         order = np.lexsort((-trace.pods.priority[queue], ~fixed[queue]))
@@ -217,28 +239,51 @@ class Replay:
         self._next_node = int(sample[-1]) + 1
         return sample
 
-    def _run(self) -> None:
-        cluster, step = self.cluster, self.cluster.step
-        listed, demand = self.trace.usage.at(step)
+    def _demand(self) -> tuple[Ints, Floats]:
+        """The running pods, and what each tries to use. Those under an HPA come first."""
+        cluster = self.cluster
+        listed, demand = self.trace.usage.at(cluster.step)
         running = np.flatnonzero(cluster.node[listed] >= 0)
-        pods, demand = listed[running].astype(np.int64), demand.take(running, 0)
-        billed = cluster.up
+        parts = [self._hpas.demand()] if self._hpas else []
+        parts.append((listed[running].astype(np.int64), demand.take(running, 0)))
         if self._scaling:
-            pool, billed = self._scaling.pool, billed | self._scaling.booting
+            pool = self._scaling.pool
             with_daemons = np.flatnonzero(cluster.up & (pool.daemon >= 0))
-            pods = np.concatenate((pods, pool.daemon[with_daemons]))
-            demand = np.concatenate((demand, pool.daemon_usage[with_daemons]))
-        hosts = cluster.node[pods]
+            parts.append((pool.daemon[with_daemons], pool.daemon_usage[with_daemons]))
+        return np.concatenate([pods for pods, _ in parts]), np.concatenate([demand for _, demand in parts])
+
+    def _run(self) -> None:
+        trace, cluster, step = self.trace, self.cluster, self.cluster.step
+        pods, demand = self._demand()
+        hosts, request, capacity = cluster.node[pods], cluster.request.take(pods, 0), cluster.capacity
         load = np.array([np.bincount(hosts, column, len(cluster.up)) for column in demand.T], float)
         self.load[step], self.up[step], self.requested[step] = load.T, cluster.up, cluster.requested.sum(1)
-        if step * self.trace.step >= self.warm_up:
-            self.tally.add(cluster, self._happened, pods=pods, load=load, billed=billed)
+
         # Metrics show what was served, not what was wanted.
-        cluster.measured = np.minimum(load, cluster.capacity)
-        served = demand * (cluster.measured / np.maximum(load, 1e-12)).T.take(hosts, 0)
+        cluster.measured, served = np.minimum(load, capacity), demand.copy()
+        served[:, 0] = share_cpu(
+            demand=demand[:, 0], request=request[:, 0], host=hosts, load=load[0], capacity=capacity[0]
+        )
+        guarded = np.where(trace.pinned[pods], np.inf, request[:, 1])  # a node's own agents go last
+        rows = memory_victims(
+            demand=demand[:, 1], request=guarded, host=hosts, load=load[1], capacity=capacity[1]
+        )
+        # On fixed nodes a victim stays, so that the trace's placements alone are judged. It counts once.
+        victims = [pod for pod in pods[rows].tolist() if not trace.pinned[pod]]
+        killed = victims if self._scaling else [pod for pod in victims if pod not in self._victims]
+        self._victims, self._happened.killed = victims, len(killed)
+
+        if step * trace.step >= self.warm_up:
+            billed = cluster.up | self._scaling.booting if self._scaling else cluster.up
+            self.tally.add(cluster, self._happened, pods=pods, load=load, billed=billed)
+            self.tally.add_services(trace, step, pods=pods, served_cpu=served[:, 0])
+        if self._hpas:
+            self._hpas.sampled(served[trace.scaled[pods]])
         cluster.step += 1
         for observer in self._observers:
             observer.sampled(pods, served)
+            for pod in killed:
+                observer.killed(pod)
 
 
 def replay(
