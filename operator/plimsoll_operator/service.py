@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import secrets
 import signal
 import socket
 import ssl
@@ -16,6 +17,7 @@ from fastapi import FastAPI
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from plimsoll_kube.api.client import Client, connect
+from plimsoll_kube.api.leases import WEBHOOKS_LEASE, Election
 from plimsoll_kube.health import Problem, serving_health
 from plimsoll_operator.certificates.keeping import CertificateKeeper
 from plimsoll_operator.certificates.reloading import CertificateReloader
@@ -31,6 +33,7 @@ _KEEP_ALIVE_SECONDS = 120  # longer than the API server keeps an idle connection
 # More objects than a round or a scrape makes and drops again. At Python's 700 they would pass for old ones,
 # and bring on a full collection, which stops every thread.
 _COLLECT_AFTER = 50_000
+_WEBHOOKS_LEASE_SECONDS = 10  # so it is renewed every 2 s
 
 
 class StartError(Exception):
@@ -123,16 +126,38 @@ class _Operator:
         if settings.cert_dir:
             self._jobs.append(self._serve_webhooks)
             self._checks.append(lambda: None if self._server and self._server.started else "no webhooks yet")
+            if settings.routing is not None or settings.sizing:
+                self._jobs.append(self._hold_webhooks_lease)
+
+    def _unready(self) -> str | None:
+        return next(filter(None, (check() for check in self._checks)), None)
+
+    async def _hold_webhooks_lease(self) -> None:
+        """The extender moves a pod only while it sees this renewed."""
+        while self._unready():
+            await asyncio.sleep(0.2)
+        election = Election(
+            self._client,
+            namespace=self._settings.namespace,
+            name=WEBHOOKS_LEASE,
+            identity=f"{socket.gethostname()}_{secrets.token_hex(4)}",
+            duration_seconds=_WEBHOOKS_LEASE_SECONDS,
+        )
+        try:
+            await election.run()
+        finally:
+            await election.release()
 
     async def run(self) -> None:
-        def unready() -> str | None:
-            return next(filter(None, (check() for check in self._checks)), None)
-
         host, port = self._settings.host, self._settings.metrics_port
         async with contextlib.AsyncExitStack() as stack:
             with _listening_on(host, port):
                 health = serving_health(
-                    host=host, port=port, registry=self._registry, unready=unready, scrape_in_thread=True
+                    host=host,
+                    port=port,
+                    registry=self._registry,
+                    unready=self._unready,
+                    scrape_in_thread=True,
                 )
                 await stack.enter_async_context(health)
             gc.freeze()  # the modules stay for good, and pods would wait while a full collection walks them

@@ -3,14 +3,17 @@
 import json
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from plimsoll_extender.rebalancing import mover as moving
 from plimsoll_extender.rebalancing.store import JournalStore
 from plimsoll_extender.settings import Settings
+from plimsoll_kube.api import leases
 from plimsoll_kube.api.errors import KubeError, UnreachableError, api_error
 from plimsoll_kube.objects.core import as_node
 from plimsoll_kube.objects.moving import LABEL
+from plimsoll_kube.sizing.pauses import Pause, PauseObject, pause_manifest
 from tests.extender.rig import Rig, node, on_node, pod
 
 SETTINGS = {"rebalancing": "evict", "namespace": "plimsoll-system", "hot_for_seconds": 10}
@@ -28,13 +31,21 @@ class Api:
         self.pods, self.events, self.evictions = pods, [], []
         self.journal = {"metadata": {"resourceVersion": 1}, "data": journal}
         self.owner = {"uid": "owner"}
+        self.down, self.renewals, self.messages = set(), 0, []
+        self.scheduler, self.quotas = "plimsoll", []
         self.on_write, self.eviction_error = lambda: None, None
 
     async def list(self, path, params):
         return self.pods
 
     async def get(self, path):
-        template = {"metadata": {}, "spec": {"schedulerName": "plimsoll"}}
+        template = {"metadata": {}, "spec": {"schedulerName": self.scheduler}}
+        if "leases" in path:
+            self.renewals += 1
+            renewed = 0 if path.rpartition("/")[2] in self.down else self.renewals
+            return {"spec": {"holderIdentity": "one", "renewTime": str(renewed)}}
+        if "resourcequotas" in path:
+            return {"items": self.quotas}
         if "configmaps" in path:
             return json.loads(json.dumps(self.journal))
         spec = {"replicas": 2, "template": template}
@@ -54,6 +65,7 @@ class Api:
     async def create(self, path, body, params=None):
         if path.endswith("/events"):
             self.events.append(body["reason"])
+            self.messages.append(body["message"])
         elif not params:
             self.evictions.append(body["deleteOptions"]["preconditions"]["uid"])
             if self.eviction_error:
@@ -64,7 +76,7 @@ class Api:
 
 
 class Hot(Rig):
-    def __init__(self):
+    def __init__(self, **settings):
         super().__init__(**SETTINGS)
         for name in ("n0", "n1", "n2"):
             body = node(name)
@@ -76,8 +88,13 @@ class Hot(Rig):
             self.bind(replica, name, running_since=self.now - 600)
         self.api = Api([on_node(self.replicas[0], "n0", self.now - 600) | {"status": READY}])
         self.leading = True
-        settings, registry = Settings(**SETTINGS), self.metrics.registry
+        settings, registry = Settings(**SETTINGS, **settings), self.metrics.registry
         self.mover = moving.Mover(self.api, self.scorer, settings, registry, leading=lambda: self.leading)
+        self.mover.pauses.watch.synced.set()
+
+    def pause(self, namespace, **fields):
+        manifest = pause_manifest(Pause(namespace=namespace, reason="an incident", **fields))
+        self.mover.pauses._put(namespace, msgspec.convert(manifest, PauseObject))
 
     async def cycles(self, count):
         for _ in range(count):
@@ -88,9 +105,15 @@ class Hot(Rig):
             await self.mover.cycle()
 
 
-@pytest.fixture
-def hot(monkeypatch):
+@pytest.fixture(autouse=True)
+def no_waits(monkeypatch):
     monkeypatch.setattr(moving, "NOTICE_SECONDS", 0)
+    monkeypatch.setattr(leases, "_POLL_SECONDS", 0)
+    monkeypatch.setattr(leases, "_RENEWAL_SECONDS", 0.5)
+
+
+@pytest.fixture
+def hot():
     return Hot()
 
 
@@ -142,11 +165,22 @@ def tainted(name):
         tainted("n0"),
         tainted("n2"),
         lambda hot: hot.cluster.node_gone("n2"),
-        lambda hot: (hot.wait(1), hot.sample({"n0": 0.5})),
+        lambda hot: (hot.wait(2), hot.sample({"n0": 0.5})),
         lambda hot: setattr(hot, "leading", False),
         lambda hot: hot.api.pods[0]["metadata"].update(annotations={LABEL: "disabled"}),
+        lambda hot: hot.pause("team"),
+        lambda hot: hot.api.down.add("plimsoll-scheduler"),
     ],
-    ids=["source drained", "target drained", "target gone", "cooled", "deposed", "opted out"],
+    ids=[
+        "source drained",
+        "target drained",
+        "target gone",
+        "cooled",
+        "deposed",
+        "opted out",
+        "paused",
+        "scheduler down",
+    ],
 )
 async def test_a_move_is_called_off_if_things_change_before_the_eviction(hot, change):
     hot.api.on_write = lambda: change(hot)
@@ -180,3 +214,47 @@ async def test_text_in_a_pod_that_names_no_object_goes_into_no_path(hot, of, nam
         body["spec"]["volumes"] = [{"persistentVolumeClaim": {"claimName": name}}]
     await hot.cycles(3)
     assert (hot.api.evictions, hot.api.events) == ([], ["NodeHot"])
+
+
+@pytest.mark.parametrize(
+    ("down", "settings", "scheduler"),
+    [
+        ("scheduler", {}, "plimsoll"),
+        ("operator", {"sizing": True}, "plimsoll"),
+        ("operator", {"routed_namespaces": {}}, "default-scheduler"),
+    ],
+)
+async def test_no_pod_is_evicted_until_its_replacement_can_be_admitted_and_steered(down, settings, scheduler):
+    hot = Hot(**settings)
+    hot.api.scheduler = scheduler
+    hot.api.down = {leases.SCHEDULER_LEASE if down == "scheduler" else leases.WEBHOOKS_LEASE}
+    await hot.cycles(1)
+    assert (hot.api.evictions, hot.api.journal["data"]) == ([], None)
+    assert f"No move: Plimsoll's {down} is not running" in hot.api.messages[0]
+    hot.api.down = set()
+    await hot.cycles(1)
+    assert len(hot.api.evictions) == 1
+
+
+async def test_a_pod_that_needs_no_webhook_moves_without_the_operator(hot):
+    hot.api.down = {leases.WEBHOOKS_LEASE}
+    await hot.cycles(1)
+    assert len(hot.api.evictions) == 1
+
+
+@pytest.mark.parametrize(("used", "evictions"), [("4", 1), ("4100m", 0)])
+async def test_a_pod_stays_if_an_overdrawn_quota_would_refuse_its_replacement(hot, used, evictions):
+    hot.api.quotas = [{"spec": {"hard": {"requests.cpu": "4"}}, "status": {"used": {"requests.cpu": used}}}]
+    await hot.cycles(2)
+    assert len(hot.api.evictions) == evictions
+
+
+@pytest.mark.parametrize("namespace", ["plimsoll-system", "team"])
+async def test_no_pod_moves_until_a_pause_ends(hot, namespace):
+    hot.pause(namespace, until=hot.now + 100)
+    hot.pause("another-team")
+    await hot.cycles(6)
+    assert (hot.api.evictions, hot.api.events) == ([], ["NodeHot"])
+    assert "is paused until" in hot.api.messages[0]
+    await hot.cycles(1)
+    assert len(hot.api.evictions) == 1

@@ -7,6 +7,7 @@ from plimsoll_kube.api.client import Client
 from plimsoll_kube.evictions import SCHEDULER, Candidate, Inspection
 from plimsoll_kube.objects.constraints import selects
 from plimsoll_kube.objects.moving import LABEL
+from plimsoll_kube.objects.workloads import in_pod_group
 
 
 async def candidates_on(client: Client, node: str, settings: Settings) -> tuple[dict[str, Candidate], int]:
@@ -38,9 +39,7 @@ def _why_not_moved(
 def _is_routed(candidate: Candidate, namespace_labels: Mapping[str, str], settings: Settings) -> bool:
     """The pod's own scheduler says little: its namespace may have been labelled since, or unlabelled."""
     template, routed = candidate.template, settings.routed_namespaces
-    if template["spec"].get("schedulerName") != "default-scheduler" or template["spec"].get(
-        "schedulingGroup"
-    ):
+    if template["spec"].get("schedulerName") != "default-scheduler" or in_pod_group(template["spec"]):
         return False
     if routed is None or not selects(routed, namespace_labels):
         return False

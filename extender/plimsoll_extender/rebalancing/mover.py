@@ -16,7 +16,9 @@ from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import ApiError, KubeError
+from plimsoll_kube.api.leases import SCHEDULER_LEASE, WEBHOOKS_LEASE, holder_is_alive
 from plimsoll_kube.evictions import Candidate, evict
+from plimsoll_kube.sizing.pauses import Pauses
 from plimsoll_policy.load import Pod
 from plimsoll_policy.load.forecast import PODS
 from plimsoll_policy.rebalancing import Finding, Move
@@ -53,12 +55,16 @@ class Mover:
         self._journal, self._clock = scorer.rebalancer.journal, scorer.cluster.clock
         self._evicting = settings.rebalancing == "evict"
         self._store = JournalStore(client, settings.namespace or "")
+        self.pauses = Pauses(client, own_namespace=settings.namespace or "")
         self._metrics = MoveMetrics(self._rebalancer, self._clock, registry)
         self._rest_until = -math.inf
         self._reviewed_at: dict[str, float] = {}
         self._said: dict[str, tuple[object, float]] = {}  # by node, the gist of the last Event and its time
 
     async def run(self) -> None:
+        await asyncio.gather(self._repeat(), *([self.pauses.watch.run()] if self._evicting else []))
+
+    async def _repeat(self) -> None:
         last = None
         while True:
             await asyncio.sleep(CYCLE_SECONDS)
@@ -80,7 +86,7 @@ class Mover:
             return
         await self._settle()
         now = self._clock()
-        self._reviewed_at = {node: self._reviewed_at.get(node, -math.inf) for node in hot}
+        self._reviewed_at = {node: self._reviewed_at.get(node, -math.inf) for node in self._rebalancer.hot}
         self._said = {node: said for node, said in self._said.items() if now - said[1] < _REPEAT_SECONDS}
         pause = min(_REVIEW_SECONDS, self._rebalancer.rules.hot_for_seconds)
         # One node a cycle, the longest unseen, so that a cluster which is hot all over costs no more.
@@ -106,6 +112,8 @@ class Mover:
             finding = self._review(node, candidates)
         if finding is None or finding.why_not is WhyNot.UNDER_WAY:
             return
+        if self._evicting and finding.moves and (down := await self._why_not_steered(finding, candidates)):
+            finding.moves, finding.why_not = [], down
         moving = self._evicting and finding.moves
         if moving:
             await self._store.write(self._journal.moves + finding.moves)
@@ -120,7 +128,24 @@ class Mover:
             await events.post(self._client, events.node_reference(node), "NodeHot", message)
         if moving:
             await asyncio.sleep(NOTICE_SECONDS)
-            await self._carry_out(finding)
+            await self._carry_out(finding, down=await self._why_not_steered(finding, candidates))
+
+    async def _why_not_steered(self, finding: Finding, candidates: Mapping[str, Candidate]) -> WhyNot | None:
+        """Both webhooks fail open. Without them, a replacement has its written size and goes anywhere."""
+        settings, needed = self._settings, {SCHEDULER_LEASE: WhyNot.SCHEDULER_DOWN}
+        routed = not all(candidates[move.pod.uid].names_plimsoll for move in finding.moves)
+        if routed or settings.sizing or settings.node_pool:
+            needed[WEBHOOKS_LEASE] = WhyNot.OPERATOR_DOWN
+        alive = await asyncio.gather(
+            *(holder_is_alive(self._client, namespace=settings.namespace or "", name=name) for name in needed)
+        )
+        return next((why for why, seen in zip(needed.values(), alive, strict=True) if not seen), None)
+
+    def _exemption(self, candidate: Candidate | None) -> str | None:
+        if candidate is None:
+            return "ending"
+        pause = self._evicting and self.pauses.holding(candidate.pod.metadata.namespace, self._clock())
+        return f"not moved while {pause.describe()}" if pause else candidate.exemption
 
     def _review(self, node: str, candidates: Mapping[str, Candidate]) -> Finding | None:
         """None if the node has cooled or gone while we were asking about it."""
@@ -133,7 +158,7 @@ class Mover:
             return {one.node for one in replicas(ledger, workload)}
 
         def exemption(pod: Pod) -> str | None:
-            return candidates[pod.uid].exemption if pod.uid in candidates else "ending"
+            return self._exemption(candidates.get(pod.uid))
 
         def may_go(pod: Pod, name: str) -> bool:
             has_slot = ledger.nodes.table[ledger.nodes.row[name], PODS] < nodes[name].allocatable.get(
@@ -158,14 +183,16 @@ class Mover:
                 return True
         return False
 
-    async def _carry_out(self, finding: Finding) -> None:
+    async def _carry_out(self, finding: Finding, *, down: WhyNot | None) -> None:
         """Checks once more, since the cluster has had some seconds to change."""
         candidates, _ = await candidates_on(self._client, finding.node, self._settings)
         valid = [move for move in finding.moves if self._rebalancer.still_needed(move)]
         for move in finding.moves:
             candidate = candidates.get(move.pod.uid)
-            if not (self._leading() and move in valid and candidate and not candidate.exemption):
-                await self._call_off(move, "things have changed since it was planned")
+            if down or not (
+                self._leading() and move in valid and candidate and not self._exemption(candidate)
+            ):
+                await self._call_off(move, down or "things have changed since it was planned")
                 continue
             try:
                 await evict(self._client, candidate.pod.metadata)

@@ -1,6 +1,7 @@
 """Which workload a pod belongs to, told from the pod alone."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from plimsoll_kube.objects.core import Metadata
@@ -56,3 +57,8 @@ def controller_of(pod: Metadata) -> Workload:
     if owner.kind == "Job" and (run := _CRON_RUN.fullmatch(owner.name)):
         return Workload("CronJob", run[1], owner.name)
     return Workload(owner.kind, owner.name, "")
+
+
+def in_pod_group(spec: Mapping[str, object]) -> bool:
+    """Whether a pod belongs to a native PodGroup. Kubernetes 1.35 names the field `workloadRef`."""
+    return bool(spec.get("schedulingGroup") or spec.get("workloadRef"))

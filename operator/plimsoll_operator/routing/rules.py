@@ -5,9 +5,10 @@ from enum import StrEnum
 import msgspec
 
 from plimsoll_kube.api.client import Json
+from plimsoll_kube.evictions import SCHEDULER
 from plimsoll_kube.objects.constraints import ConstrainedSpec, Term
+from plimsoll_kube.objects.workloads import in_pod_group
 
-SCHEDULER = "plimsoll"
 LABEL = "plimsoll.dev/placement"
 
 _ORDINARY_RESOURCES = ("cpu", "memory", "ephemeral-storage")
@@ -46,6 +47,7 @@ class Outcome(StrEnum):
     OPTED_OUT = "opted_out"
     DEVICES = "devices"
     OUTSIDE_POOL = "outside_pool"
+    POD_GROUP = "pod_group"
     SCHEDULER_DOWN = "scheduler_down"
 
 
@@ -56,6 +58,9 @@ def route(pod: Json, *, system: bool, pool: NodePool, scheduler_alive: bool) -> 
         return exemption, []
     if spec.get("schedulerName") == SCHEDULER:
         return Outcome.NAMES_PLIMSOLL, _into_pool(spec, pool)
+    # No pod of a group is scheduled unless all name one scheduler, and routing may miss any of them.
+    if in_pod_group(spec):
+        return Outcome.POD_GROUP, []
     if not scheduler_alive:
         return Outcome.SCHEDULER_DOWN, []
     return Outcome.ROUTED, [_put("schedulerName", SCHEDULER), *_into_pool(spec, pool)]

@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.leases import SCHEDULER_LEASE
 from plimsoll_operator.admission import endpoint, patching
 from plimsoll_operator.liveness import Liveness, follow_lease
 from plimsoll_operator.routing.rules import NodePool, Outcome, route
@@ -39,7 +40,7 @@ class Routing:
             self._client,
             self._liveness,
             namespace=self._namespace,
-            name="plimsoll-scheduler",
+            name=SCHEDULER_LEASE,
             read=self._lease_read,
         )
 

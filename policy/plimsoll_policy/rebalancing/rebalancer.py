@@ -12,6 +12,7 @@ from plimsoll_policy.load.nodes import CAPACITY, LEAVING
 from plimsoll_policy.load.records import Floats
 from plimsoll_policy.load.views import NodeLoads, PodLoad
 from plimsoll_policy.placement import Placer
+from plimsoll_policy.rebalancing.heat import HotSpell
 from plimsoll_policy.rebalancing.journal import Journal, Move, Outcome
 from plimsoll_policy.rebalancing.planning import MayGo, Planner, Step
 from plimsoll_policy.rebalancing.replicas import replicas
@@ -44,8 +45,8 @@ class Rebalancer:
         self.ledger, self.rules, self.journal = ledger, rules, Journal(rules)
         self.steering = Steering(ledger, self.journal)
         self.rank = self.steering.rank  # in place of `Placer.rank`, for every pod
-        self.hot: list[str] = []  # as `find_hot` last found
-        self._hot_since: dict[str, float] = {}
+        self.hot: list[str] = []  # hot for long enough, or fell silent while hot; the hottest first
+        self._spells: dict[str, HotSpell] = {}
         self._silent: set[str] = set()  # these must be hot for long enough afresh
         self._stale = False  # most nodes have no fresh sample
 
@@ -66,24 +67,35 @@ class Rebalancer:
         return moves
 
     def find_hot(self) -> list[str]:
-        """The nodes that have been hot for long enough, or fell silent while hot. The hottest first."""
+        """Renews `hot`. Returns those to look at now, which leaves out any whose latest sample is cool."""
         ledger, nodes = self.ledger, self.ledger.nodes
         fresh = np.flatnonzero(nodes.measured[: nodes.end])
         self._stale = 2 * len(fresh) < len(nodes.known_row)
         over = fresh[(nodes.sample[fresh] > nodes.table[fresh, CAPACITY] * ledger.hot).any(1)]
-        loads = node_loads(ledger, sorted({nodes.key[row] for row in over.tolist()} | self._hot_since.keys()))
-        measured, strain = ~np.isnan(loads.measured[:, 0]), self._strain(loads)
-        silent = np.array([name in self._hot_since for name in loads.names], bool) & ~measured
-        since, due = {}, []
-        for at in sorted(np.flatnonzero((strain > 1) | silent).tolist(), key=lambda at: -strain[at]):
+        names = {nodes.key[row] for row in over.tolist()} | self._spells.keys() | self._silent
+        loads = node_loads(ledger, sorted(names))
+        over_line, spells, silent = self._over_line(loads), {}, set()
+        strain, self.hot, pressing = over_line.max(1), [], []
+        for at in np.argsort(-strain, kind="stable").tolist():
             name = loads.names[at]
-            window_start = float(nodes.window_start[nodes.row[name]])
-            since[name] = window_start if name in self._silent else self._hot_since.get(name, window_start)
-            if silent[at] or loads.sampled_at[at] - since[name] >= self.rules.hot_for_seconds:
-                due.append(name)
-        self._silent = {loads.names[at] for at in np.flatnonzero(silent).tolist()}
-        self._hot_since, self.hot = since, due
-        return due
+            if np.isnan(loads.measured[at, 0]):
+                silent.add(name)
+                self.hot.append(name)
+                pressing.append(name)
+            elif name in self._spells or strain[at] > 1:
+                spell = self._spells.get(name) or HotSpell(
+                    since=float(nodes.window_start[nodes.row[name]]),
+                    window_seconds=self.rules.hot_for_seconds,
+                )
+                spell.add(over_line[at], float(loads.sampled_at[at]))
+                if not spell.over:
+                    spells[name] = spell
+                if spell.lasting:
+                    self.hot.append(name)
+                if spell.lasting and strain[at] > 1:
+                    pressing.append(name)
+        self._spells, self._silent = spells, silent
+        return pressing
 
     def review(
         self, placer: Placer, node: str, now: float, *, exemption: Exemption, may_go: MayGo = lambda *_: True
@@ -123,8 +135,8 @@ class Rebalancer:
         ends = node_loads(self.ledger, [move.source, move.target])
         if len(ends.names) < 2 or ends.leaving.any() or np.isnan(ends.measured).any():
             return False
-        source, target = self._strain(ends).tolist()
-        return bool(source > 1 >= target)
+        self.find_hot()
+        return move.source in self.hot and bool(self._strain(ends)[1] <= 1)
 
     def brake(self, now: float) -> WhyNot | None:
         """Why no move may start anywhere."""
@@ -167,10 +179,13 @@ class Rebalancer:
         return "futile" if failed else "helped"
 
     def _strain(self, loads: NodeLoads) -> Floats:
-        """Above 1, a node is hot both by its sample and without the pods that have ended since."""
-        line = loads.capacity * self.ledger.hot
-        strain: Floats = np.nan_to_num((np.minimum(loads.measured, loads.expected) / line).max(1))
+        strain: Floats = self._over_line(loads).max(1)
         return strain
+
+    def _over_line(self, loads: NodeLoads) -> Floats:
+        """Above 1, a resource is hot both by its sample and without the pods that have ended since."""
+        line = loads.capacity * self.ledger.hot
+        return np.nan_to_num(np.minimum(loads.measured, loads.expected) / line)
 
     def _why_leave_alone(self, node: NodeLoads) -> WhyNot | None:
         if self._stale or np.isnan(node.measured).any():

@@ -26,6 +26,8 @@ class WhyNot(StrEnum):
     PASSING = "the forecast says that the heat will pass"
     NOT_READY = "moves are paused, because replacements did not become ready"
     NOT_HELPING = "moves are paused, because the last ones did not help"
+    SCHEDULER_DOWN = "Plimsoll's scheduler is not running, so no replacement could be steered"
+    OPERATOR_DOWN = "Plimsoll's operator is not running, so a replacement could be refused or misplaced"
     NODE_CAP = "it has had its moves for this hour"
     CLUSTER_CAP = "the cluster has had its moves for now"
     NO_CURE = "the pods that can be moved would not cool it"

@@ -86,3 +86,13 @@ def test_routing_keeps_a_pods_own_wishes_and_twice_is_the_same_as_once(selector,
 def test_a_bad_pool_is_refused_with_the_flags_name(text):
     with pytest.raises(ValueError, match="--routing"):
         parse_node_pool(text)
+
+
+@pytest.mark.parametrize(
+    "group", [{"schedulingGroup": {"podGroupName": "a"}}, {"workloadRef": {"name": "a"}}]
+)
+@pytest.mark.parametrize("named", ["default-scheduler", "plimsoll"])
+def test_the_pods_of_a_pod_group_keep_one_scheduler_whatever_happens_between_them(group, named):
+    spec = group | {"schedulerName": named}
+    members = [routed(spec), routed(spec, alive=False), routed(spec | asking("containers", "amd.com/gpu"))]
+    assert {member["schedulerName"] for _, member in members} == {named}

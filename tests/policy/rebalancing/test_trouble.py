@@ -38,8 +38,9 @@ def test_a_pod_that_would_overload_any_node_stays():
 
 def test_load_that_flaps_faster_than_the_wait_moves_nothing():
     world = crowded(1, 3)
+    world.use("app-n0-0", 0.5)
     for _ in range(15):
-        for cores in (2, 0):
+        for cores in (3.7, 0):
             world.outside["n0"] = cores
             world.run(2)
     assert not world.moves

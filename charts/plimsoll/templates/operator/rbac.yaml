@@ -1,4 +1,3 @@
-{{- $routes := include "plimsoll.routes" . }}
 {{- $issues := not .Values.certManager.enabled }}
 apiVersion: v1
 kind: ServiceAccount
@@ -10,16 +9,14 @@ kind: Role
 metadata:
   {{- include "plimsoll.metadata" (list . "plimsoll-operator") | nindent 2 }}
 rules:
-  {{- if .Values.quota.enabled }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [plimsoll-operator]
+    resourceNames: [plimsoll-operator, plimsoll-webhooks]
     verbs: [get, update]
-  {{- end }}
-  {{- if $routes }}
+  {{- if .Values.placement.enabled }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [plimsoll-scheduler]

@@ -17,6 +17,11 @@ rules:
     resources: [configmaps]
     resourceNames: [plimsoll-moves]
     verbs: [get, patch]
+  # To move no pod while the operator is down.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [plimsoll-webhooks]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
