@@ -93,7 +93,7 @@ sizing:
   # Sets the requests of pods in namespaces labelled plimsoll.dev/sizing=enabled to what they need.
   enabled: false
   # No workload is sized on less history than this.
-  learnFor: 2h
+  learnFor: 24h
   model:
     # A ConfigMap with the key sizing.safetensors, used in place of the shipped model and reloaded on change.
     configMap: ""

@@ -91,7 +91,7 @@ def extender(
     ] = None,
     node_pool: Annotated[bool, typer.Option("--node-pool", help="Routing keeps to a node pool.")] = False,
     sizing: Annotated[bool, typer.Option("--sizing", help="The operator applies the advice.")] = False,
-    learn_for: LearnFor = "2h",
+    learn_for: LearnFor = "24h",
     sizing_model: Annotated[Path | None, typer.Option(help="In place of the shipped sizing model.")] = None,
     usage_interval: Annotated[
         float, typer.Option(min=0.1, max=3600, help="Seconds between readings of usage.")

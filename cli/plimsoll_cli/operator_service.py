@@ -48,7 +48,7 @@ def operator(
         typer.Option(help="The version of Plimsoll's kube-scheduler, to compare with the cluster's."),
     ] = None,
     sizing: Annotated[bool, typer.Option("--sizing", help="Size pods by their WorkloadProfiles.")] = False,
-    learn_for: LearnFor = "2h",
+    learn_for: LearnFor = "24h",
 ) -> None:
     """Answer QuotaRequests, and serve the admission webhooks."""
     import uvloop

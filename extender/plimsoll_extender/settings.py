@@ -30,4 +30,4 @@ class Settings:
     node_pool: bool = False  # and whether it routes only the pods that suit one
     sizing: bool = False
     sizing_model: Path | None = None
-    learn_for_seconds: float = 7200.0
+    learn_for_seconds: float = 86400.0
