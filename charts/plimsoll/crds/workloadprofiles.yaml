@@ -18,10 +18,12 @@ spec:
       additionalPrinterColumns:
         - {name: Pods, type: integer, jsonPath: .status.pods}
         - {name: Written, type: string, jsonPath: .status.summary.written}
+        - {name: Current, type: string, jsonPath: .status.summary.current}
         - {name: Used, type: string, jsonPath: .status.summary.used}
         - {name: Advised, type: string, jsonPath: .status.summary.advised}
         - {name: State, type: string, jsonPath: .status.state}
         - {name: Why-Not-Sized, type: string, jsonPath: .status.reason}
+        - {name: Waiting, type: integer, jsonPath: .status.sizing.waitingPods}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Message, type: string, jsonPath: .status.message, priority: 1}
       schema:
@@ -53,10 +55,20 @@ spec:
                   type: string
                   enum: [Learning, Ready, Stale, Changed]
                 reason:
-                  description: The first reason why the advice is not fully applied.
+                  description: The first of `reasons`, or Restoring while pods wait for their written requests.
                   type: string
+                reasons:
+                  description: Every reason why the advice is not fully applied, the longest lasting first.
+                  type: array
+                  items: {type: string}
                 message: {type: string}
                 pods: {type: integer}
+                zones:
+                  description: The number of zones that its pods run in.
+                  type: integer
+                labelled:
+                  description: Whether its namespace is labelled for sizing.
+                  type: boolean
                 observedSeconds: {type: integer}
                 updatedAt: {type: string, format: date-time}
                 summary:
@@ -70,8 +82,15 @@ spec:
                     properties:
                       name: {type: string}
                       sidecar: {type: boolean}
+                      pods:
+                        description: The number of pods that have this container.
+                        type: integer
                       written: {type: object, additionalProperties: {type: string}}
                       limit: {type: object, additionalProperties: {type: string}}
+                      current:
+                        description: What its pods request now, as a mean.
+                        type: object
+                        additionalProperties: {type: string}
                       used:
                         description: Mean CPU and peak memory.
                         type: object
@@ -80,10 +99,113 @@ spec:
                         description: Before limits, LimitRanges and quotas are applied.
                         type: object
                         additionalProperties: {type: string}
+                      planned:
+                        description: What its pods would request once every passing reason has passed, as a mean.
+                        type: object
+                        additionalProperties: {type: string}
+                      reasons:
+                        description: What set the planned request of each resource.
+                        type: object
+                        additionalProperties: {type: string}
+                      weekly:
+                        description: A request that suits every replica at every hour. It is absent until a week has been seen.
+                        type: object
+                        additionalProperties: {type: string}
+                      kills:
+                        description: How often it was killed for memory in the last eight days.
+                        type: integer
+                      throttled:
+                        description: The share of recent time in which its CPU limit held it back.
+                        type: number
                       kept:
                         description: The resources that stay as written.
                         type: array
                         items: {type: string}
+                initContainers:
+                  description: The init containers that run to their end. They are never sized.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name: {type: string}
+                      written: {type: object, additionalProperties: {type: string}}
+                overhead: {type: object, additionalProperties: {type: string}}
+                totals:
+                  description: Requests summed over all pods, with their init containers and overhead.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    written: {type: object, additionalProperties: {type: string}}
+                    current: {type: object, additionalProperties: {type: string}}
+                    planned: {type: object, additionalProperties: {type: string}}
+                week:
+                  description: The hours seen in the last week, the peak use of all replicas together, and the most replicas.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    hours: {type: integer}
+                    peak: {type: object, additionalProperties: {type: string}}
+                    mostReplicas: {type: integer}
+                sizing:
+                  description: What the operator has done and is waiting for. The extender writes all other fields.
+                  type: object
+                  properties:
+                    sized:
+                      description: Whether any of its pods is sized.
+                      type: boolean
+                    floor:
+                      description: The least that the replacement of an evicted pod gets, until the time given.
+                      type: object
+                      required: [since, until]
+                      properties:
+                        containers:
+                          type: object
+                          additionalProperties: {type: object, additionalProperties: {type: string}}
+                        since: {type: string, format: date-time}
+                        until: {type: string, format: date-time}
+                    waitingPods:
+                      description: The number of pods that should hold more than they do.
+                      type: integer
+                    waiting:
+                      description: The 20 pods that have waited longest, and what each waits for.
+                      type: array
+                      maxItems: 20
+                      items:
+                        type: object
+                        required: [pod, reason, since]
+                        properties:
+                          pod: {type: string}
+                          reason: {type: string}
+                          message: {type: string, maxLength: 2000}
+                          since: {type: string, format: date-time}
+                          current: {type: object, additionalProperties: {type: string}}
+                          wanted: {type: object, additionalProperties: {type: string}}
+                    asWritten:
+                      description: A refusal or a loop of replacements, which keeps its pods as written until the time given.
+                      type: object
+                      required: [reason, since, until]
+                      properties:
+                        reason: {type: string, enum: [Refused, Replaced]}
+                        message: {type: string, maxLength: 2000}
+                        until: {type: string, format: date-time}
+                        since: {type: string, format: date-time}
+                    changes:
+                      description: The last 10 changes of size, oldest first, each with the old size, the new one and the reason.
+                      type: array
+                      maxItems: 10
+                      items:
+                        type: object
+                        required: [time, container]
+                        properties:
+                          time: {type: string, format: date-time}
+                          container: {type: string}
+                          from: {type: object, additionalProperties: {type: string}}
+                          to: {type: object, additionalProperties: {type: string}}
+                          reason: {type: string}
+                          message: {type: string, maxLength: 2000}
+                needs:
+                  description: What the operator plans sizes from. Its format is internal.
+                  type: string
                 learned:
-                  description: What a restarted extender carries on from.
+                  description: The history that a restarted extender carries on from. Its format is internal.
                   type: string

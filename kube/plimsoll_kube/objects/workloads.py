@@ -15,6 +15,7 @@ RUN_KINDS = ("Job", "Workflow")  # often made anew, under a generated name, for 
 RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"  # a character of a generated name
 _GENERATED_RUN = re.compile(rf"(.+)-(?:{RANDOM}{{5}}|\d{{10}})")  # by generateName, or with a Unix time
 _LASTING = ("Deployment", "Rollout", "ReplicaSet", "StatefulSet", "AutoscalingListener")
+_MAX_KEY_LENGTH = 512  # the API server does not bound an owner's name
 
 
 class Workload(NamedTuple):
@@ -62,3 +63,8 @@ def controller_of(pod: Metadata) -> Workload:
 def in_pod_group(spec: Mapping[str, object]) -> bool:
     """Whether a pod belongs to a native PodGroup. Kubernetes 1.35 names the field `workloadRef`."""
     return bool(spec.get("schedulingGroup") or spec.get("workloadRef"))
+
+
+def workload_key(namespace: str, workload: Workload) -> str:
+    """What a workload's history is kept under: namespace/kind/name."""
+    return f"{namespace}/{workload.kind}/{workload.name}"[:_MAX_KEY_LENGTH]

@@ -1,6 +1,6 @@
 """What sizing reads in a pod: its containers as written and as they are, and what must be left alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -9,14 +9,20 @@ import msgspec
 
 from plimsoll_kube.objects import core
 from plimsoll_kube.objects.constraints import ConstrainedSpec
-from plimsoll_kube.objects.quantities import MAX_LENGTH, amount, format_quantity
+from plimsoll_kube.objects.moving import MovablePod, Volume
+from plimsoll_kube.objects.quantities import MAX_LENGTH, Quantity, amount, format_quantity
 from plimsoll_kube.objects.requests import is_guaranteed, pod_limits, pod_requests
 from plimsoll_kube.objects.workloads import controller_of
+from plimsoll_policy.sizing.shapes import UNSET, Size
 
 LABEL = "plimsoll.dev/sizing"
 WRITTEN = "plimsoll.dev/written-requests"  # JSON: by container, the requests before any sizing
 SIZED_AT = "plimsoll.dev/sized-at"
+INFEASIBLE = "plimsoll.dev/infeasible"  # such as "memory": what its kubelet has refused to resize
 RESOURCES = ("cpu", "memory")
+# Above any real container, and small enough that sums with it lose no millicore or byte.
+MAX_REQUEST = Size(2048.0, 32 * 2.0**40)
+_OPTED_IN = ("enabled", "enable", "true", "on", "yes", "1")
 
 Pair = tuple[float, float]  # cores and bytes; 0 is not set
 _Kept = dict[str, dict[Literal["cpu", "memory"], Annotated[str, msgspec.Meta(max_length=MAX_LENGTH)]]]
@@ -47,7 +53,8 @@ class _Projected(core.Part):
     sources: list[_Source] | None = None
 
 
-class _Volume(_Source):
+class _Volume(Volume):
+    downward_api: _Files | None = msgspec.field(name="downwardAPI", default=None)
     projected: _Projected | None = None
 
 
@@ -56,19 +63,35 @@ class _ResizePolicy(core.Part):
     restart_policy: str = ""
 
 
-class _Container(core.Container):
+class SizableContainer(core.Container):
     env: list[_Variable] | None = None
     resize_policy: list[_ResizePolicy] | None = None
 
 
+class _System(core.Part):
+    name: str = ""
+
+
 class _Spec(ConstrainedSpec):
-    containers: list[_Container] | None = None  # type: ignore[assignment]
-    init_containers: list[_Container] | None = None  # type: ignore[assignment]
+    os: _System | None = None
+    containers: list[SizableContainer] | None = None  # type: ignore[assignment]
+    init_containers: list[SizableContainer] | None = None  # type: ignore[assignment]
     volumes: list[_Volume] | None = None
+
+
+class _Owner(core.Owner):
+    api_version: str = ""
+    uid: str = ""
 
 
 class _Metadata(core.Metadata):
     resource_version: str = ""
+    generation: int = 0
+    owner_references: list[_Owner] | None = None  # type: ignore[assignment]
+
+
+class _Condition(core.Condition):
+    observed_generation: int = 0
 
 
 class _Ended(core.Part):
@@ -83,18 +106,20 @@ class _State(core.ContainerState):
 class _ContainerStatus(core.ContainerStatus):
     state: _State | None = None
     last_state: _State | None = None
+    restart_count: int = 0
 
 
 class _Status(core.PodStatus):
     reason: str = ""
     message: str = ""
+    conditions: list[_Condition] | None = None  # type: ignore[assignment]
     container_statuses: list[_ContainerStatus] | None = None  # type: ignore[assignment]
     init_container_statuses: list[_ContainerStatus] | None = None  # type: ignore[assignment]
 
 
-class SizablePod(core.Pod):
+class SizablePod(MovablePod):
     metadata: _Metadata = msgspec.field(default_factory=_Metadata)
-    spec: _Spec = msgspec.field(default_factory=_Spec)
+    spec: _Spec = msgspec.field(default_factory=_Spec)  # type: ignore[assignment]
     status: _Status = msgspec.field(default_factory=_Status)
 
     @property
@@ -112,13 +137,32 @@ class SizablePod(core.Pod):
         found: dict[str, core.Quantities] = {}
         for each in (*(self.spec.containers or ()), *_sidecars(self.spec)):
             if (requests := by_container.get(each.name)) is not None:
-                if any(amount(value, -1.0) < 0 for value in requests.values()):
+                if not all(
+                    0 <= amount(value, -1.0) <= getattr(MAX_REQUEST, name) for name, value in requests.items()
+                ):
                     return {}
                 limits = (each.resources and each.resources.limits) or {}
                 found[each.name] = {
                     name: min(value, limits.get(name, value), key=amount) for name, value in requests.items()
                 }
         return found
+
+    @property
+    def statuses(self) -> list[_ContainerStatus]:
+        return [*(self.status.container_statuses or ()), *(self.status.init_container_statuses or ())]
+
+    @property
+    def held_up_resize(self) -> core.Condition | None:
+        """The kubelet's answer to the present spec, if that is Deferred or Infeasible."""
+        for each in self.status.conditions or ():
+            if each.type == "PodResizePending" and each.status != "False":
+                return None if 0 < each.observed_generation < self.metadata.generation else each
+        return None
+
+    @property
+    def exposed(self) -> set[tuple[str, str]]:
+        """The container and the field of each reference in the downward API."""
+        return set(_exposed(self.spec))
 
     @property
     def created_at(self) -> float:
@@ -184,7 +228,7 @@ def shape_of(pod: SizablePod) -> Shape:
     return Shape((kind, name), containers, pair(pod_limits(pod)), _exemption(pod, kind, containers))
 
 
-def _sidecars(spec: _Spec) -> list[_Container]:
+def _sidecars(spec: _Spec) -> list[SizableContainer]:
     return [each for each in spec.init_containers or () if each.restart_policy == "Always"]
 
 
@@ -231,7 +275,7 @@ def written_total(pod: SizablePod) -> Pair:
     """What the whole pod would reserve if it had never been sized."""
     written = pod.written
 
-    def as_written(containers: list[_Container] | None) -> list[core.Container]:
+    def as_written(containers: list[SizableContainer] | None) -> list[core.Container]:
         return [
             core.Container(
                 name=each.name,
@@ -254,7 +298,7 @@ def written_annotation(shape: Shape) -> str:
     return msgspec.json.encode({each.name: quantities(each.written) for each in shape.containers}).decode()
 
 
-def pair(found: core.Quantities | dict[str, float] | dict[str, str] | None) -> Pair:
+def pair(found: Mapping[str, Quantity] | None) -> Pair:
     return (amount(found.get("cpu", 0)), amount(found.get("memory", 0))) if found else (0.0, 0.0)
 
 
@@ -265,3 +309,17 @@ def quantities(size: Pair) -> dict[str, str]:
         for name, value in zip(RESOURCES, size, strict=True)
         if value
     }
+
+
+def size_of(found: Mapping[str, Quantity] | None) -> Size:
+    """Of one container. An absurd amount reads as MAX_REQUEST."""
+    return Size(*map(min, pair(found), MAX_REQUEST)) if found else UNSET
+
+
+def opts_out(metadata: core.Metadata) -> bool:
+    """In doubt, it does: any value but a plain yes counts, in a label or an annotation."""
+    return any(
+        marks[LABEL].strip().lower() not in _OPTED_IN
+        for marks in (metadata.labels, metadata.annotations)
+        if marks and LABEL in marks
+    )

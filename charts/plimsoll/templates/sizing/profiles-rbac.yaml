@@ -10,16 +10,6 @@ rules:
   - apiGroups: [plimsoll.dev]
     resources: [workloadprofiles]
     verbs: [list, watch, create, patch, delete]
-  # To say why a workload is not sized.
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [list, watch]
-  - apiGroups: [autoscaling]
-    resources: [horizontalpodautoscalers]
-    verbs: [list, watch]
-  - apiGroups: [autoscaling.k8s.io]
-    resources: [verticalpodautoscalers]
-    verbs: [list, watch]
   # To tell a deleted workload from one that has no pods at present.
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets, replicasets]
@@ -50,4 +40,42 @@ rules:
   - apiGroups: [plimsoll.dev]
     resources: [workloadprofiles]
     verbs: [get, list, watch]
+{{- end }}
+{{- if or .Values.placement.enabled .Values.sizing.enabled }}
+---
+# What decides whether a workload is sized: its namespace's label and LimitRanges, and an opt-out on its owner.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-surroundings
+  labels:
+    {{- include "plimsoll.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, limitranges, replicationcontrollers]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets, replicasets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [list, watch]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: plimsoll-surroundings
+  labels:
+    {{- include "plimsoll.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plimsoll-surroundings}
+subjects:
+  {{- if .Values.placement.enabled }}
+  - {kind: ServiceAccount, name: plimsoll-scheduler, namespace: {{ .Release.Namespace | quote }}}
+  {{- end }}
+  {{- if .Values.sizing.enabled }}
+  - {kind: ServiceAccount, name: plimsoll-operator, namespace: {{ .Release.Namespace | quote }}}
+  {{- end }}
 {{- end }}
