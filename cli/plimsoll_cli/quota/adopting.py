@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import yaml
 
-from plimsoll_cli.quota.surveying import survey
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_operator.quota.api import keys, names
 from plimsoll_operator.quota.api.records import Quota, Request
+from plimsoll_operator.quota.reports.survey import survey
 
 _APPLY_FILES = ("helm", "argo", "flux", "kustomize", "kubectl", "terraform", "tofu", "pulumi", "ansible")
 STEPS = """\

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from plimsoll_cli.quota.surveying import visible_quotas
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ConflictError, NotFoundError
 from plimsoll_operator.quota.api import keys, names
 from plimsoll_operator.quota.api.keys import Amounts
 from plimsoll_operator.quota.api.records import Request, condition
+from plimsoll_operator.quota.reports.survey import visible_quotas
 
 MAX_KEYS = 64
 _ATTEMPTS = 5

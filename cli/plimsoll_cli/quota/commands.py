@@ -74,10 +74,11 @@ def request(
     as_json: AsJson = False,
 ) -> None:
     """File or change a QuotaRequest, and show the answer. Keys that you leave out are kept."""
-    from plimsoll_cli.quota import asking, surveying
+    from plimsoll_cli.quota import asking
     from plimsoll_cli.quota.tables import print_amounts, print_request, printable
     from plimsoll_kube.api.credentials import own_namespace
     from plimsoll_operator.quota.api.records import Request
+    from plimsoll_operator.quota.reports import survey
 
     with reported(asking.AskError):
         hard = asking.parse_asks(asks)
@@ -86,7 +87,7 @@ def request(
         where = namespace or own_namespace(kubeconfig)
         filed = await asking.file_request(client, where, hard, name=name, quota_name=quota_name)
         answered = await asking.wait_for_answer(client, filed, seconds=wait)
-        return surveying.request_report(Request(answered), await surveying.visible_quotas(client, where))
+        return survey.request_report(Request(answered), await survey.visible_quotas(client, where))
 
     report = _run(kubeconfig, ask)
     rejected = report["phase"] == "Rejected"
@@ -115,13 +116,13 @@ def status(
     as_csv: Annotated[bool, typer.Option("--csv", help="The same as --output csv.")] = False,
 ) -> None:
     """Show a namespace's requests, and the whole pool if you may see it."""
-    from plimsoll_cli.quota import surveying
     from plimsoll_cli.quota.tables import print_holdings_csv, print_pool, print_request
     from plimsoll_kube.api.credentials import own_namespace
+    from plimsoll_operator.quota.reports import survey
 
     async def read(client: "Client") -> dict[str, Any]:
         where = namespace or (None if pool else own_namespace(kubeconfig))
-        return await surveying.status_report(client, where, pool)
+        return await survey.status_report(client, where, pool)
 
     report = _run(kubeconfig, read)
     if as_json or output == "json":

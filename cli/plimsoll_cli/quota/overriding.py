@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 
 from plimsoll_cli.quota.asking import AskError, standing_quota, with_increments_added
-from plimsoll_cli.quota.surveying import visible_quotas
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ApiError
 from plimsoll_operator.quota.api import keys, names
 from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import Namespace, Request
 from plimsoll_operator.quota.api.times import rfc3339, timestamp
+from plimsoll_operator.quota.reports.survey import visible_quotas
 
 _ATTEMPTS = 5
 _POLL_SECONDS = 0.2

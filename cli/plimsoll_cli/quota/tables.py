@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from plimsoll_cli.quota.holdings import FIGURES
 from plimsoll_operator.quota.api import keys
+from plimsoll_operator.quota.reports.holdings import FIGURES
 
 
 def print_request(report: dict[str, Any]) -> None:

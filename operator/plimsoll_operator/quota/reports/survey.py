@@ -1,11 +1,10 @@
-"""Reads requests and pools for the command line."""
+"""Reads requests and pools."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from plimsoll_cli.quota.holdings import holding, holding_rows
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ForbiddenError, KubeError
 from plimsoll_operator.quota.api import keys, names
@@ -14,6 +13,7 @@ from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import Namespace, Quota, Record, Request, condition
 from plimsoll_operator.quota.cache.membership import Membership
 from plimsoll_operator.quota.cache.usage import NOTHING_USED, measured_use
+from plimsoll_operator.quota.reports.holdings import holding, holding_rows
 from plimsoll_operator.quota.status.pools import pool_notices
 
 Kept = TypeVar("Kept", bound=Record)

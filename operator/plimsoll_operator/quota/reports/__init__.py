@@ -1,0 +1,1 @@
+"""What `plimsoll quota status` and the web page show of requests and pools."""
