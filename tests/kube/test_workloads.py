@@ -87,9 +87,9 @@ def test_only_an_hpa_s_goals_that_follow_requests_are_listed():
         {"external": {}},
     ]
     assert msgspec.convert({"spec": {"metrics": metrics}}, Hpa).utilization_targets == [
-        ("app", "memory", 0.6)
+        ("app", "memory", 0.6, 0)
     ]
-    assert Hpa().utilization_targets == [("", "cpu", 0.8)]
+    assert Hpa().utilization_targets == [("", "cpu", 0.8, 0)]
 
 
 def test_a_vpa_acts_unless_it_is_off():

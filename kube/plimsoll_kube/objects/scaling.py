@@ -19,14 +19,18 @@ class Target(Part):
     name: str = ""
 
 
-class Utilization(NamedTuple):
+class Goal(NamedTuple):
+    """A metric of CPU or memory: a share of the request, or else an amount for each pod."""
+
     container: str  # "" for the whole pod
     resource: str
-    share: float  # of the request
+    share: float = 0.0
+    amount: float = 0.0
 
 
 class _Goal(Part):
     average_utilization: int | None = None
+    average_value: Quantity = 0
 
 
 class _ResourceMetric(Part):
@@ -40,12 +44,12 @@ class _Metric(Part):
     container_resource: _ResourceMetric | None = None
 
     @property
-    def utilization(self) -> Utilization | None:
-        # The controller goes by averageUtilization, whatever the type says.
-        source = self.resource or self.container_resource
-        if source and source.target.average_utilization:
-            return Utilization(source.container, source.name, source.target.average_utilization / 100)
-        return None
+    def goal(self) -> Goal | None:
+        if not (source := self.resource or self.container_resource):
+            return None
+        # The controller goes by the field that is set, whatever the type says.
+        share = (source.target.average_utilization or 0) / 100
+        return Goal(source.container, source.name, share, amount(source.target.average_value))
 
 
 class _HpaSpec(Part):
@@ -77,15 +81,14 @@ class Hpa(Part):
         return self.spec.max_replicas
 
     @property
-    def utilization_by_position(self) -> dict[int, Utilization]:
-        """The goals that are a share of a request, and so move with it, by their place in `metrics`."""
-        if not self.spec.metrics:
-            return {0: Utilization("", "cpu", _USUAL_SHARE)}
-        return {at: goal for at, metric in enumerate(self.spec.metrics) if (goal := metric.utilization)}
+    def goals(self) -> list[Goal | None]:
+        """One for each metric, and None for a metric that is not of CPU or memory."""
+        return [each.goal for each in self.spec.metrics or ()] or [Goal("", "cpu", _USUAL_SHARE)]
 
     @property
-    def utilization_targets(self) -> list[Utilization]:
-        return list(self.utilization_by_position.values())
+    def utilization_targets(self) -> list[Goal]:
+        """The goals that are a share of a request, and so move with it."""
+        return [goal for goal in self.goals if goal and goal.share]
 
     @property
     def made_by_keda(self) -> bool:
@@ -101,15 +104,16 @@ class _TriggerSettings(Part):
 class _Trigger(Part):
     type: str = ""
     metric_type: str = ""
-    metadata: _TriggerSettings | None = None
+    metadata: _TriggerSettings = msgspec.field(default_factory=_TriggerSettings)
 
     @property
-    def utilization(self) -> Utilization | None:
-        settings = self.metadata or _TriggerSettings()
-        if self.type not in ("cpu", "memory") or (self.metric_type or settings.type) == "AverageValue":
+    def goal(self) -> Goal | None:
+        if self.type not in ("cpu", "memory"):
             return None
-        percent = amount(settings.value)
-        return Utilization(settings.container_name, self.type, percent / 100) if percent else None
+        settings = self.metadata
+        if (self.metric_type or settings.type) == "AverageValue":
+            return Goal(settings.container_name, self.type, amount=amount(settings.value))
+        return Goal(settings.container_name, self.type, share=amount(settings.value) / 100)
 
 
 class _ScaledObjectSpec(Part):
@@ -138,14 +142,13 @@ class ScaledObject(Part):
         return self.spec.max_replica_count
 
     @property
-    def utilization_by_position(self) -> dict[int, Utilization]:
-        """The goals that are a share of a request, by their place in `triggers`."""
-        triggers = enumerate(self.spec.triggers or ())
-        return {at: goal for at, trigger in triggers if (goal := trigger.utilization)}
+    def goals(self) -> list[Goal | None]:
+        """One for each trigger, and None for a trigger that is not of CPU or memory."""
+        return [each.goal for each in self.spec.triggers or ()]
 
     @property
-    def utilization_targets(self) -> list[Utilization]:
-        return list(self.utilization_by_position.values())
+    def utilization_targets(self) -> list[Goal]:
+        return [goal for goal in self.goals if goal and goal.share]
 
 
 class _UpdatePolicy(Part):

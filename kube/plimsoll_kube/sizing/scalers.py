@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+from plimsoll_kube.api.add_ons import AddOn
 from plimsoll_kube.api.client import Client
-from plimsoll_kube.api.errors import ForbiddenError, KubeError, NotFoundError
+from plimsoll_kube.api.errors import ForbiddenError, NotFoundError
 from plimsoll_kube.api.paths import in_namespace
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.objects.scaling import HPAS, SCALED_OBJECTS, VPAS, Hpa, ScaledObject, Vpa
 from plimsoll_policy.load.records import RESOURCES
 from plimsoll_policy.sizing import workload as engine
 
-_LOOK_SECONDS = 3.0
 # The kinds that `controller_of` tells from a pod.
 _KNOWN_KINDS = (
     "Deployment",
@@ -82,42 +82,8 @@ class _ByTarget(Generic[Scaler]):
         return old
 
 
-class _AddOn(Generic[Scaler]):
-    """Follows a resource that may be installed or removed at any time."""
-
-    def __init__(self, client: Client, path: str, shape: type[Scaler], kept: _ByTarget[Scaler]) -> None:
-        self.served: bool | None = None
-        self._client, self._path = client, path
-        self._shape: type[Scaler] = shape
-        self._kept: _ByTarget[Scaler] = kept
-        self.watch: Watch[Scaler] = self._new_watch()
-
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                await self._until_served(True)
-                following = tasks.create_task(self.watch.run())
-                await self._until_served(False)
-                following.cancel()
-                self._kept.clear()
-                self.watch = self._new_watch()
-
-    def _new_watch(self) -> Watch[Scaler]:
-        return Watch(self._client, self._path, self._shape, changed=self._kept.changed, gone=self._kept.gone)
-
-    async def _until_served(self, wanted: bool) -> None:
-        group, _, plural = self._path.rpartition("/")
-        while True:
-            try:
-                resources = (await self._client.get(group)).get("resources") or ()
-                self.served = any(each["name"] == plural for each in resources)
-            except NotFoundError:
-                self.served = False
-            except KubeError:
-                pass  # the watch of HPAs reports that the API server is away
-            if self.served is wanted:
-                return
-            await asyncio.sleep(_LOOK_SECONDS)
+def _add_on(client: Client, path: str, shape: type[Scaler], kept: _ByTarget[Scaler]) -> AddOn[Scaler]:
+    return AddOn(client, path, shape, changed=kept.changed, gone=kept.gone, clear=kept.clear)
 
 
 class Scalers:
@@ -130,9 +96,9 @@ class Scalers:
         self.vpas: _ByTarget[Vpa] = _ByTarget(on_change)
         self._client = client
         self._hpa_watch = Watch(client, HPAS, Hpa, changed=self.hpas.changed, gone=self.hpas.gone)
-        self._add_ons: list[_AddOn[Any]] = [
-            _AddOn(client, SCALED_OBJECTS, ScaledObject, self.scaled_objects),
-            _AddOn(client, VPAS, Vpa, self.vpas),
+        self._add_ons: list[AddOn[Any]] = [
+            _add_on(client, SCALED_OBJECTS, ScaledObject, self.scaled_objects),
+            _add_on(client, VPAS, Vpa, self.vpas),
         ]
 
     @property
