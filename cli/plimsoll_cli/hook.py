@@ -27,6 +27,21 @@ def crds(folder: Path, kubeconfig: Kubeconfig = None) -> None:
 
 
 @app.command()
+def restore(
+    namespace: Annotated[str, typer.Option(help="Plimsoll's own.")],
+    wait_seconds: Annotated[float, typer.Option()],
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """If sizing is on, pause the cluster and wait until every pod has its written requests."""
+    from plimsoll_operator.hooks.restore import restore_first
+
+    _run(
+        kubeconfig,
+        lambda client: restore_first(client, namespace=namespace, wait_seconds=wait_seconds, say=typer.echo),
+    )
+
+
+@app.command()
 def uninstall(wait_seconds: Annotated[float, typer.Option()], kubeconfig: Kubeconfig = None) -> None:
     """End routing, let waiting pods bind, and list the workloads that name Plimsoll."""
     from plimsoll_operator.hooks.uninstall import wind_down

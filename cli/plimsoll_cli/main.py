@@ -10,6 +10,7 @@ from plimsoll_cli import extender, hook, operator_service, sandbox
 from plimsoll_cli.evaluate import placement as evaluate_placement
 from plimsoll_cli.evaluate import quota as evaluate_quota
 from plimsoll_cli.explain import command as explain
+from plimsoll_cli.incident import commands as incident
 from plimsoll_cli.quota import commands as quota
 from plimsoll_cli.sizes import command as sizes
 from plimsoll_cli.trace import commands as trace
@@ -22,6 +23,9 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 train = typer.Typer(no_args_is_help=True, help="Train a model on traces.")
 evaluate = typer.Typer(no_args_is_help=True, help="Replay a trace under Plimsoll and its peers.")
 
+app.command()(incident.status)
+app.command()(incident.pause)
+app.command()(incident.resume)
 app.command()(sandbox.demo)
 app.command()(extender.extender)
 app.command()(operator_service.operator)

@@ -1,4 +1,4 @@
-"""`plimsoll demo` and `plimsoll sandbox up`."""
+"""`plimsoll demo` and `plimsoll sandbox`."""
 
 import shlex
 import signal
@@ -6,12 +6,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from plimsoll_cli.errors import reported
 from plimsoll_kube.api.errors import KubeError
+
+if TYPE_CHECKING:
+    from plimsoll_sandbox.sandbox import Sandbox
+
+_SAMPLE_OFTEN = "--usage-interval=5"
 
 app = typer.Typer(no_args_is_help=True, help="Run a real local control plane with simulated nodes.")
 
@@ -65,6 +70,7 @@ def up(
         from plimsoll_sandbox.binaries import DEFAULT_VERSION
         from plimsoll_sandbox.errors import SandboxError
         from plimsoll_sandbox.sandbox import Sandbox
+        from plimsoll_sandbox.upgrades import Release, ReleaseFiles
 
         typer.echo("Starting the sandbox ...", err=True)
         with (
@@ -77,9 +83,11 @@ def up(
             else:
                 for number in range(nodes):
                     sandbox.api.create(manifests.numbered_node("node", number))
-            services = sandbox.start_services("--usage-interval=5")
+            sandbox.start_services(_SAMPLE_OFTEN)
             if autoscaling:
                 autoscaling.start()
+            files, release = ReleaseFiles(folder), Release(sandbox.plane.version, settings or [])
+            files.write(files.in_force, release)
             kubeconfig = sandbox.plane.publish_kubeconfig()
             typer.echo(
                 f"Kubernetes {sandbox.plane.version} is ready, with {nodes} nodes. In another shell:\n\n"
@@ -87,14 +95,63 @@ def up(
                 f"  export PATH={shlex.quote(str(sandbox.plane.program('kubectl').parent))}:$PATH\n"
                 "  kubectl top nodes\n"
             )
-            if extender := services.get("extender"):
-                typer.echo(
-                    f"Extender: http://127.0.0.1:{extender.port}, "
-                    f"with metrics at http://127.0.0.1:{extender.metrics_port}/metrics"
-                )
-            if operator := services.get("operator"):
-                typer.echo(f"Operator: metrics at http://127.0.0.1:{operator.metrics_port}/metrics")
+            _print_addresses(sandbox)
             typer.echo(f"Logs: {sandbox.plane.logs}\nCtrl-C stops it all.")
             while True:
                 sandbox.plane.processes.check()
+                if (wanted := files.read(files.wanted)) and wanted != release:
+                    sandbox.upgrade(wanted.settings, _SAMPLE_OFTEN)
+                    release = wanted
+                    files.write(files.in_force, release)
+                    typer.echo("\nThe services have restarted with new values.")
+                    _print_addresses(sandbox)
                 time.sleep(1)
+
+
+def _print_addresses(sandbox: "Sandbox") -> None:
+    if extender := sandbox.services.get("extender"):
+        typer.echo(
+            f"Extender: http://127.0.0.1:{extender.port}, "
+            f"with metrics at http://127.0.0.1:{extender.metrics_port}/metrics"
+        )
+    if operator := sandbox.services.get("operator"):
+        typer.echo(f"Operator: metrics at http://127.0.0.1:{operator.metrics_port}/metrics")
+
+
+@app.command()
+def upgrade(
+    folder: Annotated[Path, typer.Option("--dir", help="The folder of a running sandbox.")],
+    settings: Annotated[
+        list[str],
+        typer.Option("--set", metavar="KEY=VALUE", help="A chart value, as for Helm. Repeat it for several."),
+    ],
+) -> None:
+    """Change chart values in a running sandbox and keep the others, as `helm upgrade` would."""
+    from plimsoll_sandbox import upgrades
+    from plimsoll_sandbox.errors import SandboxError
+
+    with reported(SandboxError, KubeError):
+        upgrades.upgrade(folder, settings, say=typer.echo)
+    typer.echo("The sandbox runs with the new values.")
+
+
+@app.command()
+def load(
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Show this namespace's pods, not the nodes.")
+    ] = None,
+    kubeconfig: Annotated[Path | None, typer.Option(help="By default, the one that kubectl uses.")] = None,
+) -> None:
+    """Show the CPU that is demanded beside the CPU that is served. A real cluster hides the first."""
+    from plimsoll_sandbox.api import Api
+    from plimsoll_sandbox.errors import SandboxError
+    from plimsoll_sandbox.nodes.readings import served_by_node, served_by_pod
+
+    with reported(SandboxError, KubeError):
+        api = Api(kubeconfig)
+        rows = served_by_pod(api, namespace) if namespace else served_by_node(api)
+    width = max(map(len, ["NODE", *rows]))
+    typer.echo(f"{'POD' if namespace else 'NODE':{width}}  DEMANDED  SERVED  UNSERVED  MEMORY")
+    for name, row in sorted(rows.items()):
+        cores = f"{row.demand:8.2f}  {row.cpu:6.2f}  {row.unserved:8.2f}"
+        typer.echo(f"{name:{width}}  {cores}  {row.memory / 2**30:.1f}Gi")

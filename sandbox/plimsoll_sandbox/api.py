@@ -34,7 +34,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 class Api:
     """Every failure is an ApiError, with status 0 if the server could not be reached."""
 
-    def __init__(self, kubeconfig: Path) -> None:
+    def __init__(self, kubeconfig: Path | None) -> None:
         connection = connect(kubeconfig, manager="plimsoll-sandbox")
         self.client = run(connection.__aenter__())
         weakref.finalize(self, lambda: start(connection.__aexit__(None, None, None)))

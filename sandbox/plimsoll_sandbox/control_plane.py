@@ -16,6 +16,7 @@ from plimsoll_sandbox.errors import SandboxError
 from plimsoll_sandbox.processes import Process, Processes, free_port, wait_for
 from plimsoll_sandbox.tls import client_certificate, write_certificate
 
+STATE, LOCK = "sandbox-state", "sandbox.lock"  # within a sandbox's folder
 _CONTEXT = "plimsoll-sandbox"
 API_RATE = 1000  # requests a second, for every scheduler and controller alike
 # Simulated nodes send no heartbeats, so there is no node lifecycle controller to evict their pods.
@@ -36,7 +37,7 @@ class ControlPlane:
     def __init__(self, folder: Path, *, version: str = DEFAULT_VERSION) -> None:
         self.folder, self._minor = folder.resolve(), version
         self.version = checked_version(version)
-        self.state, self.logs = self.folder / "sandbox-state", self.folder / "logs"
+        self.state, self.logs = self.folder / STATE, self.folder / "logs"
         self.kubeconfig = self.state / "kubeconfig"
         self.cert_dir = self.state / "tls"  # tls.crt and tls.key, good for any server on loopback
         self.port, self._token = free_port(), secrets.token_hex()
@@ -54,7 +55,7 @@ class ControlPlane:
 
     def _claim_folder(self, stack: contextlib.ExitStack) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock = stack.enter_context((self.folder / "sandbox.lock").open("a"))
+        lock = stack.enter_context((self.folder / LOCK).open("a"))
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

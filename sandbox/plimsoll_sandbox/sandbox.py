@@ -23,6 +23,7 @@ from plimsoll_sandbox.processes import Process, free_port
 
 # The services run as local processes, in place of these.
 _NOT_APPLIED = ("Deployment", "CronJob", "PodDisruptionBudget")
+_STOP_SECONDS = 20
 _LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -69,7 +70,9 @@ class Sandbox:
         """`values` are chart values, and `settings` go over them, each as Helm's `--set` takes it."""
         self.plane = ControlPlane(folder, version=version)
         self.manifests = chart.render(self.plane.version, values or {}, settings)
-        self._pod_usage = pod_usage
+        self.services: dict[str, Service] = {}  # those of `start_services`
+        self._values, self._pod_usage = values or {}, pod_usage
+        self._scheduler: Process | None = None
         self._extender_port = free_port()
 
     def __enter__(self) -> Self:
@@ -77,15 +80,38 @@ class Sandbox:
             self.api = stack.enter_context(self.plane).api
             self.stock_scheduler = self.plane.start_scheduler()
             self.api.create_namespace(NAMESPACE)
-            for manifest in self.manifests:
-                if manifest["kind"] not in _NOT_APPLIED and "webhooks" not in manifest:
-                    self.api.apply(manifest)
+            self._apply_chart()
             stack.enter_context(simulated_nodes(self.plane, self._pod_usage))
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def _apply_chart(self) -> None:
+        for manifest in self.manifests:
+            if manifest["kind"] not in _NOT_APPLIED and "webhooks" not in manifest:
+                self.api.apply(manifest)
+
+    def upgrade(self, settings: Sequence[str], *extender_flags: str) -> dict[str, Service]:
+        """Renders the chart with these settings in place of the first, and restarts the services.
+
+        It runs no hook. `upgrades.upgrade` restores first, as the chart's hook does.
+        """
+        before, old = self.manifests, self.services
+        self.manifests = chart.render(self.plane.version, self._values, settings)
+        self._apply_chart()
+        if self._scheduler:
+            self._scheduler.stop(grace_s=_STOP_SECONDS)
+            old["extender"].process.stop(grace_s=_STOP_SECONDS)
+        self.start_services(*extender_flags)
+        if "operator" in old:  # it has served the webhooks until now
+            old["operator"].process.stop(grace_s=_STOP_SECONDS)
+        for manifest in before:
+            kind, name = manifest["kind"], manifest["metadata"]["name"]
+            if kind not in _NOT_APPLIED and not chart.named(self.manifests, kind, name):
+                self.api.delete(self.api.path_of(manifest))
+        return self.services
 
     def start_plimsoll(self, *extender_flags: str) -> tuple[Service, Service]:
         """Returns the extender and the operator when they are ready. The values must leave both on."""
@@ -94,15 +120,16 @@ class Sandbox:
 
     def start_services(self, *extender_flags: str) -> dict[str, Service]:
         """Starts whatever the values switch on, and returns it by name when it is ready."""
-        services = {}
+        services, self._scheduler = {}, None
         if chart.named(self.manifests, "Deployment", "plimsoll-scheduler"):
             services["extender"] = self.start_extender(*extender_flags, wait=False)
-            self.start_scheduler()
+            self._scheduler = self.start_scheduler()
         if chart.named(self.manifests, "Deployment", "plimsoll-operator"):
             services["operator"] = self.start_operator()
             self.send_webhooks_to(services["operator"])
         for service in services.values():
             service.wait_until_ready()
+        self.services = services
         return services
 
     def autoscaler(self, name: str, *, pool: str = "node") -> NodeAutoscaler:

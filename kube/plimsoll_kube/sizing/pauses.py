@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from plimsoll_kube.api.client import Client, Json
+from plimsoll_kube.api.errors import NotFoundError
 from plimsoll_kube.api.watching import Watch
 
 PAUSE_NAME = "plimsoll-pause"
@@ -42,6 +43,10 @@ class Pause:
     until: float = math.inf
     restore: bool = False  # the written requests are also to be given back
     fault: str = ""  # what could not be read
+
+    @property
+    def resume_command(self) -> str:
+        return "plimsoll resume" if self.whole_cluster else f"plimsoll resume -n {self.namespace}"
 
     def holds_at(self, now: float) -> bool:
         return now < self.until
@@ -102,6 +107,31 @@ def read_pause(stored: PauseObject, *, own_namespace: str) -> Pause:
         restore=bool(restore),
         fault=fault,
     )
+
+
+async def find_pause(client: Client, namespace: str, *, own_namespace: str) -> Pause | None:
+    """The pause that is stored in that namespace, even if it has expired."""
+    try:
+        stored = msgspec.convert(await client.get(pause_path(namespace)), PauseObject)
+    except NotFoundError:
+        return None
+    return read_pause(stored, own_namespace=own_namespace)
+
+
+async def list_pauses(client: Client, *, own_namespace: str) -> list[Pause]:
+    stored = await client.list_as(ALL_CONFIG_MAPS, PauseObject, ONLY_PAUSES)
+    return [read_pause(each, own_namespace=own_namespace) for each in stored]
+
+
+async def write_pause(client: Client, pause: Pause, *, owners: list[Json] | None = None) -> None:
+    """Replaces any that is there. It goes when its `owners` have; None leaves them as they are."""
+    path, manifest = pause_path(pause.namespace), pause_manifest(pause)
+    if owners is not None:
+        manifest["metadata"]["ownerReferences"] = owners
+    try:
+        await client.patch(path, manifest | {"data": {"until": None} | manifest["data"]})
+    except NotFoundError:  # an apply is the one way to create that RBAC can hold to a name
+        await client.patch(path, manifest, {"fieldManager": "plimsoll", "force": "true"}, kind="apply")
 
 
 def strongest(pauses: Iterable[Pause | None], now: float) -> Pause | None:

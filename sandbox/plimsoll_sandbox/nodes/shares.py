@@ -4,6 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from plimsoll_simulation.placement.contention import share_cpu
+
 _LEAST_WEIGHT = 0.002  # the kubelet's two CPU shares, for a container that requests nothing
 _CRITICAL_PRIORITY = 2_000_000_000
 
@@ -30,14 +34,16 @@ PodLoad = dict[str, ContainerLoad]  # by container
 
 def fair_shares(capacity: float, wants: Sequence[float], weights: Sequence[float]) -> list[float]:
     """Divides by weight. What one does not want goes to the others."""
-    shares, weight_left = list(wants), sum(weights)
-    if sum(wants) <= capacity:
-        return shares
-    for index in sorted(range(len(wants)), key=lambda index: wants[index] / weights[index]):
-        shares[index] = min(wants[index], max(capacity, 0) * weights[index] / weight_left)
-        capacity -= shares[index]
-        weight_left -= weights[index]
-    return shares
+    if sum(wants) <= max(capacity, 0):
+        return list(wants)
+    served = share_cpu(
+        demand=np.array(wants, float),
+        request=np.array(weights, float),
+        host=np.zeros(len(wants), np.int64),
+        load=np.array([sum(wants)]),
+        capacity=np.array([max(capacity, 0)]),
+    )
+    return [float(share) for share in served]
 
 
 def serve_cpu(cores: float, pods: Sequence[PodLoad]) -> None:

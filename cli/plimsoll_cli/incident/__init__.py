@@ -1,0 +1,1 @@
+"""The commands for an incident: `plimsoll status`, `pause` and `resume`."""

@@ -1,0 +1,1 @@
+"""What Plimsoll is doing to a cluster, as `plimsoll status` and the web page show it."""
