@@ -93,13 +93,9 @@ sizing:
   # Sets the requests of pods in namespaces labelled plimsoll.dev/sizing=enabled to what they need.
   enabled: false
   # No workload is sized on less history than this.
-<<<<<<< Updated upstream
   learnFor: 24h
-=======
-  learnFor: 2h
   # How long an uninstall, or switching sizing off, waits for the written requests to come back. Keep it below helm's --timeout.
   restoreWaitSeconds: 240
->>>>>>> Stashed changes
   model:
     # A ConfigMap with the key sizing.safetensors, used in place of the shipped model and reloaded on change.
     configMap: ""
