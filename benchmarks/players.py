@@ -4,17 +4,14 @@ They translate the referee's events to and from plimsoll_policy, with the chart'
 shipped model, and decide nothing themselves.
 """
 
-from functools import cache, lru_cache
-
 import numpy as np
 from world import SHAPE, Player  # the referee's
 
 from plimsoll_policy.load import Ledger, Node, Pod
 from plimsoll_policy.placement import Placer, load_model
 from plimsoll_policy.rebalancing import Rebalancer, Rules
-from plimsoll_policy.sizing import Advisor, Container, Size, resize_due, size_pod
-
-ONLY = ""  # the name of a pod's one container
+from plimsoll_policy.sizing import Advisor, Hpa, Size, Target
+from plimsoll_policy.sizing.replay import Sizer, Spec
 
 
 def record(pod) -> Pod:
@@ -89,57 +86,63 @@ class Everything(Rebalancing):
 
     def begin(self, cluster) -> None:
         super().begin(cluster)
-        self.advisor, self.sized = Advisor(self.ledger), {}
-        self.advised = cache(self._advised)
+        self.sizer = Sizer(
+            Advisor(self.ledger),
+            largest_node=Size(*SHAPE.tolist()),
+            room=lambda node: Size(*(cluster.capacity[int(node)] - cluster.requested[int(node)]).tolist()),
+            could_place=lambda _, size: (
+                cluster.autoscaler != "none" or bool(len(cluster.fitting(size, cluster.nodes)))
+            ),
+            may_evict=lambda name: cluster.siblings[self.running[name].revision].total() > 1,
+        )
+        self.replaced: list[str] = []
+
+    def spec(self, pod) -> Spec:
+        kind = "job" if not pod.service else "stateful" if pod.ordinal >= 0 else "service"
+        hpa = None
+        if pod.hpa and not self.converts_hpas:
+            target = Target(resource="cpu", utilisation=pod.hpa.target)
+            hpa = Hpa(targets=(target,), min_replicas=pod.hpa.least, max_replicas=pod.hpa.most)
+        replica = str(pod.ordinal) if kind == "stateful" else pod.name
+        return Spec(pod.workload, kind, replica, Size(*pod.written.tolist()), Size(*pod.limit.tolist()), hpa)
+
+    def size(self, pod):
+        return self.sizer.admit(self.spec(pod), self.cluster.now)
 
     def bound(self, pod) -> None:
         super().bound(pod)
-        self.sized[pod] = container(pod, Size(*pod.request.tolist())), self.cluster.now
+        self.sizer.bound(
+            pod.name, self.spec(pod), str(pod.node), Size(*pod.request.tolist()), self.cluster.now
+        )
 
     def resized(self, pod) -> None:
         self.ledger.pod_bound(record(pod), str(pod.node), self.cluster.now)
-        self.sized[pod] = container(pod, Size(*pod.request.tolist())), self.cluster.now
+        self.sizer.resized(pod.name, Size(*pod.request.tolist()), self.cluster.now)
 
     def ended(self, pod) -> None:
         super().ended(pod)
-        del self.sized[pod]
+        self.sizer.ended(pod.name)
+
+    def killed(self, pod) -> None:
+        self.sizer.killed(pod.name, self.cluster.now)
 
     def sampled(self, pods, usage) -> None:
         super().sampled(pods, usage)
-        now = self.cluster.now
-        self.advisor.containers_sampled([pod.workload for pod in pods], [ONLY] * len(pods), usage, now)
-        self.advisor.review(now)
-        self.advised.cache_clear()
-
-    def size(self, pod):
-        return fitted(container(pod), *self.advised(pod.workload))[ONLY]
+        cluster, nodes = self.cluster, [pod.node for pod in pods]
+        load = cluster.measured[nodes] / cluster.capacity[nodes]
+        self.sizer.sampled([pod.name for pod in pods], usage, load, cluster.now)
 
     def resizes(self) -> list:
-        now, wanted = self.cluster.now, []
-        for pod, (running, since) in self.sized.items():
-            sizes = fitted(running, *self.advised(pod.workload))
-            if sizes[ONLY] != running.current and resize_due(
-                [running], sizes, seconds_since_sized=now - since, learn_for=self.advisor.learn_for
-            ):
-                wanted.append((pod, sizes[ONLY]))
-        return wanted
+        resizes, self.replaced = self.sizer.steps(self.cluster.now, self.cluster.interval)
+        return [(self.running[name], size) for name, size in resizes]
 
-    def _advised(self, workload: str) -> tuple[Size | None, bool]:
-        advice = self.advisor.advice(workload)
-        if advice is None or advice.state == "learning":
-            return None, False
-        return advice.sizes.get(ONLY), advice.state == "ready"
+    def evictions(self) -> list:
+        return list(dict.fromkeys([*map(self.running.get, self.replaced), *super().evictions()]))
+
+
+class Converted(Everything):
+    converts_hpas = True
 
 
 def names(nodes: np.ndarray) -> list[str]:
     return list(map(str, nodes.tolist()))
-
-
-def container(pod, current: Size | None = None) -> Container:
-    return Container(ONLY, Size(*pod.written.tolist()), Size(*pod.limit.tolist()), current)
-
-
-@lru_cache(maxsize=2**14)
-def fitted(container: Container, advised: Size | None, may_lower: bool) -> dict[str, Size]:
-    sizes = {ONLY: advised} if advised else {}
-    return size_pod([container], sizes, largest_node=Size(*SHAPE.tolist()), may_lower=may_lower)

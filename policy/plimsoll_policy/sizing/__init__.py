@@ -1,6 +1,54 @@
-"""Honest requests. An Advisor learns what each container needs, and `size_pod` fits that to one pod."""
+"""Sizing. An Advisor learns what workloads need, `plan` gives each pod its size, and a Pace takes the steps."""
 
-from plimsoll_policy.sizing.advice import Advice, Advisor
-from plimsoll_policy.sizing.fitting import Container, Size, resize_due, size_pod
+from plimsoll_policy.sizing.advisor import Advisor
+from plimsoll_policy.sizing.needs import Need, Needs, Suffering
+from plimsoll_policy.sizing.plan import Plan, PodPlan, admit, lasting_sizes, plan
+from plimsoll_policy.sizing.reasons import Reason, Wait
+from plimsoll_policy.sizing.shapes import Container, InitContainer, Shape, Size
+from plimsoll_policy.sizing.steps import Evict, Pace, Release, Resize, Step, Waiting
+from plimsoll_policy.sizing.timing import Urgency
+from plimsoll_policy.sizing.week import Week
+from plimsoll_policy.sizing.workload import (
+    Constraints,
+    ContainerTerms,
+    Hpa,
+    Pod,
+    Range,
+    Target,
+    Terms,
+    Workload,
+)
 
-__all__ = ["Advice", "Advisor", "Container", "Size", "resize_due", "size_pod"]
+__all__ = [
+    "Advisor",
+    "Constraints",
+    "Container",
+    "ContainerTerms",
+    "Evict",
+    "Hpa",
+    "InitContainer",
+    "Need",
+    "Needs",
+    "Pace",
+    "Plan",
+    "Pod",
+    "PodPlan",
+    "Range",
+    "Reason",
+    "Release",
+    "Resize",
+    "Shape",
+    "Size",
+    "Step",
+    "Suffering",
+    "Target",
+    "Terms",
+    "Urgency",
+    "Wait",
+    "Waiting",
+    "Week",
+    "Workload",
+    "admit",
+    "lasting_sizes",
+    "plan",
+]

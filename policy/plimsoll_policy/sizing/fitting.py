@@ -1,136 +1,183 @@
-"""Fits advice to one pod. Admission and in-place resizing both go through here, so they agree."""
+"""Fits a workload's needs to one pod: the requests that it would have, were nothing in the way for now."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from plimsoll_policy.load.profiles import HOUR
-from plimsoll_policy.load.records import GIB, RESOURCES
+from plimsoll_policy.load.records import CPU, MEMORY, PAIR, RESOURCES
+from plimsoll_policy.sizing import hpa, terms
+from plimsoll_policy.sizing.capping import (
+    Request,
+    Requests,
+    add_together,
+    rounded_up,
+    sizes_of,
+    take_together,
+)
+from plimsoll_policy.sizing.needs import Need
+from plimsoll_policy.sizing.reasons import Reason
+from plimsoll_policy.sizing.shapes import SMALLEST, Container
+from plimsoll_policy.sizing.workload import Constraints, Pod, Range, Workload
 
-MIB = 2.0**20
-
-
-class Size(NamedTuple):
-    """Cores and bytes. 0 is not set."""
-
-    cpu: float = 0.0
-    memory: float = 0.0
-
-
-SMALLEST = Size(0.01, 32 * MIB)
-UNSET = Size()
 LARGEST_SHARE = 0.5  # of a node: a pod raised further might find none with room
-PADDED = 0.25  # this far off is worth a first resize, however small the pod
-# Later resizes must be worth their churn: a change of this share for a pod of one core, or of 4 GiB. The
-# threshold grows as the root of the size, as a pod's part in its node's spread does.
-WORTHWHILE = 0.25
-MEMORY_SLACK = 1.1  # a pod whose memory should rise by more than this factor does not wait
-_ONE = Size(1.0, 4 * GIB)
+MEMORY_STEP = 2.0
+FIRST_WEEK, FIRST_WEEK_PADDING = 7, 0.5  # in days of learning, and the share of spare memory that stays
 
 
-@dataclass(frozen=True, slots=True)
-class Container:
-    name: str
-    written: Size
-    limit: Size = UNSET
-    current: Size | None = None  # its requests, if the pod exists already
-    pinned: frozenset[str] = frozenset()  # the resources that must stay as written
-    least: Size = UNSET
-    most: Size = UNSET
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Setting:
+    """What a pod's size depends on, beyond the pod."""
+
+    workload: Workload
+    constraints: Constraints
+    replicas: int  # with the pod
+    most_memory: Mapping[str, float]  # that any of the workload's pods holds, by container
+    for_git: bool = False  # the size must do at any hour and for any replica, with no Plimsoll to change it
 
 
-def size_pod(
-    containers: Sequence[Container], sizes: Mapping[str, Size], *, largest_node: Size, may_lower: bool = True
-) -> dict[str, Size]:
-    """The requests of every container. One without advice keeps what it has."""
-    held = {container.name: container.current or container.written for container in containers}
-    running = any(container.current is not None for container in containers)
-    if _guaranteed(containers, held) or (running and _best_effort(containers, held)):
-        return held
+def own_needs(workload: Workload, pod: Pod) -> Mapping[str, Need]:
+    """Empty unless it differs from the other replicas."""
+    return workload.needs.replicas.get(pod.replica, {}) if workload.needs else {}
+
+
+def has_way_back(setting: Setting, pod: Pod) -> bool:
+    """Whether it could be replaced by a larger pod. A neighbour that could leave today may be gone tomorrow."""
+    return setting.workload.kind in ("service", "stateful") and setting.replicas > 1 and not pod.pinned
+
+
+def fit(setting: Setting, pod: Pod) -> Requests:
+    workload = setting.workload
+    shared, own = workload.needs.containers if workload.needs else {}, own_needs(workload, pod)
+    requests: Requests = {}
+    for container in pod.shape.containers:
+        # 1. What it needs.
+        need = own.get(container.name) or shared.get(container.name)
+        if need is None or not need.learned:
+            both = _unlearned(container, need)
+        else:
+            both = (
+                _cpu(setting, pod, container, need, own=container.name in own),
+                _memory(setting, container, need),
+            )
+        # 2. What its team, its own spec and its namespace allow.
+        for request in both:
+            _bound(setting, request)
+        requests[container.name] = both
+    # 3. What holds for its containers together.
+    for scaler in workload.hpas:
+        at_minimum = max(setting.replicas, scaler.wanted_replicas) <= scaler.min_replicas
+        hpa.keep_at_rest(requests, scaler, shared, may_cut=at_minimum and not setting.for_git)
+    for resource in range(PAIR):
+        _keep_useful(setting, pod, requests, resource)
+        _keep_placeable(setting, pod, requests, resource)
+    return requests
+
+
+def _unlearned(container: Container, need: Need | None) -> tuple[Request, Request]:
     cpu, memory = (
-        _requests(containers, sizes, resource, largest_node[resource], may_lower=may_lower)
-        for resource in range(len(RESOURCES))
+        Request(container, each, container.written[each], Reason.LEARNING) for each in (CPU, MEMORY)
     )
-    sized = dict(zip(held, map(Size, cpu, memory), strict=True))
-    if _guaranteed(containers, sized):  # raised to every limit, it would be in another QoS class
-        short = next(each for each in containers if held[each.name] != each.limit)
-        sized[short.name] = Size(*map(_just_under, short.limit, held[short.name], (0.001, MIB)))
-    return sized
+    if need:
+        memory.at_least(need.killed_memory, Reason.KILLED)
+    return cpu, memory
 
 
-def _just_under(limit: float, held: float, unit: float) -> float:
-    return max(round(limit - unit, 3), held)
+def _cpu(setting: Setting, pod: Pod, container: Container, need: Need, *, own: bool) -> Request:
+    request = Request(container, CPU, need.cpu, Reason.OWN_USE if own else Reason.FORECAST)
+    if pod.phase in ("new", "pending") and not own:
+        request.at_least(need.busiest_cpu, Reason.FORECAST)
+    if setting.for_git:
+        request.at_least(need.peak_cpu, Reason.FORECAST)
+    elif not has_way_back(setting, pod):
+        request.at_least(min(need.peak_cpu, request.written), Reason.NO_WAY_BACK)
+    _add_headroom(setting, request)
+    return request
 
 
-def _requests(
-    containers: Sequence[Container], sizes: Mapping[str, Size], resource: int, node: float, *, may_lower: bool
-) -> list[float]:
-    wanted = [_request(each, sizes.get(each.name), resource, may_lower=may_lower) for each in containers]
-    written = sum(each.written[resource] for each in containers)
-    excess = sum(wanted) - max(LARGEST_SHARE * node, written)
-    if excess <= 0:
-        return wanted
-    # Only the rises give way, and never below what a running pod holds already.
-    floors = [max(each.written[resource], (each.current or UNSET)[resource]) for each in containers]
-    rises = [max(new - floor, 0) for new, floor in zip(wanted, floors, strict=True)]
-    kept = max(1 - excess / sum(rises), 0) if any(rises) else 0
-    unit = (1000, 1 / MIB)[resource]
-    return [
-        max(math.floor((new - rise * (1 - kept)) * unit + 1e-6) / unit, floor) if rise else new
-        for new, rise, floor in zip(wanted, rises, floors, strict=True)
-    ]
+def _memory(setting: Setting, container: Container, need: Need) -> Request:
+    request, needs = Request(container, MEMORY, need.memory, Reason.PEAK), setting.workload.needs
+    request.at_least(min(need.brief_memory, request.written), Reason.PEAK)
+    request.at_least(need.killed_memory, Reason.KILLED)
+    _add_headroom(setting, request)
+    if needs and needs.observed_seconds < FIRST_WEEK * setting.constraints.learn_for:
+        padded = request.value + FIRST_WEEK_PADDING * (request.written - request.value)
+        request.at_least(min(rounded_up(padded, MEMORY), request.written), Reason.FIRST_WEEK)
+    if held := setting.most_memory.get(container.name):
+        request.at_most(max(request.written, MEMORY_STEP * held), Reason.STEP)
+    return request
 
 
-def _request(container: Container, advised: Size | None, resource: int, *, may_lower: bool) -> float:
-    written, held = container.written[resource], (container.current or container.written)[resource]
-    if RESOURCES[resource] in container.pinned:
-        return written or held  # a resize cannot take a request away
-    if advised is None:
-        return held
-    ceiling = min(container.limit[resource] or math.inf, container.most[resource] or math.inf)
-    floor = max(SMALLEST[resource], container.least[resource])
-    if floor > ceiling:
-        return held
-    wanted = min(max(advised[resource], floor), ceiling)
-    return wanted if may_lower else max(wanted, held)
+def _add_headroom(setting: Setting, request: Request) -> None:
+    request.value = max(request.value, SMALLEST[request.resource])
+    if share := terms.headroom(setting.workload.terms):
+        request.value = rounded_up(request.value * (1 + share), request.resource)
 
 
-def _guaranteed(containers: Sequence[Container], requests: Mapping[str, Size]) -> bool:
-    return all(all(each.limit) and requests[each.name] == each.limit for each in containers)
+def _bound(setting: Setting, request: Request) -> None:
+    container, resource, policies = request.container, request.resource, setting.workload.terms
+    name, limit, allowed = RESOURCES[resource], container.limit[resource], setting.constraints.container_range
+    team = terms.for_container(policies, container.name)
+    if name in container.zero_limit:
+        return request.exactly(request.written, Reason.LIMIT)
+    if name in container.exposed:
+        return request.exactly(request.written, Reason.DOWNWARD_API)
+    if name not in team.resources:
+        return request.exactly(request.written, Reason.POLICY)
+    if (
+        resource == MEMORY
+        and limit
+        and request.written == limit
+        and not terms.includes(policies, "MemoryAtLimit")
+    ):
+        return request.exactly(request.written, Reason.MEMORY_AT_LIMIT)
+    if request.reason != Reason.LEARNING:
+        request.at_most(team.most[resource] or math.inf, Reason.POLICY)
+    request.at_least(team.least[resource], Reason.POLICY)
+    # What was written has been admitted, so a LimitRange that came later moves nothing past it.
+    least = _least(allowed, limit, resource)
+    request.at_least(min(least, request.written or least), Reason.LIMIT_RANGE)
+    request.at_most(max(allowed.most[resource] or math.inf, request.written), Reason.LIMIT_RANGE)
+    request.at_most(limit or math.inf, Reason.LIMIT)
+    return None
 
 
-def _best_effort(containers: Sequence[Container], requests: Mapping[str, Size]) -> bool:
-    return not any(any(each.limit) or any(requests[each.name]) for each in containers)
+def _least(allowed: Range, limit: float, resource: int) -> float:
+    ratio = allowed.limit_ratio[resource]
+    # Just above, since the API server divides in floating point.
+    by_ratio = rounded_up(limit / ratio * (1 + 1e-6), resource) if ratio else 0.0
+    return max(allowed.least[resource], by_ratio)
 
 
-def resize_due(
-    containers: Sequence[Container],
-    wanted: Mapping[str, Size],
-    *,
-    seconds_since_sized: float,
-    learn_for: float,
-) -> bool:
-    """Whether a running pod is far enough from `wanted`, and was left alone for long enough."""
-    held = {container.name: container.current or container.written for container in containers}
-    for each in containers:
-        had, needs = held[each.name].memory, wanted[each.name].memory
-        if needs > MEMORY_SLACK * had or had < needs == each.limit.memory:
-            return True
-        if any(
-            wanted[each.name][RESOURCES.index(name)] != held[each.name][RESOURCES.index(name)]
-            for name in each.pinned
-        ):
-            return True  # an HPA that came later must see the written request
-    rest = min(HOUR, learn_for)
-    as_written = all(held[container.name] == container.written for container in containers)
-    for resource, one in enumerate(_ONE):
-        old, new = (sum(sizes[name][resource] for name in held) for sizes in (held, wanted))
-        scale = math.sqrt(max(old, new) * one)
-        if as_written and abs(new - old) > PADDED * old:
-            return True
-        if new - old > WORTHWHILE * scale and seconds_since_sized >= rest / 6:
-            return True
-        if old - new > WORTHWHILE * scale and seconds_since_sized >= rest:
-            return True
-    return False
+def _keep_useful(setting: Setting, pod: Pod, requests: Requests, resource: int) -> None:
+    """Takes back each cut that the namespace would refuse, or that would free nothing."""
+    shape, column = pod.shape, [both[resource] for both in requests.values()]
+    allowed = setting.constraints.pod_range
+    if allowed.least[resource] or allowed.limit_ratio[resource]:
+        limit = max(
+            [sum(each.container.limit[resource] for each in column)]
+            + [each.limit[resource] for each in shape.init_containers]
+        )
+        add_together(
+            column, _least(allowed, limit, resource) - sum(each.value for each in column), Reason.LIMIT_RANGE
+        )
+    if shape.init_containers:
+        reserved = shape.effective(sizes_of(requests))[resource] - shape.overhead[resource]
+        main = [each for each in column if not each.container.sidecar]
+        add_together(main, reserved - sum(each.value for each in column), Reason.INIT_CONTAINER)
+
+
+def _keep_placeable(setting: Setting, pod: Pod, requests: Requests, resource: int) -> None:
+    """Takes back each raise above the written request that might leave this pod, or another, unable to start."""
+    constraints, column = setting.constraints, [both[resource] for both in requests.values()]
+    if all(each.value <= each.written for each in column):
+        return
+    floors = [max(each.written, each.current) for each in column]
+    spare_quota = constraints.quota_room[resource] / (1 if pod.phase == "new" else setting.replicas)
+    # No scheduler looks for room for a new pod that can run on one node only.
+    tied = pod.phase == "new" and (pod.node or setting.workload.kind == "daemon")
+    for ceiling, reason in (
+        (0.0 if tied else LARGEST_SHARE * constraints.largest_node[resource], Reason.NODE_SIZE),
+        (constraints.pod_range.most[resource] or math.inf, Reason.LIMIT_RANGE),
+        (sum(floors) + spare_quota, Reason.QUOTA),
+    ):
+        take_together(column, floors, sum(each.value for each in column) - ceiling, reason)

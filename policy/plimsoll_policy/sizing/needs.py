@@ -33,6 +33,7 @@ class Suffering:
     resource: str
     cause: Cause
     until: float  # it keeps its written request until then
+    seconds: float = 0.0  # the length of this hold
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -133,6 +133,9 @@ class Wait(StrEnum):
     CLUSTER_TOO_SMALL = "ClusterTooSmall"
     NEXT_POD = "NextPod"
     RESUME = "Resume"
+    NODE = "Node"
+    QUOTA = "Quota"
+    KUBELET = "Kubelet"
 
     @property
     def message(self) -> str:
@@ -140,6 +143,9 @@ class Wait(StrEnum):
 
 
 _WAITS = {
+    Wait.NODE: "It waits for a node with room for its replacement.",
+    Wait.QUOTA: "It waits for room in its namespace's quota.",
+    Wait.KUBELET: "It waits for its node's kubelet to carry out the resize.",
     Wait.TURN: "It waits for its turn to be resized.",
     Wait.ROOM: "It waits for room on its node, and is not short enough to be replaced.",
     Wait.REPLACEMENTS: "It waits for its workload's other pods to be Ready, before it is replaced.",

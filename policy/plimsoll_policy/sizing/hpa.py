@@ -1,0 +1,37 @@
+"""Requests under an HPA, which divides use by them.
+
+None is ever above the written one, so the HPA never wants fewer replicas than it would without Plimsoll,
+even if Plimsoll is gone. None is so low that the coming use would make it want more.
+"""
+
+import math
+from collections.abc import Mapping
+
+from plimsoll_policy.load.records import CPU, RESOURCES
+from plimsoll_policy.sizing.capping import Requests, add_together
+from plimsoll_policy.sizing.needs import Need
+from plimsoll_policy.sizing.reasons import Reason
+from plimsoll_policy.sizing.workload import Hpa
+
+DEEPEST_CUT = 2.5  # written over sized: a surprise scales out this much too far, until the restore
+LEAST_CUT = 0.15  # of the written request: a smaller one is not worth giving back when load comes
+
+
+def keep_at_rest(requests: Requests, hpa: Hpa, needs: Mapping[str, Need], *, may_cut: bool) -> None:
+    """`may_cut` says that the workload is at minReplicas, and that Plimsoll will give the cut back."""
+    for target in hpa.targets:
+        resource = RESOURCES.index(target.resource)
+        names = [name for name in requests if target.container in ("", name)]
+        counted = [requests[name][resource] for name in names]
+        for each in counted:
+            each.at_most(each.written, Reason.HPA)
+        written = sum(each.written for each in counted)
+        least = math.inf
+        if resource == CPU and may_cut and all(name in needs and needs[name].learned for name in names):
+            coming = sum(needs[name].total_cpu for name in names) / max(hpa.min_replicas, 1)
+            least = max(coming / target.utilisation, written / DEEPEST_CUT)
+        if least > (1 - LEAST_CUT) * written:
+            for each in counted:
+                each.exactly(each.written, Reason.HPA)
+        else:
+            add_together(counted, least - sum(each.value for each in counted), Reason.HPA)

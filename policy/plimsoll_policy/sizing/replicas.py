@@ -1,0 +1,97 @@
+"""What each replica's containers use, to tell those that differ from their workload. Memory is in GiB."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plimsoll_policy.load.records import Floats, Indices
+from plimsoll_policy.sizing import peaks
+from plimsoll_policy.sizing.containers import BRIEF, LASTING
+
+MAX_REPLICAS = 10_000  # of a container; a new one replaces the oldest
+
+
+class Replicas:
+    """It keeps no key of its own for a row, as `Rows` does, since there is a row for every container in the cluster."""
+
+    def __init__(self, reserved: int = 2**18) -> None:
+        self.sampled_at = np.zeros(reserved)
+        self.observed = np.zeros(reserved, np.float32)  # seconds while Ready
+        self.recent = np.zeros(reserved, np.float32)  # its sustained cores
+        self.compared = np.zeros(
+            (reserved, 2), np.float32
+        )  # its mean cores, and its workload's at those times
+        self.factor = np.zeros(
+            reserved, np.float32
+        )  # its CPU over its workload's, as advised; 0 if they are alike
+        self.memory = np.zeros(
+            (reserved, 2), np.float32
+        )  # as advised, lasting and brief; 0 for its workload's
+        self.stretch = np.zeros((reserved, 2), np.float32)  # seconds so far, and the least memory in them
+        self.squeezed = np.zeros(
+            (reserved, 2), np.float32
+        )  # seconds for which it has been short of each resource
+        self.peaks = np.zeros((reserved, 2, peaks.DAYS), np.float16)
+        self.of: dict[int, dict[str, int]] = {}  # the container's row -> replica -> row
+        self._free: list[int] = []
+        self._end = 0
+
+    def claim(self, container: int, replica: str) -> int:
+        rows = self.of.get(container) or self.of.setdefault(container, {})
+        if (row := rows.get(replica)) is None:
+            if len(rows) >= MAX_REPLICAS:
+                self.drop(container, next(iter(rows)))
+            row = rows[replica] = self._new_row()
+        return row
+
+    def drop(self, container: int, replica: str) -> None:
+        self._free.append(self.of[container].pop(replica))
+
+    def drop_all(self, container: int) -> None:
+        self._free += self.of.pop(container, {}).values()
+
+    def take(
+        self,
+        rows: Indices,
+        cores: Floats,
+        memory: Floats,
+        seconds: Floats,
+        now: float,
+        *,
+        sustained_seconds: float,
+        lasting_seconds: float,
+    ) -> Floats:
+        """One sample for each of some distinct rows. Returns the memory that each has now held for long, or 0."""
+        peaks.age(self.peaks, rows, self.sampled_at[rows], now)
+        self.sampled_at[rows] = now
+        serving = cores >= 0
+        taught, added = rows[serving], seconds[serving]
+        self.observed[taught] += added
+        gain = np.minimum(added / np.minimum(self.observed[taught], sustained_seconds), 1)
+        self.recent[taught] += gain * (cores[serving] - self.recent[taught])
+
+        length, least = self.stretch[rows].T
+        least, length = np.where(length > 0, np.minimum(least, memory), memory), length + seconds
+        over = length >= lasting_seconds
+        self.stretch[rows] = np.column_stack((length * ~over, least))
+        lasting: Floats = least * over
+        for kind, value in (LASTING, lasting), (BRIEF, memory):
+            self.peaks[rows, kind, 0] = np.maximum(self.peaks[rows, kind, 0], np.minimum(value, 60_000))
+        return lasting
+
+    def squeeze(self, rows: Indices, short: NDArray[np.bool_], seconds: Floats) -> Floats:
+        """Returns for how long each has been short of each resource without a break."""
+        self.squeezed[rows] = lasted = (self.squeezed[rows] + seconds[:, None]) * short
+        return lasted
+
+    def _new_row(self) -> int:
+        columns = {name: column for name, column in vars(self).items() if isinstance(column, np.ndarray)}
+        if self._free:
+            row = self._free.pop()
+            for column in columns.values():
+                column[row] = 0
+            return row
+        if self._end == len(self.sampled_at):
+            for name, column in columns.items():
+                setattr(self, name, np.concatenate((column, np.zeros_like(column))))
+        self._end += 1
+        return self._end - 1
