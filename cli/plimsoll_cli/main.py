@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from plimsoll_cli import extender, hook, operator_service, sandbox
+from plimsoll_cli.errors import JsonErrorsGroup
 from plimsoll_cli.evaluate import placement as evaluate_placement
 from plimsoll_cli.evaluate import quota as evaluate_quota
 from plimsoll_cli.explain import command as explain
@@ -19,7 +20,9 @@ from plimsoll_cli.train import quota as train_quota
 from plimsoll_cli.train import retrain
 from plimsoll_cli.train import sizing as train_sizing
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=JsonErrorsGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 train = typer.Typer(no_args_is_help=True, help="Train a model on traces.")
 evaluate = typer.Typer(no_args_is_help=True, help="Replay a trace under Plimsoll and its peers.")
 

@@ -111,6 +111,8 @@ def richer():
     hpa = {"namespace": "shop", "horizontalpodautoscaler": "front"}
     target = {"scaletargetref_kind": "Deployment", "scaletargetref_name": "web"}
     yield series("kube_horizontalpodautoscaler_info", hpa | target, 1)
+    yield series("kube_horizontalpodautoscaler_spec_min_replicas", hpa, 2)
+    yield series("kube_horizontalpodautoscaler_spec_max_replicas", hpa, 9)
     for resource, kind, goal in (("cpu", "utilization", 70), ("memory", "average", GIB)):
         labels = hpa | {"metric_name": resource, "metric_target_type": kind}
         yield series("kube_horizontalpodautoscaler_spec_target_metric", labels, goal)
@@ -199,6 +201,7 @@ def test_what_a_store_lacks_is_noted(url, tmp_path, plain, store, note):
 def test_a_recording_knows_what_may_be_sized_and_moved(url, tmp_path):
     found = record(url, tmp_path, "richer")
     trace, pods = found.placement, found.placement.pods
+    assert pods.hpa_replicas[pods.hpa_target.any(axis=1)].tolist()[0] == [2, 9]
     columns = (pods.request[:, 0], pods.hpa_target.tolist(), pods.unsizable, trace.movable)
     assert dict(zip(pods.workload, zip(*columns, strict=True), strict=True)) == {
         "web": (1.25, [0.7, 0], "", False),

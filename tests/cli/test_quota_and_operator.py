@@ -1,5 +1,6 @@
 """Mistakes on the command line, none of which needs a cluster."""
 
+import json
 import socket
 import subprocess
 import sys
@@ -80,3 +81,20 @@ def test_what_a_tenant_wrote_is_printed_as_text(capsys):
 
     printed = capsys.readouterr().out
     assert "[/bold]" in printed and "[red]no" in printed and "\x1b" not in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["quota", "status", "--json"], "no answer from"),
+        (["quota", "status", "-o", "json"], "no answer from"),
+        (["quota", "status", "--output=json", "--pool", "No Pool"], "lower-case"),
+        (["quota", "status", "--json", "--poll"], "No such option"),
+        (["quota", "request", "cpu", "--json"], "is not KEY=QUANTITY"),
+        (["sizes", "-ojson"], "no answer from"),
+    ],
+)
+def test_an_error_is_json_where_json_was_asked_for(kubeconfig, arguments, words):
+    result = CliRunner().invoke(app, [*arguments, kubeconfig], catch_exceptions=False)
+
+    assert result.exit_code != 0 and words in json.loads(result.stdout)["error"]

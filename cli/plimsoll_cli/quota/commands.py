@@ -38,7 +38,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def _run(kubeconfig: Path | None, work: Callable[["Client"], Awaitable[Result]]) -> Result:
     import asyncio
 
-    from plimsoll_cli.quota.asking import AskError
+    from plimsoll_cli.quota.asks import AskError
     from plimsoll_kube.api.client import connect
     from plimsoll_kube.api.errors import KubeError, NotFoundError
 
@@ -57,7 +57,7 @@ def _run(kubeconfig: Path | None, work: Callable[["Client"], Awaitable[Result]])
 
 @app.command()
 def request(
-    asks: Annotated[
+    amounts: Annotated[
         list[str],
         typer.Argument(
             metavar="KEY=QUANTITY...",
@@ -74,19 +74,19 @@ def request(
     as_json: AsJson = False,
 ) -> None:
     """File or change a QuotaRequest, and show the answer. Keys that you leave out are kept."""
-    from plimsoll_cli.quota import asking
+    from plimsoll_cli.quota import asks
     from plimsoll_cli.quota.tables import print_amounts, print_request, printable
     from plimsoll_kube.api.credentials import own_namespace
     from plimsoll_operator.quota.api.records import Request
     from plimsoll_operator.quota.reports import survey
 
-    with reported(asking.AskError):
-        hard = asking.parse_asks(asks)
+    with reported(asks.AskError):
+        hard = asks.parse_asks(amounts)
 
     async def ask(client: "Client") -> dict[str, Any]:
         where = namespace or own_namespace(kubeconfig)
-        filed = await asking.file_request(client, where, hard, name=name, quota_name=quota_name)
-        answered = await asking.wait_for_answer(client, filed, seconds=wait)
+        filed = await asks.file_request(client, where, hard, name=name, quota_name=quota_name)
+        answered = await asks.wait_for_answer(client, filed, seconds=wait)
         return survey.request_report(Request(answered), await survey.visible_quotas(client, where))
 
     report = _run(kubeconfig, ask)
@@ -97,9 +97,9 @@ def request(
         print_amounts(report)
     else:
         print_request(report)
-    if rejected:
-        fail(printable(report["message"]))
-    if report["phase"] == "Unanswered" and wait:
+    if rejected:  # not by `fail`, which would add a second JSON document
+        typer.echo(f"error: {printable(report['message'])}", err=True)
+    if rejected or (report["phase"] == "Unanswered" and wait):
         raise typer.Exit(1)
 
 
@@ -130,7 +130,7 @@ def status(
         return
     if as_csv or output == "csv":
         if not report["pools"]:
-            fail("CSV shows a pool, and you can see none: that takes the ClusterRole plimsoll-pool-viewer")
+            fail(f"CSV shows a pool, and you can see none. {survey.ASK_FOR_POOL_VIEWER}")
         print_holdings_csv(report["pools"])
         return
     if report["namespace"] and not report["requests"]:
@@ -156,23 +156,23 @@ def override(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Set a namespace's quota at once, above every limit, for a time."""
-    from plimsoll_cli.quota import asking, overriding
+    from plimsoll_cli.quota import asks, overrides
     from plimsoll_kube.objects.durations import duration_seconds
 
     with reported(ValueError):
-        hard, seconds = asking.parse_asks(amounts), duration_seconds(duration)
+        hard, seconds = asks.parse_asks(amounts), duration_seconds(duration)
     if not 1 <= seconds <= 366 * 86400:
         fail("--for is from 1s to 366d")
     if not 0 < len(reason.strip()) <= 256:
         fail("--reason has from 1 to 256 characters")
 
     async def add(client: "Client") -> bool:
-        pool, entry = await overriding.add_override(
+        pool, entry = await overrides.add_override(
             client, namespace, hard, seconds=seconds, reason=reason.strip()
         )
         given = ", ".join(f"{key}={amount}" for key, amount in entry["hard"].items())
         typer.echo(f"Pool {pool} sets {given} for {namespace} until {entry['until']}.")
-        return not wait or await overriding.wait_until_enforced(client, entry, seconds=wait)
+        return not wait or await overrides.wait_until_enforced(client, entry, seconds=wait)
 
     if not _run(kubeconfig, add):
         fail("the override is stored, and not yet enforced. Is the operator running, and the pool Ready?")
@@ -187,12 +187,12 @@ def adopt(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Print QuotaRequests equal to today's quotas, with the steps for Argo CD and Flux. Changes nothing."""
-    from plimsoll_cli.quota import adopting
+    from plimsoll_cli.quota import adoption
 
-    manifests, notes = _run(kubeconfig, lambda client: adopting.find_adoptable(client, namespace, pool))
+    manifests, notes = _run(kubeconfig, lambda client: adoption.find_adoptable(client, namespace, pool))
     for note in notes:
         typer.echo(note, err=True)
     if manifests:
-        typer.echo(adopting.as_yaml(manifests), nl=False)
+        typer.echo(adoption.as_yaml(manifests), nl=False)
     else:
         typer.echo("There is no quota to adopt.", err=True)

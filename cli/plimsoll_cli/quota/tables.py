@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from plimsoll_operator.quota.api import keys
-from plimsoll_operator.quota.reports.holdings import FIGURES
+from plimsoll_operator.quota.reports.holdings import EXPORTED, FIGURES
 
 
 def print_request(report: dict[str, Any]) -> None:
@@ -28,9 +28,9 @@ def print_amounts(report: dict[str, Any]) -> None:
 
 
 def print_pool(report: dict[str, Any]) -> None:
-    """GRANTED is always firm quota. A pool's field `granted` is its charge, which includes the loans."""
+    """GRANTED is always firm quota, and CHARGED includes the loans."""
     _say(f"Pool {report['name']}")
-    columns = [keys.amounts_of(report[field]) for field in ("capacity", "ceiling", "granted", "lent", "used")]
+    columns = [keys.amounts_of(report[field]) for field in ("capacity", "ceiling", "charged", "lent", "used")]
     factors = report["relaxFactor"]
     rows = [[key, *_cells(key, columns), f"{factors[key]:.2f}"] for key in sorted(factors, key=keys.in_order)]
     _print_table(["KEY", "CAPACITY", "CEILING", "CHARGED", "LENT", "USED", "RELAX FACTOR"], rows)
@@ -48,9 +48,7 @@ def print_pool(report: dict[str, Any]) -> None:
         + ["-" if row[name] is None else keys.readable(row["key"], keys.exact(row[name])) for name in FIGURES]
         for row in report["holdings"]
     ]
-    _print_table(
-        ["GROUP", "NAMESPACE", "KEY", "ASKED", "GRANTED", "LENT", "REQUESTED", "REALLY USED", "IDLE"], rows
-    )
+    _print_table(["GROUP", "NAMESPACE", "KEY", *(name.upper().replace("_", " ") for name in FIGURES)], rows)
     for line in [*report["warnings"], ""]:
         _say(line)
 
@@ -58,11 +56,11 @@ def print_pool(report: dict[str, Any]) -> None:
 def print_holdings_csv(pools: list[dict[str, Any]]) -> None:
     """In cores, bytes or units. A group's own rows have no namespace."""
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["pool", "group", "namespace", "key", *FIGURES])
+    writer.writerow(["pool", "group", "namespace", "key", *EXPORTED])
     for pool in pools:
         for row in pool["holdings"]:
             figures = (
-                "" if row[name] is None else f"{keys.exact(row[name]).normalize():f}" for name in FIGURES
+                "" if row[name] is None else f"{keys.exact(row[name]).normalize():f}" for name in EXPORTED
             )
             # Each of these names begins with a letter or a digit, so a spreadsheet takes none for a formula.
             writer.writerow([pool["name"], row["group"], row["namespace"], row["key"], *figures])

@@ -82,7 +82,7 @@ def record(
     typer.echo(f"Wrote {out}.")
     _print_summary(recording.placement, recording.quota)
     if not recording.quota:
-        typer.echo("No namespace has a ResourceQuota on CPU or memory, so there is no quota trace.")
+        typer.echo(recording.why_no_quota)
     if reason := recording.cut_short_by:
         advice = "" if anonymize else " The same command goes on from here."
         typer.echo(f"The recording was cut short: {reason}.{advice}", err=True)

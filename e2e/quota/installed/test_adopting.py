@@ -179,10 +179,10 @@ def test_status_lists_groups_and_teams_by_waste_also_as_csv(new_pool, api, plims
         return plimsoll("status", f"--pool={pool.name}", "--output=csv").stdout.splitlines()
 
     expected = [
-        "pool,group,namespace,key,asked,firm,lent,requested,used,idle",
-        f"{pool.name},shop,,{CPU},10,10,0,8,1,2",
-        f"{pool.name},shop,{wasteful.name},{CPU},10,10,0,8,1,2",
-        f"{pool.name},,{thrifty.name},{CPU},10,10,0,8,7,2",
+        "pool,group,namespace,key,asked,firm,lent,requested,used,idle,granted,really_used",
+        f"{pool.name},shop,,{CPU},10,10,0,8,1,2,10,1",
+        f"{pool.name},shop,{wasteful.name},{CPU},10,10,0,8,1,2,10,1",
+        f"{pool.name},,{thrifty.name},{CPU},10,10,0,8,7,2,10,7",
     ]
     eventually(rows, lambda found: found == expected)
     table = [line.split() for line in plimsoll("status", f"--pool={pool.name}").stdout.splitlines()]
@@ -262,5 +262,9 @@ def test_status_shows_the_whole_pool_only_to_those_who_may_see_it(new_pool, api,
     assert [row["phase"] for row in platform["pools"][0]["namespaces"]] == ["Granted", "NoRequest"]
     rows = [line.split() for line in plimsoll("status", f"--pool={pool.name}").stdout.splitlines()]
     assert [theirs.name, "compute", "NoRequest", "-", "cpu=7", "-", "cpu=0", "-"] in rows
+    hidden = plimsoll(
+        "status", f"--pool={pool.name}", "--json", kubeconfig=sandbox.plane.kubeconfig_for_user("tess")
+    )
+    assert "the ClusterRole plimsoll-pool-viewer" in json.loads(hidden.stdout)["error"]
     assert "there is no QuotaPool nope" in plimsoll("status", "--pool=nope").stderr
     assert "there is no namespace nope" in plimsoll("status", "-n", "nope").stderr

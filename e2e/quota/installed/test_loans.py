@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from e2e.quota.helpers import CPU, MAX_MIN, Team, cores, eventually, kubectl, refusal
+from plimsoll_kube.sizing.pods import WRITTEN
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.api import Api
 from plimsoll_sandbox.chart import NAMESPACE
@@ -173,6 +174,44 @@ def test_the_operator_may_change_only_its_annotation_and_only_in_a_pool(new_pool
         (team.path, {"metadata": {"finalizers": ["example.com/stay"]}}),
     ]:
         assert "may change nothing here but" in refusal(lambda p=path, c=change: as_operator.patch(p, c))
+
+
+def test_the_operator_may_write_no_config_map_or_lease_but_its_own(new_pool, api, as_operator):
+    def manifest(name, kind="ConfigMap", version="v1"):
+        return {"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": NAMESPACE}}
+
+    others = api.create(manifest("plimsoll-scheduler")) | {"data": {"config.yaml": "changed"}}
+    lease = manifest("plimsoll-scheduler", "Lease", "coordination.k8s.io/v1")
+
+    assert "no ConfigMap but" in refusal(lambda: as_operator.request("PUT", api.path_of(others), others))
+    assert "no ConfigMap but" in refusal(lambda: as_operator.create(manifest("plimsoll-pause")))
+    assert "no Lease but its own" in refusal(lambda: as_operator.create(lease))
+    pool = new_pool("10")
+    pool.team().ask({CPU: "1"})
+    eventually(lambda: api.find(api.path_of(manifest(f"plimsoll-pool-{pool.name}"))), bool)
+
+
+def test_a_raise_borrows_quota_and_the_loan_outlasts_a_cut(new_pool, api, operator):
+    _, team = full_team(new_pool, lending={"idleFor": "2s"})
+    path = team.run_pod("1")
+    team.until_running(1)
+    name = api.get(path)["spec"]["containers"][0]["name"]
+
+    def resize(cpu):
+        spec = {"containers": [{"name": name, "resources": {"requests": {"cpu": cpu}}}]}
+        strategic = "application/strategic-merge-patch+json"
+        return refusal(lambda: api.request("PATCH", f"{path}/resize", {"spec": spec}, content_type=strategic))
+
+    api.patch(path, {"metadata": {"annotations": {WRITTEN: json.dumps({name: {"cpu": "6"}})}}})
+    assert "exceeded quota" in resize("6")
+    eventually(lambda: resize("6") is None, bool)
+
+    eventually(lambda: refusal(lambda: team.run_pod("4")) is None, bool)
+    assert resize("550m") is None
+    (other,) = {pod["metadata"]["name"] for pod in team.until_running(2)} - {path.rpartition("/")[2]}
+    api.delete(f"{team.path}/pods/{other}", gracePeriodSeconds="0")
+
+    assert cores(eventually(team.hard, lambda hard: cores(hard) < 8)) >= 6
 
 
 def test_a_namespace_that_leaves_its_pool_loses_the_label(new_pool, api):

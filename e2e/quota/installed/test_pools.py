@@ -263,7 +263,7 @@ def test_capacity_follows_the_limits_of_karpenters_node_pools(new_pool, api):
             {"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec}
         )
 
-    assert pool.until(lambda status: status["capacity"] == {CPU: "160", MEMORY: "200Gi"})["leftOut"] == []
+    assert pool.until(lambda status: status["capacity"] == {CPU: "144", MEMORY: "170Gi"})["leftOut"] == []
 
 
 def test_nested_groups_are_stored_checked_and_kept_to(new_pool, api):

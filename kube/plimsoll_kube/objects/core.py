@@ -139,6 +139,7 @@ class NodeSpec(Part):
 class NodeStatus(Part):
     allocatable: Quantities | None = None
     conditions: list[Condition] | None = None
+    capacity: Quantities | None = None
 
 
 class Node(Part):

@@ -28,7 +28,7 @@ def pod_body(size, *, node="worker", why_pending=None, **metadata):
         "kind": "Pod",
         "metadata": metadata,
         "spec": {
-            "containers": [{"resources": {"requests": requests}}],
+            "containers": [{"name": "app", "resources": {"requests": requests}}],
             "nodeName": "" if why_pending else node,
         },
         "status": {"conditions": scheduled if why_pending else []},
@@ -57,9 +57,10 @@ class Cluster:
     def namespace(self, name, **labels):
         self.put(self.cache.namespaces, "", name, {"labels": labels})
 
-    def node(self, name, allocatable, *taints, labels=None):
+    def node(self, name, allocatable, *taints, labels=None, capacity=None):
         spec = {"taints": [{"effect": "NoSchedule"} | taint for taint in taints]}
         body = {"metadata": {"labels": labels}, "spec": spec, "status": {"allocatable": allocatable}}
+        body["status"]["capacity"] = capacity
         self.cache.node_changed(name, as_node(body))
 
     @property

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from plimsoll_operator.quota.api import names, rejections
+from plimsoll_operator.quota.api import rejections
 from plimsoll_operator.quota.api.keys import CPU, MEMORY
 from plimsoll_operator.quota.api.records import condition
 from plimsoll_operator.quota.api.times import rfc3339
@@ -162,25 +162,6 @@ def test_devices_count_despite_their_usual_taint(taint, devices):
     capacity = cluster.plan().capacity
 
     assert (capacity[CPU], capacity.get(GPU, 0)) == (0, devices)
-
-
-def test_node_pools_give_their_limits_and_else_their_nodes():
-    cluster = Cluster(None, karpenterNodePools=["general", "spot", "typo"])
-    cluster.put(cluster.cache.node_pools, "", "general", spec={"limits": {"cpu": "100", "memory": "400Gi"}})
-    cluster.put(cluster.cache.node_pools, "", "spot", spec={"limits": {"cpu": 60}})
-    cluster.put(cluster.cache.node_pools, "", "not-ours", spec={"limits": {"cpu": 900}})
-    for name in ("general", "spot", "not-ours"):
-        cluster.node(name, {"cpu": 8, "memory": "32Gi"}, labels={names.NODE_POOL: name})
-    cluster.change(namespaceSelector={"pooled": "yes"})
-    cluster.pod("kube-system", "1", node="general")
-
-    status = cluster.status()
-
-    assert (status["capacity"][CPU], status["capacity"][MEMORY]) == ("159", "432Gi")
-    assert (
-        "spot sets no limit on requests.memory" in status["leftOut"][0]
-        and "typo adds nothing" in status["leftOut"][1]
-    )
 
 
 def test_advice_for_admins_names_only_the_keys_that_it_concerns():

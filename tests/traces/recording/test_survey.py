@@ -6,6 +6,7 @@ import pytest
 
 from plimsoll_traces import FOREVER, TraceError
 from plimsoll_traces.recording.placement import placement_trace
+from plimsoll_traces.recording.quota import quota_trace
 from plimsoll_traces.recording.rules import Rules
 from plimsoll_traces.recording.spool import Spool
 from plimsoll_traces.recording.stretches import ZONE_KEY, SeenNode, SeenPod, Stretch
@@ -76,3 +77,14 @@ def test_an_unfinished_recording_of_format_1_goes_on(tmp_path):
 def test_usage_that_is_mostly_filled_in_gets_a_warning():
     trace = recorded({"a": node()}, [pod("web")], [1, *[math.nan] * 19])
     assert "95% of the usage was filled in" in summarize_placement(trace).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("scoped", "words"),
+    [(set(), "No namespace has a"), ({"shop/a", "shop/b"}, "have a scope: 2. A quota with")],
+)
+def test_a_recording_without_a_quota_trace_says_why(scoped, words):
+    stretch = Stretch(
+        first=100, stop=120, nodes={"a": node()}, pods={"web": pod("web")}, scoped_quotas=scoped
+    )
+    assert words in quota_trace(survey([stretch], STEPS, 300, None), [stretch])

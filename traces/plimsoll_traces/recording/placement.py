@@ -61,6 +61,9 @@ def placement_trace(found: Survey, stretches: Iterable[Stretch]) -> PlacementTra
             runs_as=texts([pod.runs_as for pod in pods]),
             replica_group=texts([pod.replica_group for pod in pods]),
             hpa_target=_pairs(found.hpas.get(pod.scaled_as, {}) for pod in pods).clip(max=MAX_HPA_TARGET),
+            hpa_replicas=np.array(
+                [found.hpa_replicas.get(pod.scaled_as, (0, 0)) for pod in pods], np.int64
+            ).reshape(-1, 2),
             unsizable=texts([pod.unsizable for pod in pods]),
             unmovable=texts([pod.unmovable for pod in pods]),
         ),

@@ -165,6 +165,10 @@ async def _autoscalers(stretch: Stretch, state: State) -> None:
         async for labels, _ in state.latest(f"{_HPA}_info", "namespace", hpa, *target)
         if target[1] in labels
     }
+    fewest, most = [
+        {named(labels, hpa): int(count) async for labels, count in state.latest(metric, "namespace", hpa)}
+        for metric in (f"{_HPA}_spec_min_replicas", f"{_HPA}_spec_max_replicas")
+    ]
     goals = state.latest(
         f"{_HPA}_spec_target_metric",
         "namespace",
@@ -177,6 +181,8 @@ async def _autoscalers(stretch: Stretch, state: State) -> None:
             stretch.notes.add(f"Prometheus has no {_HPA}_info, so each HPA is taken to scale its namesake.")
         workload = workload or named(labels | {"kind": "Deployment"}, "kind", hpa)
         stretch.hpas.setdefault(workload, {})[labels.get("metric_name", "")] = percent / 100
+        if 0 < fewest.get(name := named(labels, hpa), 0) <= most.get(name, 0):
+            stretch.hpa_replicas[workload] = fewest[name], most[name]
     for metric in _VPA_MODES:
         modes = state.latest(metric, "namespace", "target_kind", "target_name", matcher='update_mode!="Off"')
         stretch.vpas |= {named(labels, "target_kind", "target_name") async for labels, on in modes if on}

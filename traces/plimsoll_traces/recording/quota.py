@@ -14,20 +14,25 @@ from plimsoll_traces.recording.survey import Survey, held
 _Key = tuple[str, str]  # a tenant and a resource
 _Series = dict[_Key, Floats]  # [steps, (asked, used)]
 _UNCOUNTED = 0.1  # of a team's requests; less may be down to the timing of scrapes
+_NO_QUOTA = "No namespace has a ResourceQuota on CPU or memory, so there is no quota trace."
+_ONLY_SCOPED = (
+    "A quota with a scope counts only some of a team's pods, and Plimsoll does not manage it. "
+    "No other quota was recorded, so there is no quota trace."
+)
 _NOTE = (
     "A team's demand is the quota that it used. What it would have run with more quota cannot be recorded, "
     "so demand is understated for a team that was at its limit."
 )
 
 
-def quota_trace(found: Survey, stretches: Iterable[Stretch]) -> QuotaTrace | None:
-    """None if no namespace has a quota."""
+def quota_trace(found: Survey, stretches: Iterable[Stretch]) -> QuotaTrace | str:
+    """Or, in a sentence or two, why there is none."""
     series, notes = _whole_quotas(found, stretches)
     observed = np.zeros(len(found.steps), bool)
     for pairs in series.values():
         observed |= ~np.isnan(pairs[:, 0])
     if observed.sum() < 2:
-        return None
+        return " ".join([*notes, _ONLY_SCOPED]) if notes else _NO_QUOTA
     tenants, resources = (tuple(sorted(set(names))) for names in zip(*series, strict=True))
     table = np.full((len(found.steps), len(tenants), len(resources), 2), np.nan)
     for (tenant, resource), pairs in series.items():

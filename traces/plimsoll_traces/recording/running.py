@@ -54,6 +54,7 @@ class Plan:
 class Recording:
     placement: PlacementTrace
     quota: QuotaTrace | None
+    why_no_quota: str
     cut_short_by: str | None  # an interruption or an error
 
 
@@ -67,7 +68,7 @@ def record(plan: Plan, progress: Callable[[int, int], None] = lambda done, total
     except KubeError as error:
         cut_short_by = str(error)
     try:
-        placement, quota = recorder.write()
+        placement, quota, why_no_quota = recorder.write()
     except TraceError as error:
         if cut_short_by:
             raise TraceError(f"{cut_short_by}; no trace was written") from error
@@ -77,7 +78,7 @@ def record(plan: Plan, progress: Callable[[int, int], None] = lambda done, total
         raise
     if not cut_short_by or plan.anonymize:  # the stretches hold real names
         recorder.spool.discard()
-    return Recording(placement=placement, quota=quota, cut_short_by=cut_short_by)
+    return Recording(placement=placement, quota=quota, why_no_quota=why_no_quota, cut_short_by=cut_short_by)
 
 
 class _Recorder:
@@ -167,11 +168,12 @@ class _Recorder:
             due, is_first = step + 1, False
             self._progress(due - self._steps.start, len(self._steps))
 
-    def write(self) -> tuple[PlacementTrace, QuotaTrace | None]:
+    def write(self) -> tuple[PlacementTrace, QuotaTrace | None, str]:
         plan, steps = self._plan, self._steps
         found = survey(self.spool.stretches(steps), steps, plan.step, self._live)
         placement = placement_trace(found, self.spool.stretches(steps))
-        quota = quota_trace(found, self.spool.stretches(steps))
+        made = quota_trace(found, self.spool.stretches(steps))
+        quota, why_no_quota = (None, made) if isinstance(made, str) else (made, "")
         if plan.anonymize:
             placement, quota = anonymized(placement, quota)
         recipe = {
@@ -186,7 +188,7 @@ class _Recorder:
         write_placement(plan.folder, placement)
         if quota:
             write_quota(plan.folder, quota := replace(quota, provenance=provenance))
-        return placement, quota
+        return placement, quota, why_no_quota
 
 
 async def _read_whole(history: History, steps: range) -> Stretch:

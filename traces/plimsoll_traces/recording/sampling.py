@@ -63,6 +63,7 @@ async def sample_autoscalers(client: Client, stretch: Stretch, step: int) -> Non
 
     for hpa in await listed(HPAS, Hpa):
         stretch.hpas[scaled(hpa)] = {goal.resource: goal.share for goal in hpa.utilization_targets}
+        stretch.hpa_replicas[scaled(hpa)] = hpa.min_replicas, max(hpa.min_replicas, hpa.max_replicas)
     stretch.vpas |= {scaled(vpa) for vpa in await listed(VPAS, Vpa) if vpa.acts}
     with suppress(ForbiddenError, NotFoundError):
         await client.get(_AUTOSCALER_STATUS)

@@ -77,6 +77,7 @@ class Stretch(msgspec.Struct, kw_only=True):
     quotas: dict[str, SeenQuota] = msgspec.field(default_factory=dict)  # by namespace/name/resource
     scoped_quotas: set[str] = msgspec.field(default_factory=set)  # namespace/name
     hpas: dict[str, dict[str, float]] = msgspec.field(default_factory=dict)  # by scaled_as and resource
+    hpa_replicas: dict[str, tuple[int, int]] = msgspec.field(default_factory=dict)  # the fewest and the most
     vpas: set[str] = msgspec.field(default_factory=set)  # by scaled_as
     autoscalers: set[str] = msgspec.field(default_factory=set)  # of nodes, where the source names one
     partial: bool = False  # the source said that it left something out

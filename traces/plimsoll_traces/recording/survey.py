@@ -35,6 +35,7 @@ class Survey:
     pods: list[SeenPod]
     pod_nodes: list[int]  # each pod's row in `nodes`
     hpas: dict[str, dict[str, float]]
+    hpa_replicas: dict[str, tuple[int, int]]
     scoped_quotas: set[str]
     autoscaler: Autoscaler
     notes: list[str]
@@ -96,6 +97,7 @@ def survey(stretches: Iterable[Stretch], wanted: range, step_seconds: int, now: 
         notes.append(f"Left out pods on nodes whose size was not found: {lost:,}.")
     return Survey(
         hpas=facts.hpas,
+        hpa_replicas=facts.hpa_replicas,
         scoped_quotas=facts.scoped_quotas,
         autoscaler=autoscaler,
         notes=notes,
@@ -128,6 +130,7 @@ def held(values: Floats, known: Flags) -> Floats:
 def _gather(facts: Stretch, stretch: Stretch) -> None:
     """Adds what holds for the whole recording once it has been seen."""
     facts.hpas |= stretch.hpas
+    facts.hpa_replicas |= stretch.hpa_replicas
     facts.vpas |= stretch.vpas
     facts.scoped_quotas |= stretch.scoped_quotas
     facts.autoscalers |= autoscaler_signs(stretch)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import NamedTuple
 
 from plimsoll_operator.quota.api import keys, names
 from plimsoll_operator.quota.api.keys import Amounts
@@ -10,6 +12,17 @@ from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import Namespace, NodePool
 from plimsoll_operator.quota.cache.machines import Machine
 from plimsoll_operator.quota.cache.pods import PodBook
+
+# What is taken to go to reservations and DaemonSets, until a NodePool has a node to measure.
+_ASSUMED_OVERHEAD = {keys.CPU: Decimal("0.1"), keys.MEMORY: Decimal("0.15")}
+
+
+class Growth(NamedTuple):
+    """At its limit of `key`, a NodePool has this many more nodes for each one that it has now."""
+
+    key: str
+    nodes: frozenset[str]
+    more: Decimal
 
 
 @dataclass
@@ -21,18 +34,36 @@ class Share:
     allocatable: Amounts = field(default_factory=dict)
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # nodes, by why
     node_pools: dict[str, Amounts] = field(default_factory=dict)  # the limits of those that count for it
+    growth: list[Growth] = field(default_factory=list)
     # What it has in common with other pools, by (older pool, younger pool).
     shared_namespaces: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
     shared_nodes: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
 
+    def unbounded(self) -> set[str]:
+        """CPU or memory, if one of its NodePools can add any amount of it."""
+        return {
+            key for key in (keys.CPU, keys.MEMORY) for limits in self.node_pools.values() if key not in limits
+        }
+
     def capacity(self, pool: QuotaPool, pods: PodBook) -> Amounts:
         """Of every resource that the pool shares out."""
         capacity = dict.fromkeys((keys.CPU, keys.MEMORY), keys.ZERO)
-        capacity |= {key: most for key, most in pool.max_granted.items() if not keys.is_on_nodes(key)}
         outside = {on: pods.requested_on(on, apart_from=self.namespaces) for on in set(self.nodes.values())}
         for key, nodes in self.nodes.items():
             capacity[key] = max(keys.ZERO, self.allocatable[key] - outside[nodes].get(key, 0))
-        return capacity | pool.capacity
+        for key, nodes, more in self.growth:
+            if key in capacity:  # each new node brings its DaemonSets' pods
+                daemons = pods.requested_on(nodes, apart_from=self.namespaces, only_daemons=True)
+                capacity[key] = max(keys.ZERO, round(capacity[key] - more * daemons.get(key, 0), 3))
+        unbounded = self.unbounded()
+        capped = {
+            key: most
+            for key, most in pool.max_granted.items()
+            if key in unbounded or not keys.is_on_nodes(key)
+        }
+        return (
+            {key: value for key, value in capacity.items() if key not in unbounded} | capped | pool.capacity
+        )
 
 
 class Membership:
@@ -71,7 +102,7 @@ class Membership:
                     self.shares[name].shared_nodes[pair].append(f"of NodePool {node_pool.name}")
 
     def _share_nodes(self, machines: Mapping[str, Machine]) -> None:
-        limits = {name: keys.total(share.node_pools.values()) for name, share in self.shares.items()}
+        limits = {name: _allocatable_at_limits(share, machines) for name, share in self.shares.items()}
         nodes = {(name, key): list[str]() for name in limits for key in limits[name]}
         for node, machine in machines.items():
             drawing = defaultdict(list)
@@ -106,3 +137,23 @@ class Membership:
             if why:
                 share.left_out[why].append(node)
         return [key for key in offered if key not in pool.capacity]
+
+
+def _allocatable_at_limits(share: Share, machines: Mapping[str, Machine]) -> Amounts:
+    """Karpenter counts a node's whole capacity against a limit. Also notes the share's `growth`."""
+    total: defaultdict[str, Decimal] = defaultdict(Decimal)
+    for name, limits in share.node_pools.items():
+        own = {
+            node: machine
+            for node, machine in machines.items()
+            if machine.usable and machine.labels.get(names.NODE_POOL) == name
+        }
+        capacity = keys.total(machine.capacity for machine in own.values())
+        allocatable = keys.total(machine.allocatable for machine in own.values())
+        for key, limit in limits.items():
+            if key in allocatable:
+                total[key] += round(limit * allocatable[key] / capacity[key], 3)
+                share.growth.append(Growth(key, frozenset(own), max(limit / capacity[key] - 1, keys.ZERO)))
+            else:
+                total[key] += limit * (1 - _ASSUMED_OVERHEAD.get(key, keys.ZERO))
+    return dict(total)

@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+import msgspec
+
 from plimsoll_kube.objects.core import Pod
 from plimsoll_kube.objects.requests import pod_limits, pod_requests
+from plimsoll_kube.sizing.pods import WRITTEN, SizablePod, written_total
 from plimsoll_operator.quota.api import keys
 from plimsoll_operator.quota.api.keys import Amounts
 
@@ -19,6 +22,8 @@ _SHORT_OF_ROOM = ("Insufficient", "Too many pods", "no nodes available")
 
 class _Held(NamedTuple):
     size: _Size
+    written: _Size  # the same, had it never been sized
+    daemon: bool
     node: str
     lacks_room: bool  # the scheduler turned it down, and more room would start it
     ends_at: float  # past its grace period a deleted pod holds nothing, though a finalizer may keep it
@@ -29,6 +34,7 @@ class PodSums:
     deployed: Amounts = field(default_factory=dict)  # of pods that hold room on a real node
     waiting: Amounts = field(default_factory=dict)  # of those that lack room
     largest: Amounts = field(default_factory=dict)  # among both
+    lowered: Amounts = field(default_factory=dict)  # by how much both are under their written requests
     good_until: float = math.inf
 
 
@@ -41,14 +47,17 @@ class PodBook:
         self._nodes: frozenset[str] = frozenset()
         self._largest_node: dict[str, float] = {}
         self._sums: dict[str, PodSums] = {}
-        self._on_nodes: dict[str, dict[frozenset[str], dict[str, float]]] = {}
+        self._on_nodes: dict[str, dict[tuple[frozenset[str], bool], dict[str, float]]] = {}
 
     def changed(self, key: str, pod: Pod) -> bool:
         """Whether anything that counts has changed."""
         namespace, _, name = key.partition("/")
         ending = pod.metadata.deletion_timestamp
+        size = pod_size(pod)
         held = _Held(
-            _shared(tuple(pod_size(pod).items())),
+            _shared(tuple(size.items())),
+            _shared(tuple((size | _written_above(pod, size)).items())),
+            any(owner.kind == "DaemonSet" for owner in pod.metadata.owner_references or ()),
             sys.intern(pod.spec.node_name),
             _lacks_room(pod),
             ending.timestamp() if ending else math.inf,
@@ -77,30 +86,38 @@ class PodBook:
         return self._sums[namespace]
 
     def _add_up(self, pods: list[_Held]) -> PodSums:
-        deployed, waiting, largest = (defaultdict[str, float](float) for _ in range(3))
+        deployed, waiting, largest, lowered = (defaultdict[str, float](float) for _ in range(4))
         for pod in pods:
             # Anyone can write a nodeName, or a typo such as cpu: 500.
-            if (pod.node in self._nodes or pod.lacks_room) and not self._fits_no_node(pod):
+            if (pod.node in self._nodes or pod.lacks_room) and not self._fits_no_node(pod.size):
                 for key, value in pod.size:
                     (deployed if pod.node else waiting)[key] += value
                     largest[key] = max(largest[key], value)
+                # Anyone can write the annotation too, so it counts only as such requests would.
+                if pod.written != pod.size and not self._fits_no_node(pod.written):
+                    size = dict(pod.size)
+                    for key, value in pod.written:
+                        lowered[key] += value - size.get(key, 0)
         good_until = min((pod.ends_at for pod in pods), default=math.inf)
-        return PodSums(_exact(deployed), _exact(waiting), _exact(largest), good_until)
+        return PodSums(_exact(deployed), _exact(waiting), _exact(largest), _exact(lowered), good_until)
 
-    def _fits_no_node(self, pod: _Held) -> bool:
-        return any(value > self._largest_node.get(key, value) for key, value in pod.size)
+    def _fits_no_node(self, size: _Size) -> bool:
+        return any(value > self._largest_node.get(key, value) for key, value in size)
 
-    def requested_on(self, nodes: frozenset[str], *, apart_from: frozenset[str]) -> Amounts:
+    def requested_on(
+        self, nodes: frozenset[str], *, apart_from: frozenset[str], only_daemons: bool = False
+    ) -> Amounts:
         """What pods on these nodes request, but for those of the given namespaces."""
         total = defaultdict[str, float](float)
         for namespace in self._pods.keys() - apart_from:
             sums = self._on_nodes.setdefault(namespace, {})
-            if nodes not in sums:
-                sums[nodes] = own = defaultdict[str, float](float)
+            if (nodes, only_daemons) not in sums:
+                sums[nodes, only_daemons] = own = defaultdict[str, float](float)
                 for pod in self._pods[namespace].values():
-                    for key, value in pod.size if pod.node in nodes else ():
-                        own[key] += value
-            for key, value in sums[nodes].items():
+                    if pod.node in nodes and (pod.daemon or not only_daemons):
+                        for key, value in pod.size:
+                            own[key] += value
+            for key, value in sums[nodes, only_daemons].items():
                 total[key] += value
         return _exact(total)
 
@@ -131,6 +148,18 @@ def _lacks_room(pod: Pod) -> bool:
     """Not if it is unschedulable for a reason of its own, such as a selector that no node matches."""
     scheduled = None if pod.spec.node_name else pod.condition("PodScheduled")
     return bool(scheduled and any(words in scheduled.message for words in _SHORT_OF_ROOM))
+
+
+def _written_above(pod: Pod, size: dict[str, float]) -> dict[str, float]:
+    """Those of its written requests that are above its present ones."""
+    if WRITTEN not in (pod.metadata.annotations or ()):
+        return {}
+    written = written_total(msgspec.convert(pod, SizablePod, from_attributes=True))
+    return {
+        key: value
+        for key, value in zip((keys.CPU, keys.MEMORY), written, strict=True)
+        if value > size.get(key, 0)
+    }
 
 
 def pod_size(pod: Pod) -> dict[str, float]:

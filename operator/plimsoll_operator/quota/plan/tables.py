@@ -76,6 +76,8 @@ class Row:
         for key in tenant.asked.keys() - firm.keys():
             firm[key], whole[key] = _unshared(tenant, key)
             reasons[key] = Reason.GRANTED if firm[key] == tenant.asked[key] else Reason.NO_CAPACITY
+        # Even a loan that the pool wants back at once stops at what running pods wrote.
+        whole = {key: max(value, tenant.written.get(key, ZERO)) for key, value in whole.items()}
         lent = {key: value - firm[key] for key, value in whole.items() if value > firm[key]}
         # Over the first two resources that it has a quota for: CPU and memory, as a rule.
         scores = [
@@ -91,7 +93,7 @@ def resources_of(pool: QuotaPool, tenants: Sequence[Tenant], capacity: Amounts) 
     capped = {*pool.most, *(key for group in pool.tree.groups for key in group.most)}
     asked = {key for tenant in tenants for key in tenant.asked}
     bounded = (key for key in asked if key in keys.LIMITS or key in capped)
-    return sorted({*capacity, *bounded}, key=keys.in_order)
+    return sorted({*capacity, *bounded}, key=keys.in_order) or [keys.CPU]  # its tables need a column
 
 
 def snapshot(rows: Sequence[Row], resources: list[str], capacity: Amounts) -> policy.Snapshot:
@@ -161,7 +163,8 @@ def _floats(amounts: Amounts, among: list[str], missing: float) -> list[float]:
 
 
 def _needs_nodes(key: str) -> bool:
-    return keys.is_on_nodes(key) and key != keys.EPHEMERAL  # not every node reports its disk
+    """CPU and memory lack a capacity only where nothing bounds them, and not every node reports its disk."""
+    return keys.is_on_nodes(key) and key not in (keys.CPU, keys.MEMORY, keys.EPHEMERAL)
 
 
 def _unshared(tenant: Tenant, key: str) -> tuple[Decimal, Decimal]:

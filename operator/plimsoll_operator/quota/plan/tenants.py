@@ -41,6 +41,7 @@ class Tenant:
         self._read_limits(pool.enforces)
         self._read_use(pool.enforces)
         self._read_refusals(pool.above_ask)
+        self._read_written()
 
     def _read_drafts(self) -> list[Draft]:
         quotas = self.facts.quotas
@@ -125,6 +126,16 @@ class Tenant:
                 break
             self.admissible = self.blocked
 
+    def _read_written(self) -> None:
+        """Sized pods must be able to get their written requests back. That keeps quota, and earns none."""
+        whole = keys.total([self.quota, self.lent])
+        self.written = {
+            key: min(self.running[key] + lowered, whole[key], self.lendable.get(key, whole[key]))
+            for key, lowered in self.facts.pods.lowered.items()
+            if lowered and key in whole and key in self.running
+        }
+        self.peak = keys.largest([self.peak, self.written])
+
     def _base(self, draft: Draft, enforcing: bool) -> tuple[Amounts, Amounts]:
         """The quota's firm part and its loan, as they would stand without overrides."""
         firm = {key: value - draft.lent.get(key, ZERO) for key, value in draft.standing.items()}
@@ -170,7 +181,7 @@ class Tenant:
         before = {}
         for key, earlier in draft.before_override.items():
             # The team did not ask for this cut, so it stops at their use and follows that down.
-            floor = min(self.used.get(key, ZERO), draft.standing[key])
+            floor = min(max(self.used.get(key, ZERO), self.written.get(key, ZERO)), draft.standing[key])
             if key not in self.overrides and earlier < floor and earlier <= whole[key] <= floor:
                 firm[key], whole[key], before[key] = floor, floor, earlier
         for key, value in self._overridden(draft.name, firm).items():
@@ -180,8 +191,7 @@ class Tenant:
 
     def _still_used(self, draft: Draft) -> Amounts:
         """A loan that no request stands behind follows use down, or deleting one would make it firm."""
-        firm = self._bases[draft.name]
+        firm, needed = self._bases[draft.name], keys.largest([self.running, self.written])
         return {
-            key: min(loan, max(ZERO, self.running.get(key, ZERO) - firm[key]))
-            for key, loan in draft.lent.items()
+            key: min(loan, max(ZERO, needed.get(key, ZERO) - firm[key])) for key, loan in draft.lent.items()
         }

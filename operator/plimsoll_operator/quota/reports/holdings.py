@@ -10,7 +10,10 @@ from plimsoll_operator.quota.api.keys import ZERO, Amounts
 from plimsoll_operator.quota.api.pools import QuotaPool
 from plimsoll_operator.quota.api.records import Quota, Request
 
-FIGURES = ("asked", "firm", "lent", "requested", "used", "idle")
+FIGURES = ("asked", "granted", "lent", "requested", "really_used", "idle")  # as the table's headings
+# CSV and JSON have two of them under a second name too, and programs may count on the order.
+EXPORTED = ("asked", "firm", "lent", "requested", "used", "idle", "granted", "really_used")
+_SECOND_NAMES = {"firm": "granted", "used": "really_used"}
 Holding = dict[str, Amounts]  # by figure
 
 
@@ -24,10 +27,10 @@ def holding(requests: Iterable[Request], quotas: Iterable[Quota], measured: Amou
     requested = keys.largest(quota.used for quota in unscoped)
     return {
         "asked": keys.tightest(r.hard for r in requests if r.status.get("phase") != "Rejected"),
-        "firm": firm,
+        "granted": firm,
         "lent": {key: value - firm[key] for key, value in whole.items()},
         "requested": requested,
-        "used": {key: value for key, value in measured.items() if key in whole},
+        "really_used": {key: value for key, value in measured.items() if key in whole},
         "idle": {key: max(ZERO, value - requested.get(key, ZERO)) for key, value in whole.items()},
     }
 
@@ -47,16 +50,20 @@ def holding_rows(pool: QuotaPool, teams: Mapping[str, tuple[int, Holding]]) -> l
     namespaces = [(paths.get(group, ""), name, own) for name, (group, own) in teams.items()]
     return [
         {"group": group, "namespace": namespace, "key": key}
-        | {figure: float(own[figure][key]) if key in own[figure] else None for figure in FIGURES}
+        | {name: _number(own[_SECOND_NAMES.get(name, name)].get(key)) for name in EXPORTED}
         for holders in (groups, namespaces)
         for group, namespace, own in sorted(holders, key=lambda holder: -_waste(holder[2], capacity))
         for key in sorted(capacity, key=keys.in_order)
-        if key in own["firm"] or key in own["asked"]
+        if key in own["granted"] or key in own["asked"]
     ]
+
+
+def _number(amount: Decimal | None) -> float | None:
+    return None if amount is None else float(amount)
 
 
 def _waste(own: Holding, capacity: Amounts) -> Decimal:
     """The largest share of any resource that it holds and does not really use, or does not request."""
-    use, whole = own["requested"] | own["used"], keys.total([own["firm"], own["lent"]])
+    use, whole = own["requested"] | own["really_used"], keys.total([own["granted"], own["lent"]])
     shares = ((whole.get(key, ZERO) - use.get(key, ZERO)) / size for key, size in capacity.items() if size)
     return max(shares, default=ZERO)

@@ -18,6 +18,12 @@ from plimsoll_operator.quota.status.pools import pool_notices
 
 Kept = TypeVar("Kept", bound=Record)
 
+ASK_FOR_POOL_VIEWER = "Ask your platform team to bind you to the ClusterRole plimsoll-pool-viewer."
+
+
+class PoolsHiddenError(KubeError):
+    """The user may not see whole pools."""
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -34,7 +40,13 @@ class Survey:
 
 
 async def survey(client: Client) -> Survey:
-    """Raises ForbiddenError for those who may not see the whole cluster."""
+    try:
+        return await _survey(client)
+    except ForbiddenError as error:
+        raise PoolsHiddenError(f"you may not see whole pools. {ASK_FOR_POOL_VIEWER}") from error
+
+
+async def _survey(client: Client) -> Survey:
     pools = {pool.name: pool for pool in map(QuotaPool, await client.list(names.POOLS))}
     namespaces = {
         one.name: one for one in map(Namespace, await client.list(names.NAMESPACES)) if not one.ending
@@ -67,11 +79,16 @@ async def status_report(client: Client, namespace: str | None, pool: str | None)
     requests = []
     if namespace:
         quotas = await visible_quotas(client, namespace)
-        bodies = await client.list(names.requests_in(namespace))
+        try:
+            bodies = await client.list(names.requests_in(namespace))
+        except ForbiddenError as error:
+            raise KubeError(
+                f"you may not see the QuotaRequests in namespace {namespace}. Ask for the role view there."
+            ) from error
         requests = [request_report(Request(body), quotas) for body in bodies]
     try:
         found = await survey(client)
-    except ForbiddenError:
+    except PoolsHiddenError:
         if pool:
             raise
         return {"namespace": namespace, "requests": requests, "pools": []}
@@ -149,6 +166,7 @@ def pool_report(found: Survey, name: str, measured: dict[str, Amounts] | None) -
     return {
         "name": name,
         **figures,
+        "charged": figures["granted"],  # the table's name for it
         "warnings": warnings,
         "namespaces": rows,
         "holdings": holding_rows(pool, teams),

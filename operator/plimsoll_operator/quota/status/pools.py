@@ -35,7 +35,7 @@ def pool_status(pool: QuotaPool, share: Share, plan: Plan, now: float) -> Json:
     shown = [key for key in plan.capacity if key in explicit or plan.charge[key] or keys.is_extended(key)]
     tables = {"capacity": plan.capacity, "granted": plan.charge, "lent": plan.lent, "used": plan.used}
     factor = {key: math.ceil(round(plan.factor[key] * 1000, 6)) / 1000 for key in shown}
-    main = [key for key in sorted(shown, key=keys.in_order) if plan.capacity[key]][:3] or [keys.CPU]
+    main = [key for key in sorted(shown, key=keys.in_order) if plan.capacity[key]][:3] or shown[:1]
     summary = {field: keys.summary({key: table[key] for key in main}) for field, table in tables.items()}
     summary["relaxFactor"] = ",".join(f"{keys.short(key)}={factor[key]:.2f}" for key in main)
     ready = "Deciding, and changing no quota." if not pool.enforces else "Deciding."
@@ -139,10 +139,10 @@ def _nodes_left_out(share: Share) -> list[str]:
 
 def _node_pool_gaps(pool: QuotaPool, share: Share) -> list[str]:
     return [
-        f"NodePool {name} sets no limit on {key}, so only nodes that exist count. Set one, or spec.capacity."
+        f"NodePool {name} sets no limit on {key}, so it is granted in full. Set one, or spec.capacity."
         for name, limits in share.node_pools.items()
         for key in (keys.CPU, keys.MEMORY)
-        if key not in limits and key not in pool.capacity
+        if key not in limits and key not in pool.capacity and key not in pool.max_granted
     ] + [
         f"NodePool {name} adds nothing: it does not exist, cannot be read, or counts for an older pool."
         for name in pool.node_pools

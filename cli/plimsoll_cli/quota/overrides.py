@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-from plimsoll_cli.quota.asking import AskError, standing_quota, with_increments_added
+from plimsoll_cli.quota.asks import AskError, standing_quota, with_increments_added
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ApiError
 from plimsoll_operator.quota.api import keys, names
