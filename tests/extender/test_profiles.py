@@ -1,92 +1,20 @@
 import asyncio
 import json
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
-import msgspec
 import pytest
 
-from plimsoll_extender.feed import workloads
-from plimsoll_extender.profiles.publisher import Publisher
-from plimsoll_extender.profiles.storing import StoredProfile
-from plimsoll_extender.settings import Settings
-from plimsoll_kube.api.errors import ForbiddenError, NotFoundError
-from plimsoll_kube.sizing.pods import WRITTEN, SizablePod, pair
-from plimsoll_kube.usage.metrics_api import Sample
+from plimsoll_kube.sizing.pods import WRITTEN
+from plimsoll_policy.load import idle
 from plimsoll_policy.models import reloading
 from plimsoll_policy.sizing.margins import load_margins, save_margins
-from tests.extender.rig import Rig, key, on_node, pod
+from tests.extender.profiles_rig import Extender, advised, stamp
+from tests.extender.rig import pod
 from tests.kube.fake_api import until
 
-SETTINGS = {"namespace": "plimsoll-system", "sizing": True, "learn_for_seconds": 600}
 FORMAT_1 = Path(__file__).with_name("profile-v1alpha1.json")
-
-
-def stamp(time):
-    return datetime.fromtimestamp(time, UTC).isoformat()
-
-
-class Extender(Rig):
-    """With a stand-in for the API server that keeps what it is sent."""
-
-    def __init__(self, *, leading=True):
-        super().__init__(1, **SETTINGS)
-        self.leading, self.profiles, self.calls, self.live = leading, {}, [], {}
-        self.owners_exist, self.refusing, self.renewed_at = True, False, None
-        self.publisher = Publisher(
-            self, self.cluster, Settings(**SETTINGS), self.metrics.registry, leading=lambda: self.leading
-        )
-        self.publisher.around.labelled.add("team")
-
-    def start(self, body, **status):
-        body = on_node(body, "n0", self.now - 60)
-        body["metadata"].setdefault("creationTimestamp", stamp(self.now))
-        body["status"] |= status
-        self.live[key(body)] = body
-        self.cluster.pod_changed(key(body), msgspec.convert(body, SizablePod))
-        return body
-
-    def stop_all(self):
-        while self.live:
-            self.cluster.pod_gone(self.live.popitem()[0])
-
-    async def run(self, seconds, *, every=30, cores=0.2, taken=None):
-        for _ in range(0, seconds, every):
-            self.wait(every)
-            if self.live and cores is not None:
-                self.cluster.pods_sampled(
-                    [Sample(name, taken or self.now, 15, cores, 2**27) for name in self.live]
-                )
-            await self.publisher.tick()
-
-    def hear(self, body):
-        self.publisher.profile_changed(key(body), msgspec.convert(body, StoredProfile))
-
-    @property
-    def status(self):
-        return self.profiles["deployment-web"]["status"]
-
-    async def patch(self, path, body, *_, **__):
-        if body["kind"] == "Lease":
-            self.renewed_at = self.now
-            return
-        self.calls.append(self.now)
-        if self.refusing:
-            raise ForbiddenError(403, "Forbidden", "the namespace is being deleted")
-        self.profiles[body["metadata"]["name"]] = body
-        self.hear(body)
-
-    async def get(self, path):
-        if not self.owners_exist:
-            raise NotFoundError(404, "NotFound", path)
-
-    async def delete(self, path):
-        del self.profiles[path.rpartition("/")[2]]
-
-
-def advised(status):
-    return pair(status["containers"][0]["advised"])
 
 
 @pytest.fixture
@@ -116,7 +44,7 @@ async def test_a_new_extender_carries_on_with_the_same_advice_and_forecast(learn
     await heir.run(30, cores=None)
     await heir.run(120, cores=1.0)
     assert not [each for each in heir.profiles.values() if advised(each["status"]) != advised(learned.status)]
-    assert heir.cluster.workloads.advisor.advice("team/Deployment/web").state == "ready"
+    assert heir.cluster.workloads.advisor.needs("team/Deployment/web").state == "ready"
     assert heir.cluster.ledger.pods.profiles.observed.max() > 5 * 3600
 
 
@@ -124,12 +52,13 @@ async def test_a_profile_of_the_first_format_is_restored():
     extender, stored = Extender(), json.loads(FORMAT_1.read_text())
     extender.now = datetime.fromisoformat(stored["status"]["updatedAt"]).timestamp()
     extender.hear(stored)
-    advice = extender.cluster.workloads.advisor.advice("team/Deployment/web")
-    assert advice.sizes == {"app": advised(stored["status"])} and advice.observed_seconds > 600
+    needs = extender.cluster.workloads.advisor.needs("team/Deployment/web")
+    assert (needs.containers["app"].cpu, needs.containers["app"].memory) == advised(stored["status"])
+    assert needs.observed_seconds > 600
     assert extender.cluster.ledger.pods.profiles.observed.max() > 600
 
 
-@pytest.mark.parametrize("spoil", [lambda text: "", lambda text: text.replace('"version":1', '"version":9')])
+@pytest.mark.parametrize("spoil", [lambda text: "", lambda text: text.replace('"version":2', '"version":9')])
 async def test_an_unreadable_profile_is_learned_afresh(learned, spoil, caplog):
     heir, body = Extender(), learned.profiles["deployment-web"]
     heir.now = learned.now
@@ -213,7 +142,7 @@ async def test_writes_stay_under_ten_a_second_and_a_refusal_is_not_hammered():
 
 
 def test_workloads_that_have_ended_are_bounded(monkeypatch):
-    monkeypatch.setattr(workloads, "MAX_IDLE", 5)
+    monkeypatch.setattr(idle, "MAX_IDLE", 5)
     extender = Extender()
     for _ in range(20):
         extender.start(pod())
@@ -238,11 +167,11 @@ async def test_a_changed_sizing_model_is_taken_up_and_a_bad_one_is_not(tmp_path,
 
 
 async def test_profiles_do_not_pile_up_when_workloads_come_faster_than_they_are_written(monkeypatch):
-    monkeypatch.setattr(workloads, "MAX_IDLE", 5)
+    monkeypatch.setattr(idle, "MAX_IDLE", 5)
     extender = Extender()
     for turn in range(60):
         extender.stop_all()
         for number in range(20):
             extender.start(pod(deployment=f"w{turn}-{number}"))
         await extender.run(2000, every=2000)
-    assert 0 < len(extender.profiles) < 60 and sum(map(len, extender.publisher._queues)) < 100
+    assert 0 < len(extender.profiles) < 60 and len(extender.publisher._unwritten) < 100

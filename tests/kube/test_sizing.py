@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from plimsoll_kube.sizing.facts import shape_of
 from plimsoll_kube.sizing.kills import kills_of
-from plimsoll_kube.sizing.pods import WRITTEN, SizablePod, shape_of, written_total
+from plimsoll_kube.sizing.pods import WRITTEN, SizablePod, written_total
 from plimsoll_kube.sizing.profiles import profile_name
 
 READS = {"resourceFieldRef": {"containerName": "app", "resource": "requests.memory"}}
@@ -28,7 +29,7 @@ def pod(*, metadata=None, status=None, **spec):
     ],
 )
 def test_a_request_is_exposed_wherever_the_pod_reads_it(spec):
-    assert [each.exposed for each in shape_of(pod(**spec)).containers] == [("memory",), ()]
+    assert [each.exposed for each in shape_of(pod(**spec)).containers] == [{"memory"}, set()]
 
 
 def test_what_was_written_counts_as_kubernetes_would_have_counted_it():
@@ -50,7 +51,8 @@ def test_what_was_written_counts_as_kubernetes_would_have_counted_it():
 )
 def test_only_an_eviction_for_memory_counts_against_the_containers_that_it_names(message, held):
     status = {"reason": "Evicted", "message": f"The node was low on resource: {message}"}
-    assert {kill.container: kill.held for kill in kills_of(pod(status=status))} == held
+    evicted = pod(status=status)
+    assert {kill.container: kill.held for kill in kills_of(evicted, shape_of(evicted))} == held
 
 
 @given(st.text(max_size=300), st.text(max_size=300))
@@ -61,11 +63,6 @@ def test_any_workload_gets_a_valid_name_of_its_own(name, other):
     assert (made == profile_name("Named", other)) == (name == other)
 
 
-@pytest.mark.parametrize("place", ["labels", "annotations"])
-def test_a_pod_opts_out_in_either_place(place):
-    assert shape_of(pod(metadata={place: {"plimsoll.dev/sizing": "disabled"}})).exemption == "Disabled"
-
-
 @pytest.mark.parametrize(
     "kept",
     [
@@ -73,8 +70,9 @@ def test_a_pod_opts_out_in_either_place(place):
         '{"app": {"cpu": "-1"}}',
         f'{{"app": {{"cpu": "{"1" * 65}"}}}}',
         '{"x": {}}',
+        '{"app": {"cpu": "9e18"}}',
     ],
-    ids=["no quantity", "negative", "too long to cache", "another pod's"],
+    ids=["no quantity", "negative", "too long to cache", "another pod's", "absurd"],
 )
 def test_an_annotation_that_sizing_cannot_have_written_is_ignored(kept):
     assert pod(metadata={"annotations": {WRITTEN: kept}}).written == {}

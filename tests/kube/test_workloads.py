@@ -3,7 +3,6 @@ import pytest
 
 from plimsoll_kube.objects.core import as_pod
 from plimsoll_kube.objects.reading import read_pod
-from plimsoll_kube.objects.requests import is_guaranteed
 from plimsoll_kube.objects.scaling import Hpa, Vpa
 
 
@@ -61,23 +60,6 @@ def test_a_name_changes_neither_how_a_pod_runs_nor_whose_replica_it_is():
     assert [pod.runs_as for pod in (blue, job, bare)] == ["replica", "job", "single"]
     assert blue.workload.revision != green.workload.revision
     assert blue.controller[:2] == ("StatefulSet", "b")
-
-
-FULL = {"resources": {"limits": {"cpu": "1", "memory": "1Gi"}, "requests": {"cpu": "1000m"}}}
-
-
-@pytest.mark.parametrize(
-    ("spec", "expected"),
-    [
-        ({"containers": [FULL]}, True),
-        ({"containers": [{}], **FULL}, True),
-        ({"containers": [FULL], "initContainers": [{}]}, False),
-        ({"containers": [{"resources": FULL["resources"] | {"requests": {"cpu": "0.5"}}}]}, False),
-        ({}, False),
-    ],
-)
-def test_a_pod_is_guaranteed_as_kubernetes_judges_it(spec, expected):
-    assert is_guaranteed(as_pod({"spec": spec})) is expected
 
 
 def test_only_an_hpa_s_goals_that_follow_requests_are_listed():

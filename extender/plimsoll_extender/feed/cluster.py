@@ -15,14 +15,15 @@ from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.objects import core as objects
 from plimsoll_kube.objects.reading import read_pod
-from plimsoll_kube.sizing.pods import SizablePod
+from plimsoll_kube.objects.workloads import workload_key
+from plimsoll_kube.sizing.nodes import Nodes
+from plimsoll_kube.sizing.pods import MAX_REQUEST, SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
 from plimsoll_policy.placement import Ledger, Node, Pod, node_loads
 from plimsoll_policy.sizing import Advisor
 
 MAX_CHOICES = 10_000
 _SAMPLE_EXPIRY_SECONDS = 180.0
-_MAX_WORKLOAD_LENGTH = 512  # the API server does not bound an owner's name
 
 
 class Choice(NamedTuple):
@@ -41,15 +42,14 @@ def _shared(text: str) -> str:
 
 def pod_record(pod: objects.Pod) -> Pod:
     metadata, reading = pod.metadata, read_pod(pod)
-    kind, name, revision = reading.workload
-    workload = f"{metadata.namespace}/{kind}/{name}"[:_MAX_WORKLOAD_LENGTH]
+    workload, revision = workload_key(metadata.namespace, reading.workload), reading.workload.revision
     return Pod(
         uid=metadata.uid or f"{metadata.namespace}/{metadata.name}",
         workload=_shared(workload),
         revision=_shared(f"{workload}/{revision}") if reading.runs_as == "replica" else "",
         finite=reading.runs_as == "job",
-        cpu_request=reading.requests.get("cpu", 0.0),
-        memory_request=reading.requests.get("memory", 0.0),
+        cpu_request=min(reading.requests.get("cpu", 0.0), MAX_REQUEST.cpu),
+        memory_request=min(reading.requests.get("memory", 0.0), MAX_REQUEST.memory),
         cpu_limit=reading.ceilings["cpu"],
     )
 
@@ -63,7 +63,8 @@ class Cluster:
         self.clock = clock
         self.workloads = Workloads(Advisor(self.ledger, learn_for=settings.learn_for_seconds), metrics, clock)
         self.synced = False  # until the first lists are in, the ledger would mislead
-        self.nodes: dict[str, objects.Node] = {}  # by name
+        self.node_sizes = Nodes()
+        self.nodes = self.node_sizes.by_name
         self.soft_taints: dict[str, list[objects.Taint]] = {}  # by node, if it has any
         self.seen_pod_affinity = False  # a bound pod's affinity also draws or repels pods that have none
         self.incomplete: set[str] = set()  # nodes whose latest sample lacks a resource
@@ -92,15 +93,14 @@ class Cluster:
             client,
             "/api/v1/pods",
             SizablePod,
-            changed=lambda _, pod: self.workloads.pod_failed(pod, pod_record(pod).workload),
+            changed=lambda _, pod: self.workloads.pod_failed(pod),
             gone=lambda _: None,
             params={"fieldSelector": "status.phase=Failed"},
         )
 
     def node_changed(self, name: str, node: objects.Node) -> None:
         size, zone = node.allocatable, (node.metadata.labels or {}).get(self._zone_label, "")
-        node.status.conditions = None  # most of its size; a node in trouble is tainted too
-        self.nodes[name] = node
+        self.node_sizes.changed(name, node)
         leaving = node.spec.unschedulable or any(
             t.key in objects.LEAVING_TAINTS for t in node.spec.taints or ()
         )
@@ -114,7 +114,7 @@ class Cluster:
 
     def node_gone(self, name: str) -> None:
         self.ledger.node_gone(name)
-        self.nodes.pop(name, None)
+        self.node_sizes.gone(name)
         self.soft_taints.pop(name, None)
         self.incomplete.discard(name)
 
@@ -134,7 +134,7 @@ class Cluster:
             self.ledger.pod_started(record.uid, since, ready=False)
             if (ready_at := pod.ready_since) is not None:
                 self.ledger.pod_ready(record.uid, max(ready_at, since))
-        self.workloads.pod_changed(key, pod, record.workload)
+        self.workloads.pod_changed(key, pod, uid=self.uids[key], node=node)
         if is_new and (choice := self.choices.get(record.uid)):
             self._count_binding(choice, node)
 

@@ -1,53 +1,55 @@
-"""Follows each workload's containers for the advisor: what is written, what is used, and what was killed."""
+"""Tells the Advisor what each workload's containers use, and when they are killed or suffer."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from math import nan
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
-import msgspec
+import numpy as np
 
+from plimsoll_extender.feed.members import Member
 from plimsoll_extender.metrics import Metrics
+from plimsoll_kube.sizing.facts import PodFacts, facts_of
 from plimsoll_kube.sizing.kills import kills_of
-from plimsoll_kube.sizing.pods import Shape, SizablePod, shape_of
+from plimsoll_kube.sizing.pods import RESOURCES, SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
+from plimsoll_policy.load.idle import IdleWorkloads
+from plimsoll_policy.load.records import Floats
 from plimsoll_policy.models.reloading import ReloadingModel
+from plimsoll_policy.placement import node_loads
 from plimsoll_policy.sizing import Advisor
 from plimsoll_policy.sizing.margins import Margins
+from plimsoll_policy.sizing.needs import Cause
+from plimsoll_policy.sizing.shapes import Shape, Size
 
-MAX_IDLE = 20_000  # workloads without a pod; the longest idle goes first
 _KILL_IS_NEWS_SECONDS = 3600.0  # a pod's status shows its last kill for ever
+_CUT_IS_SUSPECT_SECONDS = 3600.0  # a later restart or loss of readiness is not put down to the cut
+_RESTARTS_BEFORE_READY = 2  # one is common while a pod's dependencies start
 
 
 @dataclass(slots=True, eq=False)
 class Workload:
     key: str  # namespace/kind/name
-    shape: Shape  # of its newest pod
+    newest: Member  # it is kept after its pod has gone
     seen_at: float  # when it last gained or lost a pod
-    pods: int = 0
-    newest_at: float = 0.0
-    newest_uid: str = ""
+    members: dict[str, Member] = field(default_factory=dict)  # by namespace/name
     raised_at: float = 0.0  # when its team last wrote a larger request
     killed_at: float = 0.0
     check_at: float = 0.0  # for whether it is over, while it has no pods
+    edits: int = 0  # grows whenever one of its pods changes in a way that a plan may show
 
-
-class _Member(msgspec.Struct, gc=False):
-    workload: Workload
-    uid: str
-    ready_at: float = float("inf")
-    sampled_at: float = 0.0
-    killed_at: float = 0.0
+    @property
+    def namespace(self) -> str:
+        return self.key.partition("/")[0]
 
 
 class Workloads:
     def __init__(self, advisor: Advisor, metrics: Metrics, clock: Callable[[], float]) -> None:
         self.advisor = advisor
         self.known: dict[str, Workload] = {}
-        self.killed: set[str] = set()  # whose advice should rise at once
+        self.urgent: set[str] = set()  # whose needs may have risen, so that they are reviewed out of turn
         self.sampled_at = 0.0  # when fresh usage of any pod last came
-        self._members: dict[str, _Member] = {}  # by namespace/name
-        self._idle: OrderedDict[str, None] = OrderedDict()
+        self._members: dict[str, Member] = {}  # by namespace/name
+        self._idle = IdleWorkloads()
         self._metrics = metrics
         self._clock = clock
 
@@ -59,91 +61,167 @@ class Workloads:
         refused = self._metrics.sizing_model_refused
         await model.run(loaded=lambda: self.use(model.current), refused=lambda: refused.set(1))
 
-    def pod_changed(self, key: str, pod: SizablePod, workload_key: str) -> None:
-        member = self._members.get(key)
-        if member is None or (member.uid, member.workload.key) != (pod.metadata.uid, workload_key):
+    def pod_changed(self, key: str, pod: SizablePod, *, uid: str, node: str) -> None:
+        """`uid` and `node` are the caller's copies, which are kept in place of new ones."""
+        facts, before = facts_of(pod), self._members.get(key)
+        member = Member.of(facts, uid=uid, node=node)
+        if before and (before.uid, before.origin.workload) != (uid, facts.origin.workload):
             self.pod_gone(key)
-            workload = self.known.get(workload_key) or self.add(workload_key, shape_of(pod), seen_at=0.0)
-            self._idle.pop(workload_key, None)
-            member = self._members[key] = _Member(workload, pod.metadata.uid, killed_at=workload.killed_at)
-            workload.pods, workload.seen_at, workload.check_at = workload.pods + 1, self._clock(), 0.0
-        workload = member.workload
-        if (
-            pod.created_at > workload.newest_at
-            or member.uid == workload.newest_uid
-            or not workload.newest_uid
-        ):
-            _take_shape(workload, pod)
-        member.ready_at = float("inf") if (since := pod.ready_since) is None else since
-        member.killed_at = self._note_kills(workload, pod, after=member.killed_at)
+            before = None
+        workload = self.known.get(facts.origin.workload) or self.add(member, seen_at=0.0)
+        member.ready_at = math.inf if (since := pod.ready_since) is None else since
+        member.restarts = sum(status.restart_count for status in pod.statuses)
+        member.sampled_at = before.sampled_at if before else 0.0
+        killed_before = before.killed_at if before else workload.killed_at
+        member.killed_at = self._note_kills(workload, pod, facts, after=killed_before)
+        if before is None:
+            self._idle.discard(workload.key)
+            workload.seen_at, workload.check_at = self._clock(), 0.0
+        elif member.killed_at == killed_before:
+            self._note_trouble(before, member)
+        self._note_written(workload, before, member)
+        workload.edits += before is None or (before.common, before.origin) != (member.common, member.origin)
+        self._members[key] = workload.members[key] = member
 
-    def pod_failed(self, pod: SizablePod, workload_key: str) -> None:
+    def pod_failed(self, pod: SizablePod) -> None:
         """An eviction shows only once the pod has ended, and so does a kill that is not restarted."""
-        if workload := self.known.get(workload_key):
-            self._note_kills(workload, pod, after=workload.killed_at)
+        facts = facts_of(pod)
+        if workload := self.known.get(facts.origin.workload):
+            self._note_kills(workload, pod, facts, after=workload.killed_at)
 
     def pod_gone(self, key: str) -> None:
         if member := self._members.pop(key, None):
-            member.workload.pods -= 1
-            member.workload.seen_at = self._clock()
-            if not member.workload.pods:
-                self._rest(member.workload.key)
+            workload = self.known[member.origin.workload]
+            del workload.members[key]
+            workload.seen_at, workload.edits = self._clock(), workload.edits + 1
+            if not workload.members:
+                self._rest(workload.key)
 
     def pods_sampled(self, samples: Sequence[Sample]) -> None:
         now = self._clock()
         oldest = now - self.advisor.ledger.max_sample_age
-        workloads, names, usage = [], [], []
+        workloads, replicas, names, nodes = [], [], [], []
+        numbers: list[tuple[float, ...]] = []  # for each container: its use, its requests, and those written
         for sample in samples:
             member = self._members.get(sample.key)
             if member is None or not sample.time > max(member.sampled_at, oldest):
                 continue
             member.sampled_at, self.sampled_at = sample.time, now
             # A pod that is not serving uses little CPU, and that is no reason to give it little.
-            serving = member.ready_at <= sample.time - sample.window
-            containers = sample.containers
-            if not containers and len(only := member.workload.shape.containers) == 1:
-                containers = ((only[0].name, sample.cpu, sample.memory),)
-            for name, cpu, memory in containers:
-                workloads.append(member.workload.key)
-                names.append(name)
-                usage.append((cpu if serving else nan, memory))
-        if usage:
-            self.advisor.containers_sampled(workloads, names, usage, now)
+            serving = member.ready_at <= sample.time - sample.window and member.common.phase == "running"
+            containers, replica = member.shape.containers, member.replica(sample.key)
+            used = {name: (cpu, memory) for name, cpu, memory in sample.containers}
+            if not used and len(containers) == 1:
+                used = {containers[0].name: (sample.cpu, sample.memory)}
+            for each in containers:
+                if each.name in used:
+                    cpu, memory = used[each.name]
+                    workloads.append(member.origin.workload)
+                    replicas.append(replica)
+                    names.append(each.name)
+                    nodes.append(member.node)
+                    numbers.append((cpu if serving else math.nan, memory, *each.current, *each.written))
+        if not numbers:
+            return
+        usage, requests, written = np.hsplit(np.array(numbers), 3)
+        load = self._load_of(nodes)
+        self.advisor.containers_sampled(
+            workloads, replicas, names, usage, now, requests=requests, written=written, node_load=load
+        )
+        squeezed = (requests < written) & ((usage > requests) | (load > self.advisor.ledger.hot))
+        self.urgent.update(workloads[row] for row in np.flatnonzero(squeezed.any(1)).tolist())
 
-    def add(self, key: str, shape: Shape, *, seen_at: float) -> Workload:
-        workload = self.known[key] = Workload(key, shape, seen_at)
+    def pressure_sampled(self, key: str, resource: str) -> None:
+        """A pod was kept waiting for this resource, and not by its own limit."""
+        if member := self._members.get(key):
+            self._note_suffering(member, [resource], "pressure")
+
+    def throttling_sampled(self, key: str, container: str, share: float) -> None:
+        if (member := self._members.get(key)) and container in member.shape.current:
+            self.advisor.throttled(member.origin.workload, container, share)
+
+    def add(self, newest: Member, *, seen_at: float) -> Workload:
+        key = newest.origin.workload
+        workload = self.known[key] = Workload(key, newest, seen_at)
+        self.advisor.track(key, newest.origin.kind)
         self._rest(key)
         return workload
 
-    def _rest(self, key: str) -> None:
-        self._idle[key] = None
-        if len(self._idle) > MAX_IDLE:
-            self.forget(next(iter(self._idle)))
+    def compare_with_stored(self, workload: Workload, shape: Shape, *, created_at: float) -> None:
+        """Notices a request that its team raised while no extender was watching."""
+        newest = workload.newest
+        older = {each.shape for each in workload.members.values() if each.created_at <= created_at}
+        if newest.created_at > created_at and _is_raise(newest.shape.written, {shape, *older}):
+            workload.raised_at = max(workload.raised_at, newest.created_at)
 
     def forget(self, key: str) -> None:
-        self._idle.pop(key, None)
-        self.killed.discard(key)
+        """Only for a workload that has no pods."""
+        self._idle.discard(key)
+        self.urgent.discard(key)
         self.known.pop(key, None)
         self.advisor.forget(key)
 
-    def _note_kills(self, workload: Workload, pod: SizablePod, *, after: float) -> float:
+    def _rest(self, key: str) -> None:
+        if dropped := self._idle.add(key):
+            self.forget(dropped)
+
+    def _load_of(self, nodes: list[str]) -> Floats:
+        """Each node's use over its allocatable, or NaN if it is not measured."""
+        loads = node_loads(self.advisor.ledger, list(set(nodes)))
+        shares = np.vstack((loads.measured / loads.capacity, [math.nan, math.nan]))
+        rows = {name: row for row, name in enumerate(loads.names)}
+        return shares[[rows.get(name, -1) for name in nodes]]
+
+    def _note_kills(self, workload: Workload, pod: SizablePod, facts: PodFacts, *, after: float) -> float:
         now, latest = self._clock(), after
-        for kill in kills_of(pod):
+        for kill in kills_of(pod, facts.pod.shape):
             if kill.time > max(after, now - _KILL_IS_NEWS_SECONDS):
                 self.advisor.ran_out_of_memory(workload.key, kill.container, held=kill.held, now=now)
-                self.killed.add(workload.key)
+                self.urgent.add(workload.key)
                 latest = max(latest, kill.time)
         if latest > after:
-            self._metrics.memory_kills["true" if pod.written else "false"].inc()
+            self._metrics.memory_kills["true" if facts.pod.sized else "false"].inc()
             workload.killed_at = max(workload.killed_at, latest)
         return latest
 
+    def _note_trouble(self, before: Member, member: Member) -> None:
+        """Without measures of pressure, these are what shows that a cut went too far."""
+        if member.common.phase != "running" or member.origin.kind == "job":
+            return
+        if self._clock() > member.sized_at + _CUT_IS_SUSPECT_SECONDS:
+            return
+        least = 1 if before.common.ready else _RESTARTS_BEFORE_READY
+        if member.restarts > before.restarts and member.restarts >= least:
+            self._note_suffering(member, RESOURCES, "restart")
+        elif before.common.ready and not member.common.ready:
+            self._note_suffering(member, RESOURCES, "unready")
 
-def _take_shape(workload: Workload, pod: SizablePod) -> None:
-    shape, before = shape_of(pod), {each.name: each.written for each in workload.shape.containers}
-    if pod.created_at < workload.newest_at:  # a restored profile knows of a newer one
-        return
-    for each in shape.containers:
-        if any(new > old for new, old in zip(each.written, before.get(each.name, each.written), strict=True)):
-            workload.raised_at = pod.created_at
-    workload.shape, workload.newest_at, workload.newest_uid = shape, pod.created_at, pod.metadata.uid
+    def _note_suffering(self, member: Member, resources: Iterable[str], cause: Cause) -> None:
+        for resource in resources:
+            if member.shape.is_lowered(RESOURCES.index(resource)):
+                self.advisor.suffered(member.origin.workload, resource, cause, self._clock())
+                self.urgent.add(member.origin.workload)
+
+    def _note_written(self, workload: Workload, before: Member | None, member: Member) -> None:
+        newest, written = workload.newest, member.shape.written
+        if before:
+            if _is_raise(written, [before.shape]):  # its team has resized it by hand
+                workload.raised_at = self._clock()
+        elif member.created_at >= newest.created_at and written != newest.shape.written:
+            # Against every pod, so that a worker is no raise just because the head came last.
+            shapes = {newest.shape, *(each.shape for each in workload.members.values())}
+            if _is_raise(written, shapes):
+                workload.raised_at = member.created_at
+        if member.created_at >= newest.created_at:
+            workload.newest = member
+
+
+def _is_raise(written: dict[str, Size], shapes: Iterable[Shape]) -> bool:
+    most: dict[str, Size] = {}
+    for each in (each for shape in shapes for each in shape.containers):
+        most[each.name] = Size(*map(max, each.written, most.get(each.name, each.written)))
+    return any(
+        new > old
+        for name in written.keys() & most
+        for new, old in zip(written[name], most[name], strict=True)
+    )

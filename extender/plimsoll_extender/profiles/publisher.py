@@ -1,58 +1,55 @@
-"""Keeps the WorkloadProfiles in step with the advisor. The leader writes, and the others adopt."""
+"""Keeps the WorkloadProfiles in step with the Advisor. The leader writes, and the others adopt."""
 
 import asyncio
-import itertools
 import logging
 from collections import Counter, deque
 from collections.abc import Callable
-from datetime import UTC, datetime
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from prometheus_client import CollectorRegistry, Gauge
 from prometheus_client import Counter as CounterMetric
 
 from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.feed.workloads import Workload
-from plimsoll_extender.profiles import storing
-from plimsoll_extender.profiles.describing import describe, gist
-from plimsoll_extender.profiles.retiring import is_over
+from plimsoll_extender.profiles import storage
+from plimsoll_extender.profiles.digest import Digest, digest_of
+from plimsoll_extender.profiles.planner import Planner
+from plimsoll_extender.profiles.retirement import is_over
+from plimsoll_extender.profiles.turns import Turns
+from plimsoll_extender.profiles.usage_lease import APPLY, renew_usage_lease
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import KubeError, NotFoundError
 from plimsoll_kube.api.watching import Watch
-from plimsoll_kube.sizing.pods import pair
-from plimsoll_kube.sizing.profiles import PROFILES, USAGE_LEASE, ProfileStatus, profile_name, profiles_in
-from plimsoll_kube.sizing.surroundings import Surroundings
+from plimsoll_kube.sizing.learned import StoredProfile
+from plimsoll_kube.sizing.profiles import PROFILES, SizingStatus, State, profile_path
 
 logger = logging.getLogger(__name__)
 
 WRITES_A_SECOND = 8
-REVIEWS_A_SECOND = 300
+EXTRA_RAISES_A_SECOND = 24  # so that a surge reaches the operator in seconds
+REVIEWS_A_SECOND = 300  # in turn, and up to as many again out of turn
 _SAVES_A_SECOND = 3  # of unchanged profiles, in a large cluster
 _REVIEW_BATCH = 20  # between two chances to score
 _SAVE_SECONDS = (10.0, 1800.0)  # a restart loses little: a young profile is saved sooner than an old one
 _SETTLE_SECONDS = 10.0
 _RETRY_SECONDS = 30.0
-_APPLY = {"fieldManager": "plimsoll-extender", "force": "true"}
 
 
-class _Need(IntEnum):
+class _Rank(IntEnum):
     """Why a profile is written. The first goes first."""
 
-    MEMORY = 0  # its advice has risen
-    SIZED = 1  # it has changed, and pods are sized by it
+    RAISE = 0  # its needs have risen or a pod suffers, and its pods are sized by it
+    SIZED = 1  # it has changed, and its pods are sized by it
     CHANGED = 2
     SAVE = 3
 
 
 class _Published(NamedTuple):
-    name: str
-    state: str
-    gist: int
-    memory: float
-    pods: int
+    digest: Digest
     at: float
+    observed_seconds: float
 
 
 class Publisher:
@@ -65,9 +62,10 @@ class Publisher:
         *,
         leading: Callable[[], bool],
     ) -> None:
-        self.around = Surroundings(client, own_namespace=settings.namespace or "")
+        self._planner = Planner(client, cluster, settings)
+        self.around = self._planner.around
         self.watch = Watch(
-            client, PROFILES, storing.StoredProfile, changed=self.profile_changed, gone=self.profile_gone
+            client, PROFILES, StoredProfile, changed=self.profile_changed, gone=self.profile_gone
         )
         self._client, self._settings, self._leading = client, settings, leading
         self._workloads, self._clock = cluster.workloads, cluster.clock
@@ -76,7 +74,8 @@ class Publisher:
         self._published: dict[str, _Published] = {}  # by workload
         self._workload_keys: dict[str, str] = {}  # by the profile's namespace/name
         self._unreviewed: deque[str] = deque()
-        self._queues: list[dict[str, None]] = [{} for _ in _Need]
+        self._urgent = Turns(1)
+        self._unwritten = Turns(len(_Rank))
         self._retry_at: dict[str, float] = {}
         self._renewed_at = 0.0
         self._problem = ""
@@ -87,26 +86,31 @@ class Publisher:
             self._writes.labels(result)
         self._states = Gauge("plimsoll_profiles", "WorkloadProfiles.", ["state"], registry=registry)
 
-    def profile_changed(self, name: str, profile: storing.StoredProfile) -> None:
-        key, at = profile.workload_key, profile.status.updated_at.timestamp()
-        if profile.metadata.name != profile_name(profile.spec.workload.kind, profile.spec.workload.name):
-            return  # somebody's copy
+    def profile_changed(self, name: str, profile: StoredProfile) -> None:
+        if profile.is_copy:
+            return
+        key, status = profile.workload_key, profile.status
         self._workload_keys[name] = key
-        known = self._published.get(key)
-        if known and self._leading() and at < known.at - 1:
-            return  # an earlier write of our own
-        self._published[key] = _published(profile.metadata.name, profile.status, at)
-        # A standby takes the leader's advice, so that a takeover moves none.
-        if not (known and self._leading()):
-            try:
-                storing.restore(self._workloads, profile)
-            except ValueError as error:
-                logger.warning("Learning %s afresh, as its WorkloadProfile cannot be read: %s", key, error)
+        self._planner.operator_said(key, status.sizing)
+        known, at = self._published.get(key), status.updated_at.timestamp() if status.updated_at else 0.0
+        if known and self._leading():
+            return  # our own write, or the operator's
+        published = profile.published()
+        digest = digest_of(status, published.needs, raised_at=published.raised_at)
+        if known and (known.at, known.digest) == (at, digest):
+            return
+        self._published[key] = _Published(digest, at, status.observed_seconds)
+        self._planner.outdate(key)
+        try:
+            storage.restore(self._workloads, profile)  # a standby does too, so that a takeover moves no size
+        except ValueError as error:
+            logger.warning("Learning %s afresh, as its WorkloadProfile cannot be read: %s", key, error)
 
     def profile_gone(self, name: str) -> None:
         key = self._workload_keys.pop(name, "")
         self._published.pop(key, None)
-        if (workload := self._workloads.known.get(key)) and not workload.pods:
+        self._planner.operator_said(key, SizingStatus())
+        if (workload := self._workloads.known.get(key)) and not workload.members:
             self._workloads.forget(key)
 
     async def run(self) -> None:
@@ -126,26 +130,20 @@ class Publisher:
 
     async def tick(self) -> None:
         """A second's work."""
-        known, killed = self._workloads.known, self._workloads.killed
         if not self._unreviewed:
             self._begin_cycle()
-        due = [
-            *killed,
-            *(self._unreviewed.popleft() for _ in range(min(REVIEWS_A_SECOND, len(self._unreviewed)))),
-        ]
-        killed.clear()
+        while self._workloads.urgent:
+            self._urgent.put(self._workloads.urgent.pop(), 0)
+        in_turn = [self._unreviewed.popleft() for _ in range(min(REVIEWS_A_SECOND, len(self._unreviewed)))]
+        due = list(dict.fromkeys((*self._urgent.take(REVIEWS_A_SECOND), *in_turn)))
         for start in range(0, len(due), _REVIEW_BATCH):
-            batch = due[start : start + _REVIEW_BATCH]
-            self._workloads.advisor.review(self._clock(), batch)
-            for key in batch if self._leading() else ():
-                if (need := self._need(key)) is not None:
-                    self._queues[need][key] = None
-            await asyncio.sleep(0)
-        for key in list(itertools.islice(itertools.chain(*self._queues), WRITES_A_SECOND)):
-            for queue in self._queues:
-                queue.pop(key, None)
-            if self._leading() and (key in known or key in self._published):
+            await self._review(due[start : start + _REVIEW_BATCH])
+        writes = self._unwritten.take(WRITES_A_SECOND)
+        for key in writes + self._unwritten.take(EXTRA_RAISES_A_SECOND, up_to_rank=_Rank.RAISE):
+            if self._leading():
                 await self._attempt(key)
+            else:
+                self._planner.outdate(key)
         if self._leading() and self._settings.sizing:
             await self._vouch_for_usage()
 
@@ -155,62 +153,85 @@ class Publisher:
         keys = known.keys() | self._published.keys()
         self._unreviewed.extend(keys)
         # Workloads can come and go faster than profiles are written.
-        self._queues = [dict.fromkeys(filter(keys.__contains__, queue)) for queue in self._queues]
-        counts = Counter(each.state for each in self._published.values())
-        for state in ("Learning", "Ready", "Stale", "Changed"):
+        for kept in (self._urgent, self._unwritten, self._planner):
+            kept.keep_only(keys)
+        counts = Counter(each.digest.state for each in self._published.values())
+        for state in get_args(State):
             self._states.labels(state).set(counts[state])
 
-    def _need(self, key: str) -> _Need | None:
+    async def _review(self, keys: list[str]) -> None:
+        for key in self._workloads.advisor.review(self._clock(), keys):
+            self._planner.outdate(key)
+        for key in keys:
+            await asyncio.sleep(0)
+            try:
+                if self._leading() and (rank := self._rank(key)) is not None:
+                    self._unwritten.put(key, rank)
+            except Exception:  # one odd workload must not hold up the others
+                self._failed(key)
+
+    def _rank(self, key: str) -> _Rank | None:
+        """None if its profile can stay as it is."""
         workload, published, now = self._workloads.known.get(key), self._published.get(key), self._clock()
         if now < self._retry_at.get(key, 0.0):
             return None
         if workload is None:  # forgotten or unreadable, and without a pod to learn from
-            return _Need.CHANGED if published and now - published.at > _SAVE_SECONDS[1] else None
-        if not workload.pods:  # perhaps it is over
-            return _Need.CHANGED if now > max(workload.seen_at + _SETTLE_SECONDS, workload.check_at) else None
-        status = self._status(workload)
-        if published is None:
-            return _Need.CHANGED
-        if status.state == "Stale" and now - self._started_at < self._workloads.advisor.ledger.max_sample_age:
-            return None  # its first samples since the restart are still to come
-        if gist(status) != published.gist:
-            if not self.around.opted_in(key.partition("/")[0]):
-                return _Need.CHANGED
-            return _Need.MEMORY if _memory(status) > published.memory else _Need.SIZED
-        advice = self._workloads.advisor.advice(key)
+            return _Rank.CHANGED if published and now - published.at > _SAVE_SECONDS[1] else None
+        if published is None and workload.members:
+            return _Rank.RAISE if workload.killed_at and self._is_sized(workload) else _Rank.CHANGED
+        if published and not self._planner.is_current(workload, now):
+            _, digest = self._planner.status(workload, now)
+            if digest.gist != published.digest.gist:
+                return self._rank_of_change(workload, digest, published.digest)
+        if published is None or not workload.members:  # perhaps it is over
+            return _Rank.CHANGED if now > max(workload.seen_at + _SETTLE_SECONDS, workload.check_at) else None
         soonest, latest = _SAVE_SECONDS
         latest = max(latest, len(self._published) / _SAVES_A_SECOND)
-        young = advice.observed_seconds / 4 if advice else latest
-        interval = soonest if status.pods != published.pods else min(max(young, soonest), latest)
-        return _Need.SAVE if now - published.at >= interval else None
+        young = published.observed_seconds / 4 or latest
+        interval = (
+            min(max(young, soonest), latest) if len(workload.members) == published.digest.pods else soonest
+        )
+        return _Rank.SAVE if now - published.at >= interval else None
 
-    def _status(self, workload: Workload) -> ProfileStatus:
-        advice = self._workloads.advisor.advice(workload.key)
-        return describe(workload, advice, self.around, self._settings, self._clock())
+    def _rank_of_change(self, workload: Workload, digest: Digest, before: Digest) -> _Rank | None:
+        if self._is_sized(workload) and digest.rises_above(before):
+            return _Rank.RAISE
+        if digest.state == "Stale" and self._awaits_first_samples():
+            self._planner.outdate(workload.key)
+            return None
+        return _Rank.SIZED if self._is_sized(workload) else _Rank.CHANGED
+
+    def _awaits_first_samples(self) -> bool:
+        """After a restart, every workload looks stale until its samples have come."""
+        return self._clock() - self._started_at < self._workloads.advisor.ledger.max_sample_age
+
+    def _is_sized(self, workload: Workload) -> bool:
+        members = workload.members.values()
+        return self.around.opted_in(workload.namespace) or any(each.common.sized for each in members)
 
     async def _attempt(self, key: str) -> None:
         try:
             workload = self._workloads.known.get(key)
-            if workload is None or (not workload.pods and await self._is_over(workload)):
+            if workload is None or (not workload.members and await self._is_over(workload)):
                 await self._remove(key)
             else:
                 await self._write(workload)
         except KubeError as error:
-            self._retry_at[key] = self._clock() + _RETRY_SECONDS
-            self._writes.labels("failed").inc()
+            self._retry_later(key)
             self._complain(error)
+        except Exception:
+            self._failed(key)
 
     async def _write(self, workload: Workload) -> None:
-        now, status = self._clock(), self._status(workload)
-        before = self._published.get(workload.key)
-        if not workload.pods and before and (before.gist, before.pods) == (gist(status), 0):
+        now, before = self._clock(), self._published.get(workload.key)
+        status, digest = self._planner.status(workload, now)
+        if not workload.members and before and before.digest == digest:
             return
-        body = storing.manifest(self._workloads, workload, status, now)
-        namespace, name = body["metadata"]["namespace"], body["metadata"]["name"]
+        body = storage.manifest(self._workloads, workload, status, now)
         # Before the call, whose echo on the watch may outrun its reply.
-        self._published[workload.key] = _published(name, status, now)
+        self._published[workload.key] = _Published(digest, now, status.observed_seconds)
         try:
-            await self._client.patch(f"{profiles_in(namespace)}/{name}", body, _APPLY, kind="apply")
+            await self._client.patch(profile_path(workload.key), body, APPLY, kind="apply")
         except KubeError:
             self._published.pop(workload.key, None)
             if before:
@@ -220,52 +241,48 @@ class Publisher:
 
     async def _is_over(self, workload: Workload) -> bool:
         """For a workload without pods. One that still exists is looked at ever more rarely."""
-        if workload.key not in self._published and not self._workloads.advisor.advice(workload.key):
-            return True  # it was never sampled
         idle = self._clock() - workload.seen_at
+        if idle <= _SETTLE_SECONDS or self._clock() <= workload.check_at:
+            return False
+        if workload.key not in self._published and not self._workloads.advisor.needs(workload.key):
+            return True  # it was never sampled
         workload.check_at = self._clock() + min(idle, 3600)
-        return await is_over(
-            self._client, workload, idle_seconds=idle, learn_for=self._settings.learn_for_seconds
-        )
+        learn_for = self._settings.learn_for_seconds
+        return await is_over(self._client, workload, idle_seconds=idle, learn_for=learn_for)
 
     async def _remove(self, key: str) -> None:
-        if published := self._published.get(key):
+        if key in self._published:
             try:
-                await self._client.delete(f"{profiles_in(key.partition('/')[0])}/{published.name}")
+                await self._client.delete(profile_path(key))
                 self._writes.labels("done").inc()
             except NotFoundError:
                 pass
         self._published.pop(key, None)
-        if not (workload := self._workloads.known.get(key)) or not workload.pods:
+        if not (workload := self._workloads.known.get(key)) or not workload.members:
             self._workloads.forget(key)
 
     async def _vouch_for_usage(self) -> None:
-        """One write tells the operator that no profile has gone stale with the extender or its source."""
         now = self._clock()
         if self._workloads.sampled_at <= self._renewed_at or now - self._renewed_at < _SETTLE_SECONDS:
             return
-        spec = {
-            "holderIdentity": "plimsoll-extender",
-            "leaseDurationSeconds": round(self._workloads.advisor.ledger.max_sample_age),
-            "renewTime": datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-        }
-        lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": USAGE_LEASE}}
-        path = f"/apis/coordination.k8s.io/v1/namespaces/{self._settings.namespace}/leases/{USAGE_LEASE}"
-        self._renewed_at = now
+        self._renewed_at, seconds = now, self._workloads.advisor.ledger.max_sample_age
         try:
-            await self._client.patch(path, lease | {"spec": spec}, _APPLY, kind="apply")
+            await renew_usage_lease(
+                self._client, namespace=self._settings.namespace or "", seconds=seconds, now=now
+            )
         except KubeError as error:
             self._complain(error)
+
+    def _retry_later(self, key: str) -> None:
+        self._retry_at[key] = self._clock() + _RETRY_SECONDS
+        self._planner.outdate(key)
+        self._writes.labels("failed").inc()
+
+    def _failed(self, key: str) -> None:
+        logger.exception("Cannot make the WorkloadProfile of %s, and will retry", key)
+        self._retry_later(key)
 
     def _complain(self, error: KubeError) -> None:
         if str(error) != self._problem:
             logger.warning("Cannot publish WorkloadProfiles, and will retry: %s", error)
         self._problem = str(error)
-
-
-def _published(name: str, status: ProfileStatus, at: float) -> _Published:
-    return _Published(name, status.state, gist(status), _memory(status), status.pods, at)
-
-
-def _memory(status: ProfileStatus) -> float:
-    return sum(pair(each.advised)[1] for each in status.containers)

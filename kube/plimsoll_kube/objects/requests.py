@@ -91,15 +91,3 @@ def _add(total: Amounts, more: Amounts) -> None:
 def _raise_to(total: Amounts, other: Amounts) -> None:
     for name, value in other.items():
         total[name] = max(total.get(name, 0.0), value)
-
-
-def is_guaranteed(pod: Pod) -> bool:
-    """Whether its QoS class is Guaranteed, judged from the spec. A missing request is its limit."""
-    own = pod.spec.resources
-    containers = (*(pod.spec.containers or ()), *(pod.spec.init_containers or ()))
-    parts = [own] if own and (own.requests or own.limits) else [part.resources for part in containers]
-    return bool(parts) and all(
-        part and (limit := _limit(part, name)) and _amounts(part.requests).get(name, limit) == limit
-        for part in parts
-        for name in ("cpu", "memory")
-    )

@@ -7,9 +7,10 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from plimsoll_kube.objects import core
 from plimsoll_kube.objects.moving import why_unmovable
 from plimsoll_kube.objects.reading import runs_as
-from plimsoll_kube.objects.workloads import controller_of, workload_key, workload_of
+from plimsoll_kube.objects.workloads import BOUND_TO_A_NODE, controller_of, workload_key, workload_of
 from plimsoll_kube.sizing.nodes import OS_LABEL, NodeRules, node_rules
 from plimsoll_kube.sizing.pods import (
     INFEASIBLE,
@@ -149,18 +150,33 @@ def exemption_of(pod: SizablePod) -> Reason | None:
     return Reason.DISABLED if opts_out(pod.metadata) else None
 
 
+def why_unsizable(pod: core.Pod) -> str:
+    """For a recording, which knows no SizingPolicy: the pod's own exemption, or Guaranteed, or nothing."""
+    whole = msgspec.convert(pod, SizablePod, from_attributes=True)
+    shape = shape_of(whole)
+    return exemption_of(whole) or (
+        Reason.GUARANTEED if shape.containers and shape.is_guaranteed(shape.written) else ""
+    )
+
+
+def kind_of(controller_kind: str, restart_policy: str = "") -> Kind:
+    if controller_kind in BOUND_TO_A_NODE:
+        return "daemon"
+    if runs_as(controller_kind, restart_policy) == "job":
+        return "job"
+    return "stateful" if controller_kind == "StatefulSet" else "service"
+
+
 def written_annotation(shape: Shape) -> str:
     return msgspec.json.encode({each.name: quantities(each.written) for each in shape.containers}).decode()
 
 
 def _origin(pod: SizablePod) -> Origin:
     controller = controller_of(pod.metadata)
-    kinds: dict[str, Kind] = {"DaemonSet": "daemon", "Node": "daemon", "StatefulSet": "stateful"}
-    is_job = runs_as(controller.kind, pod.spec.restart_policy) == "job"
     origin = Origin(
         workload=workload_key(pod.metadata.namespace, workload_of(pod.metadata, controller)),
         controller=(controller.kind, controller.name),
-        kind="job" if is_job else kinds.get(controller.kind, "service"),
+        kind=kind_of(controller.kind, pod.spec.restart_policy),
         custom_owner=_has_custom_owner(pod),
         labels=tuple(sorted((pod.metadata.labels or {}).items())),
         rules=node_rules(pod.spec),

@@ -17,6 +17,7 @@ COLLECTIONS = {
     "Job": "/apis/batch/v1/jobs",
     "CronJob": "/apis/batch/v1/cronjobs",
 }
+ROLLOUTS = "/apis/argoproj.io/v1alpha1/rollouts"  # only where Argo Rollouts is installed
 # Nearly all ReplicaSets are revisions of a Deployment, which speaks for them.
 PARAMS = {"ReplicaSet": {"labelSelector": ",".join(f"!{label}" for label in TEMPLATE_HASHES)}}
 
@@ -38,6 +39,10 @@ class OptedOut:
         elif key not in self.keys:
             self.keys.add(key)
             self._on_change(key.partition("/")[0])
+
+    def clear(self) -> None:
+        for key in list(self.keys):
+            self.gone(key)
 
     def gone(self, key: str) -> None:
         if key in self.keys:

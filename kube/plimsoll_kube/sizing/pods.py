@@ -1,4 +1,4 @@
-"""What sizing reads in a pod: its containers as written and as they are, and what must be left alone."""
+"""The fields of a pod that sizing reads, and the marks that Plimsoll and its team put on it."""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
@@ -11,8 +11,7 @@ from plimsoll_kube.objects import core
 from plimsoll_kube.objects.constraints import ConstrainedSpec
 from plimsoll_kube.objects.moving import MovablePod, Volume
 from plimsoll_kube.objects.quantities import MAX_LENGTH, Quantity, amount, format_quantity
-from plimsoll_kube.objects.requests import is_guaranteed, pod_limits, pod_requests
-from plimsoll_kube.objects.workloads import controller_of
+from plimsoll_kube.objects.requests import pod_requests
 from plimsoll_policy.sizing.shapes import UNSET, Size
 
 LABEL = "plimsoll.dev/sizing"
@@ -186,72 +185,8 @@ class SizablePod(MovablePod):
             return self.created_at
 
 
-class ContainerShape(msgspec.Struct, frozen=True, rename="camel", gc=False):
-    name: str
-    sidecar: bool
-    written: Pair
-    current: Pair
-    limit: Pair
-    exposed: tuple[str, ...] = ()  # the requests that the pod reads through the downward API
-    restarting: tuple[str, ...] = ()  # the resources whose resize would restart it
-
-
-class Shape(msgspec.Struct, frozen=True, rename="camel", gc=False):
-    """All that decides a pod's size. Replicas have equal shapes."""
-
-    controller: tuple[str, str]  # its kind and name
-    containers: tuple[ContainerShape, ...]  # those that keep running
-    limit: Pair  # of the whole pod
-    exemption: str = ""  # the reason why it is never sized
-
-
-def shape_of(pod: SizablePod) -> Shape:
-    written, exposed = pod.written, set(_exposed(pod.spec))
-    containers = tuple(
-        ContainerShape(
-            name=each.name,
-            sidecar=sidecar,
-            written=pair(written.get(each.name, _requests(each))),
-            current=pair(_requests(each)),
-            limit=pair(each.resources.limits if each.resources else None),
-            exposed=tuple(name for name in RESOURCES if (each.name, f"requests.{name}") in exposed),
-            restarting=tuple(
-                policy.resource_name
-                for policy in each.resize_policy or ()
-                if policy.restart_policy == "RestartContainer"
-            ),
-        )
-        for sidecar, group in ((False, pod.spec.containers or ()), (True, _sidecars(pod.spec)))
-        for each in group
-    )
-    kind, name, _ = controller_of(pod.metadata)
-    return Shape((kind, name), containers, pair(pod_limits(pod)), _exemption(pod, kind, containers))
-
-
 def _sidecars(spec: _Spec) -> list[SizableContainer]:
     return [each for each in spec.init_containers or () if each.restart_policy == "Always"]
-
-
-def why_unsizable(pod: core.Pod) -> str:
-    """What a pod's own spec and marks say against sizing it, if anything."""
-    own, annotations = pod.spec.resources, pod.metadata.annotations or {}
-    if own and (own.requests or own.limits):
-        return "PodLevelResources"
-    if "vpaUpdates" in annotations:  # VPA's webhook has set its requests
-        return "VPA"
-    if is_guaranteed(pod):
-        return "Guaranteed"
-    return (
-        "Disabled" if "disabled" in (annotations.get(LABEL), (pod.metadata.labels or {}).get(LABEL)) else ""
-    )
-
-
-def _exemption(pod: SizablePod, kind: str, containers: tuple[ContainerShape, ...]) -> str:
-    if kind in ("DaemonSet", "Node"):
-        return "DaemonSet" if kind == "DaemonSet" else "StaticPod"
-    if all(all(each.limit) and each.written == each.limit for each in containers):
-        return "Guaranteed"  # or Burstable by an init container alone
-    return why_unsizable(pod)
 
 
 def _exposed(spec: _Spec) -> Iterator[tuple[str, str]]:
@@ -292,10 +227,6 @@ def written_total(pod: SizablePod) -> Pair:
         overhead=pod.spec.overhead,
     )
     return pair(pod_requests(core.Pod(spec=spec)))
-
-
-def written_annotation(shape: Shape) -> str:
-    return msgspec.json.encode({each.name: quantities(each.written) for each in shape.containers}).decode()
 
 
 def pair(found: Mapping[str, Quantity] | None) -> Pair:

@@ -23,15 +23,6 @@ MAX_WAITING_LISTED, MAX_CHANGES, MAX_MESSAGE_LENGTH = 20, 10, 2000
 
 Amounts = dict[str, str]  # cpu and memory, as in a manifest
 State = Literal["Learning", "Ready", "Stale", "Changed"]
-NEVER_SIZED = (
-    "DaemonSet",
-    "StaticPod",
-    "PodLevelResources",
-    "Guaranteed",
-    "Disabled",
-    "VPA",
-    "SystemNamespace",
-)
 
 _PLAIN_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _MAX_NAME = 253

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
+from plimsoll_kube.api.add_ons import AddOn
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import ForbiddenError, NotFoundError
 from plimsoll_kube.api.paths import in_namespace
@@ -56,17 +57,18 @@ class Surroundings:
         own_namespace: str,
         enabled: bool = True,
         learn_for: float = LEARN_FOR,
+        nodes: Nodes | None = None,
         on_change: Callable[[str], object] = lambda _: None,
     ) -> None:
         """`enabled` is the chart's sizing.enabled. `on_change` is given a namespace, or "" for all."""
         self.system_namespaces = ("kube-system", own_namespace)
         self.labelled: set[str] = set()
-        self.nodes = Nodes()
+        self.nodes = nodes or Nodes()
         self.ranges = LimitRanges(on_change)
         self.scalers = Scalers(client, on_change=on_change)
         self.policies = Policies(client, on_change=on_change)
         self.pauses = Pauses(client, own_namespace=own_namespace, changed=lambda: on_change(""))
-        self.opted_out = {kind: OptedOut(on_change) for kind in owners.COLLECTIONS}
+        self.opted_out = {kind: OptedOut(on_change) for kind in (*owners.COLLECTIONS, "Rollout")}
         self.unread: list[str] = []  # the resources that `list_once` had no right to list
         self._client, self._own_namespace, self._on_change = client, own_namespace, on_change
         self._enabled, self._learn_for = enabled, learn_for
@@ -83,15 +85,21 @@ class Surroundings:
             self._watches.append(
                 Watch(client, path, Owner, changed=kept.changed, gone=kept.gone, params=params)
             )
+        kept = self.opted_out["Rollout"]
+        self._rollouts = AddOn(
+            client, owners.ROLLOUTS, Owner, changed=kept.changed, gone=kept.gone, clear=kept.clear
+        )
 
     @property
     def watches(self) -> list[Watch[Any]]:
         """Those that must be current for its answers to be trusted. They change, so ask each time."""
-        return [*self._watches, *self.scalers.watches]
+        rollouts = [] if self._rollouts.served is False else [self._rollouts.watch]
+        return [*self._watches, *self.scalers.watches, *rollouts]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.scalers.run())
+            tasks.create_task(self._rollouts.run())
             for watch in self._watches:
                 tasks.create_task(watch.run())
 
@@ -109,7 +117,7 @@ class Surroundings:
             self.nodes.changed(node.metadata.name, node)
         for each in await self._list(in_namespace(_LIMIT_RANGES, namespace), LimitRange):
             self.ranges.changed(f"{each.metadata.namespace}/{each.metadata.name}", each)
-        for kind, path in owners.COLLECTIONS.items():
+        for kind, path in (*owners.COLLECTIONS.items(), ("Rollout", owners.ROLLOUTS)):
             for owner in await self._list(in_namespace(path, namespace), Owner, owners.PARAMS.get(kind)):
                 self.opted_out[kind].changed(f"{owner.metadata.namespace}/{owner.metadata.name}", owner)
         self._listed_pauses = [
@@ -219,5 +227,8 @@ class Surroundings:
         try:
             return await self._client.list_as(path, shape, params)
         except ForbiddenError:
-            self.unread.append(path.rpartition("/")[2])
-            return []
+            if not path.endswith("/rollouts"):  # it is forbidden too where it is not installed
+                self.unread.append(path.rpartition("/")[2])
+        except NotFoundError:
+            pass
+        return []

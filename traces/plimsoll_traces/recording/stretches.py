@@ -8,7 +8,7 @@ import msgspec
 from plimsoll_kube.objects.core import Pod, Taint
 from plimsoll_kube.objects.moving import MovablePod, why_unmovable
 from plimsoll_kube.objects.reading import read_pod
-from plimsoll_kube.sizing.pods import why_unsizable
+from plimsoll_kube.sizing.facts import why_unsizable
 from plimsoll_traces.recording.rules import Rules, label_key
 
 ZONE_KEY = label_key("topology.kubernetes.io/zone")
@@ -16,6 +16,7 @@ SIZED_AS_A_WHOLE = "sized by pod-level resources"
 _UNSIZABLE = {
     "PodLevelResources": SIZED_AS_A_WHOLE,
     "Guaranteed": "Guaranteed",
+    "Kueue": "managed by Kueue",
     "VPA": "sized by a VPA",
     "Disabled": "opted out",
 }

@@ -17,7 +17,7 @@ async def is_over(client: Client, workload: Workload, *, idle_seconds: float, le
         return idle_seconds > min(learn_for, 3600)
     if idle_seconds > KEEP_IDLE_SECONDS:
         return True
-    if kind in _GROUPS and (kind, name) == workload.shape.controller:
+    if kind in _GROUPS and (kind, name) == workload.newest.origin.controller:
         try:
             await client.get(
                 f"/apis/{_GROUPS[kind]}/v1/namespaces/{namespace}/{kind.lower()}s/{quote(name, safe='')}"
