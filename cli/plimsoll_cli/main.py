@@ -15,6 +15,7 @@ from plimsoll_cli.incident import commands as incident
 from plimsoll_cli.quota import commands as quota
 from plimsoll_cli.sizes import command as sizes
 from plimsoll_cli.trace import commands as trace
+from plimsoll_cli.train import forecast as train_forecast
 from plimsoll_cli.train import placement as train_placement
 from plimsoll_cli.train import quota as train_quota
 from plimsoll_cli.train import retrain
@@ -42,6 +43,7 @@ app.add_typer(hook.app, name="hook", hidden=True)
 evaluate.command()(evaluate_placement.placement)
 evaluate.command()(evaluate_quota.quota)
 train.command()(train_quota.quota)
+train.command()(train_forecast.forecast)
 train.command()(train_placement.placement)
 train.command()(train_sizing.sizing)
 app.add_typer(train, name="train")

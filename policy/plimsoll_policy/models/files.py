@@ -17,7 +17,7 @@ MAX_BYTES = 16 * 2**20
 # One key, because safetensors orders several at random and a seed must give the same bytes.
 _HEADER_KEY = "plimsoll"
 
-Kind = Literal["placement", "quota", "sizing"]
+Kind = Literal["forecast", "placement", "quota", "sizing"]
 
 
 class ModelError(ValueError):
