@@ -53,7 +53,7 @@ def explain(
     prometheus_header_file: access.HeaderFiles = None,
     prometheus_query: shared.Queries = None,
 ) -> None:
-    """Show how Plimsoll ranks a live cluster's nodes for a pod or a manifest. Changes nothing."""
+    """Say why a pod or a manifest has its size, and how Plimsoll ranks the nodes for it. Changes nothing."""
     import asyncio
 
     import msgspec
@@ -95,10 +95,17 @@ def explain(
         named = parse_name(pod or "", namespace)
         subject = manifest_subject(file, named) if file else named
         with Console(stderr=True).status("Connecting") as status:
-            explanation = asyncio.run(ask(subject, settings, extender_url=extender, progress=status.update))
+            size, ranks = asyncio.run(ask(subject, settings, extender_url=extender, progress=status.update))
+    explanation = None if isinstance(ranks, KubeError) else ranks
+    if not explanation:
+        typer.echo(f"warning: the nodes are not ranked: {ranks}", err=True)
     if as_json:
-        typer.echo(msgspec.json.format(msgspec.json.encode(explanation)))
-    else:
+        fields = msgspec.to_builtins(explanation) if explanation else {}
+        typer.echo(msgspec.json.format(msgspec.json.encode(fields | {"size": size})))
+        return
+    for label, sentence in zip(("Size", "", ""), size, strict=False):
+        typer.echo(f"{label:<11}{''.join(filter(str.isprintable, sentence))}")
+    if explanation:
         _show(explanation, top)
 
 

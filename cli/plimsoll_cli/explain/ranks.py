@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import NamedTuple
 
 import aiohttp
 import msgspec
 
 from plimsoll_cli.explain.live import live_subject
 from plimsoll_cli.explain.scheduler import devices, who_and_why
+from plimsoll_cli.explain.size import why_this_size
 from plimsoll_cli.explain.subjects import ExplainError, Name, Subject
 from plimsoll_extender.explaining.explanation import Explanation, explain
 from plimsoll_extender.feed.cluster import Cluster
@@ -18,11 +20,17 @@ from plimsoll_extender.serving.protocol import Arguments
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client, connect
 from plimsoll_kube.api.credentials import own_namespace
+from plimsoll_kube.api.errors import ForbiddenError
 from plimsoll_kube.objects.constraints import ConstrainedPod, why_barred
 from plimsoll_kube.objects.core import Node
 from plimsoll_policy.placement import load_model
 
 Progress = Callable[[str], object]
+
+
+class Answer(NamedTuple):
+    size: list[str]  # sentences
+    ranks: Explanation | ForbiddenError  # a team may read its own profile, and yet not the nodes
 
 
 async def ask(
@@ -31,19 +39,31 @@ async def ask(
     *,
     extender_url: str | None,
     progress: Progress,
-) -> Explanation:
+) -> Answer:
     async with connect(settings.kubeconfig) as client:
         if isinstance(subject, Name):
             subject = await live_subject(client, subject, usual_namespace=own_namespace(settings.kubeconfig))
-        pod = subject.pod
-        progress("Listing nodes")
-        nodes = await client.list_as("/api/v1/nodes", Node)
-        barred = {node.metadata.name: why for node in nodes if (why := _why_out(pod, node))}
-        names = [node.metadata.name for node in nodes if node.metadata.name not in barred]
-        if extender_url:
-            explanation = await _from_extender(extender_url, pod, names)
-        else:
-            explanation = await _from_cluster(client, settings, pod, names, progress)
+        size = await why_this_size(client, subject)
+        try:
+            return Answer(size, await _ranks(client, subject, settings, extender_url, progress))
+        except ForbiddenError as error:
+            if not size:
+                raise
+            return Answer(size, error)
+
+
+async def _ranks(
+    client: Client, subject: Subject, settings: Settings, extender_url: str | None, progress: Progress
+) -> Explanation:
+    pod = subject.pod
+    progress("Listing nodes")
+    nodes = await client.list_as("/api/v1/nodes", Node)
+    barred = {node.metadata.name: why for node in nodes if (why := _why_out(pod, node))}
+    names = [node.metadata.name for node in nodes if node.metadata.name not in barred]
+    if extender_url:
+        explanation = await _from_extender(extender_url, pod, names)
+    else:
+        explanation = await _from_cluster(client, settings, pod, names, progress)
     explanation.ruled_out |= barred
     explanation.pod = pod.metadata.name if pod.metadata.uid else None
     by_name = {node.metadata.name: node for node in nodes}

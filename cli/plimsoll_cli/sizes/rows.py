@@ -1,14 +1,12 @@
-"""The advice for each container, and the part of it that could be applied."""
+"""One row for each container."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from plimsoll_kube.sizing.pods import pair
-from plimsoll_kube.sizing.profiles import NEVER_SIZED, Profile
-from plimsoll_policy.sizing import Container, Size, size_pod
-from plimsoll_policy.sizing.fitting import UNSET
-
-ANY_NODE = Size(float("inf"), float("inf"))
+from plimsoll_policy.savings.account import minus, summed, times
+from plimsoll_policy.savings.outlook import ContainerOutlook
+from plimsoll_policy.savings.summary import Entry
+from plimsoll_policy.sizing import Reason, Size
 
 
 class Row(NamedTuple):
@@ -20,43 +18,47 @@ class Row(NamedTuple):
     written: Size
     used: Size  # mean CPU and peak memory
     advised: Size
-    sized: Size  # the advice within its limits, less what must stay as written
-    reason: str  # why Plimsoll does not apply it
-    controller: tuple[str, str]
-    sidecar: bool = False
-    limit: Size = UNSET
-
-    @property
-    def saved(self) -> Size:
-        return Size(*(self.pods * (old - new) for old, new in zip(self.written, self.sized, strict=True)))
+    sized: Size  # what Plimsoll gives it, or would once its namespace is labelled
+    saved: Size  # by that, over all pods
+    reason: str  # the longest lasting obstacle
+    current: Size
+    waiting_for: str
 
 
-def rows_of_profile(profile: Profile) -> Iterator[Row]:
-    spec, status = profile.spec, profile.status
-    containers = [
-        Container(each.name, Size(*pair(each.written)), Size(*pair(each.limit)), pinned=frozenset(each.kept))
-        for each in status.containers
-    ]
-    advised = {each.name: Size(*pair(each.advised)) for each in status.containers if each.advised}
-    applies = status.reason not in NEVER_SIZED and status.state != "Learning"
-    sized = size_pod(
-        containers, advised if applies else {}, largest_node=ANY_NODE, may_lower=status.state == "Ready"
-    )
-    for each, container in zip(status.containers, containers, strict=True):
+def rows_of(entries: Iterable[Entry]) -> list[Row]:
+    return sorted((row for entry in entries for row in _rows(entry)), key=lambda row: row[:3])
+
+
+def _rows(entry: Entry) -> Iterator[Row]:
+    outlook, account = entry
+    sized = {each.name: each.current if outlook.delay else each.planned for each in outlook.containers}
+    saved = {
+        each.name: times(minus(each.written, sized[each.name]), each.pods) for each in outlook.containers
+    }
+    if outlook.containers:
+        # The rows must add up to what nodes really get back, which an init container can make less.
+        largest = max(outlook.containers, key=lambda each: each.written).name
+        others = summed(size for name, size in saved.items() if name != largest)
+        saved[largest] = minus(summed([account.saved, account.ready]), others)
+    for each in outlook.containers:
         yield Row(
-            namespace=profile.metadata.namespace,
-            kind=spec.workload.kind,
-            workload=spec.workload.name,
+            namespace=outlook.namespace,
+            kind=outlook.kind,
+            workload=outlook.name,
             container=each.name,
-            pods=status.pods,
-            written=container.written,
-            used=Size(*pair(each.used)),
-            advised=advised.get(each.name, Size()),
+            pods=each.pods,
+            written=each.written,
+            used=each.used,
+            advised=_advice(each),
             sized=sized[each.name],
-            reason="Learning"
-            if status.state == "Learning" and status.reason not in NEVER_SIZED
-            else status.reason,
-            controller=(spec.controller.kind, spec.controller.name),
-            sidecar=each.sidecar,
-            limit=container.limit,
+            saved=saved[each.name],
+            reason=outlook.reasons[0].value if outlook.reasons else "",
+            current=each.current,
+            waiting_for=outlook.waiting_for,
         )
+
+
+def _advice(container: ContainerOutlook) -> Size:
+    """What it needs. But an HPA divides by the request, so there the need alone would make it scale out."""
+    parts = zip(container.reasons, container.planned, container.needed, strict=True)
+    return Size(*(planned if reason is Reason.HPA else needed for reason, planned, needed in parts))

@@ -60,6 +60,7 @@ def outlook_of(profile: Profile) -> Outlook:
     spec, status = profile.spec, profile.status
     reasons = tuple(_REASONS[name] for name in status.reasons or [status.reason] if name in _REASONS)
     containers = tuple(_container(each, status.pods) for each in status.containers)
+    seen_a_week = any(each.weekly for each in containers)
     totals, waiting = status.totals, status.sizing.waiting
     written, current, planned = _size(totals.written), _size(totals.current), _size(totals.planned)
     if not any((*written, *current, *planned)):  # it has no pods, or version 0.1 wrote it
@@ -81,7 +82,7 @@ def outlook_of(profile: Profile) -> Outlook:
         delay=next((reason for reason in reasons if reason in DELAYS), None),
         waiting_pods=status.sizing.waiting_pods,
         waiting_for=(waiting[0].message or waiting[0].reason) if waiting else "",
-        week_peak=_size(status.week.peak) if any(each.weekly for each in containers) else None,
+        week_peak=_size(status.week.peak) if status.week.peak and seen_a_week else None,
         zones=status.zones,
     )
 
