@@ -10,35 +10,37 @@ import time
 
 import extender_feed
 import msgspec
+import numpy as np
 from aiohttp import web
 from extender_feed import SERVICE_POD, Feed, pod_facts
 
 from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.metrics import Metrics
-from plimsoll_extender.profiles.describing import describe
-from plimsoll_extender.profiles.storing import manifest
+from plimsoll_extender.profiles.planner import Planner
+from plimsoll_extender.profiles.storage import manifest
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.sizing.pods import SizablePod
-from plimsoll_kube.sizing.surroundings import Surroundings
 from plimsoll_kube.usage.metrics_api import Sample
 
 extender_feed.REPLICAS = REPLICAS = 7.5  # 150,000 pods in 20,000 workloads
 
 
 def profile_template(nodes: int) -> str:
-    """The first workload's profile after three hours, as the extender writes it."""
-    now, settings = time.time() - 3 * 3600, Settings(sizing=True)
+    """The first workload's profile with eight days of history, as the extender writes it."""
+    now, settings = time.time() - 600, Settings(sizing=True)
     cluster = Cluster(settings, Metrics(), clock=lambda: now)
     body = SERVICE_POD % (pod_facts(0, nodes) | {"cpu": 500})
     cluster.pod_changed("first", msgspec.json.decode(body, type=SizablePod))
-    for _ in range(180):
+    workloads, ((key, workload),) = cluster.workloads, cluster.workloads.known.items()
+    times = np.arange(now - 8 * 86400, now, 300)
+    cores = 0.1 + 0.05 * np.sin(times / 86400 * 2 * np.pi)
+    for name in ("app", "proxy"):
+        workloads.advisor.recall(key, name, times, cores, np.full(len(times), 2e8), REPLICAS)
+    for _ in range(10):
         now += 60
         cluster.pods_sampled([Sample("first", now, 15, 0.2, 4e8, (("app", 0.1, 2e8), ("proxy", 0.1, 2e8)))])
-    workloads, ((key, workload),) = cluster.workloads, cluster.workloads.known.items()
     workloads.advisor.review(now)
-    status = describe(
-        workload, workloads.advisor.advice(key), Surroundings(None, own_namespace=""), settings, now
-    )
+    status, _ = Planner(None, cluster, settings).status(workload, now)
     body = manifest(workloads, workload, status, now)
     body["metadata"]["resourceVersion"] = "1"
     return json.dumps(body).replace("number-0.0", "number-%(workload)s").replace("team-0.0", "%(namespace)s")

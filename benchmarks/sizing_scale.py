@@ -43,7 +43,7 @@ def admit(connection: http.client.HTTPSConnection, nodes: int) -> float:
     return took
 
 
-def measure(processes: Processes, folder: Path, *, nodes: int, seconds: float) -> None:
+def measure(processes: Processes, folder: Path, *, nodes: int, seconds: float, extender_only: bool) -> None:
     feed = free_port()
     processes.start(
         "feed", [sys.executable, Path(__file__).with_name("sizing_feed.py"), str(feed), str(nodes)]
@@ -69,9 +69,10 @@ def measure(processes: Processes, folder: Path, *, nodes: int, seconds: float) -
         return json.loads(call(feed, "GET", "/state"))[key]
 
     extender = start("extender", "--port")
-    operator = start("operator", "--webhook-port", "--no-quota", f"--cert-dir={folder}")
-    wait_for("both services", lambda: extender.read("/readyz") and operator.read("/readyz"), timeout_s=900)
+    wait_for("the extender", lambda: extender.read("/readyz"), timeout_s=900)
     wait_for("the first samples", lambda: state("samples") and state("writes"), timeout_s=900)
+    sampled = state("samples")
+    wait_for("two more rounds of samples", lambda: state("samples") >= sampled + 2, timeout_s=900)
     began, writes = time.monotonic(), state("writes")
     time.sleep(seconds)
     rate = (state("writes") - writes) / (time.monotonic() - began)
@@ -82,7 +83,11 @@ def measure(processes: Processes, folder: Path, *, nodes: int, seconds: float) -
         flush=True,
     )
     extender.process.stop()  # in a cluster, it and the feed have cores of their own
+    if extender_only:
+        return
 
+    operator = start("operator", "--webhook-port", "--no-quota", f"--cert-dir={folder}")
+    wait_for("the operator", lambda: operator.read("/readyz"), timeout_s=900)
     trust = ssl.create_default_context(cafile=folder / "tls.crt")
     with closing(http.client.HTTPSConnection("127.0.0.1", operator.port, context=trust)) as connection:
         trips, end = [], time.monotonic() + seconds
@@ -99,10 +104,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--nodes", type=int, default=5000, help="each has 30 pods")
     parser.add_argument("--seconds", type=float, default=20, help="for each of the two measurements")
+    parser.add_argument("--extender-only", action="store_true", help="leave out the operator")
     options = parser.parse_args()
     random.seed(0)
     with tempfile.TemporaryDirectory() as folder, closing(Processes(Path(folder))) as processes:
-        measure(processes, Path(folder), nodes=options.nodes, seconds=options.seconds)
+        measure(
+            processes,
+            Path(folder),
+            nodes=options.nodes,
+            seconds=options.seconds,
+            extender_only=options.extender_only,
+        )
 
 
 if __name__ == "__main__":

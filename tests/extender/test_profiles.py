@@ -4,9 +4,12 @@ from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
+import msgspec
+import numpy as np
 import pytest
 
-from plimsoll_kube.sizing.pods import WRITTEN
+from plimsoll_kube.sizing.learned import StoredProfile, week_of
+from plimsoll_kube.sizing.pods import WRITTEN, pair
 from plimsoll_policy.load import idle
 from plimsoll_policy.models import reloading
 from plimsoll_policy.sizing.margins import load_margins, save_margins
@@ -15,6 +18,7 @@ from tests.extender.rig import pod
 from tests.kube.fake_api import until
 
 FORMAT_1 = Path(__file__).with_name("profile-v1alpha1.json")
+FORMAT_2 = Path(__file__).with_name("profile-v1alpha1-learned-2.json")
 
 
 @pytest.fixture
@@ -56,6 +60,46 @@ async def test_a_profile_of_the_first_format_is_restored():
     assert (needs.containers["app"].cpu, needs.containers["app"].memory) == advised(stored["status"])
     assert needs.observed_seconds > 600
     assert extender.cluster.ledger.pods.profiles.observed.max() > 600
+
+
+async def test_pods_sized_by_the_last_release_keep_their_sizes_through_the_upgrade():
+    extender, stored = Extender(learn_for_seconds=86400), json.loads(FORMAT_1.read_text())
+    extender.now = datetime.fromisoformat(stored["status"]["updatedAt"]).timestamp()
+    needs = msgspec.convert(stored, StoredProfile).published().needs  # the operator may start first
+    assert (needs.state, needs.containers["app"].cpu) == ("stale", 0.28)
+    body = pod("280m", memory="164Mi", deployment="web")
+    body["metadata"]["annotations"] = {WRITTEN: '{"app": {"cpu": "2", "memory": "256Mi"}}'}
+    extender.start(body)
+    extender.hear(stored)
+    await extender.run(600)
+    assert extender.status["observedSeconds"] > 3450 and extender.status["reason"] == "Learning"
+    assert json.loads(extender.status["learned"])["version"] == 2
+
+
+async def test_a_profile_of_the_second_format_opens_with_eight_days_of_history():
+    """It was stored after a week and a day of 1 core from 08:00 to 20:00, and 0.1 by night."""
+    extender, stored = Extender(learn_for_seconds=86400), json.loads(FORMAT_2.read_text())
+    extender.now = datetime.fromisoformat(stored["status"]["updatedAt"]).timestamp()
+    profile = msgspec.convert(stored, StoredProfile)
+    assert profile.published().needs.observed_seconds > 7.9 * 86400
+    extender.start(pod("2", deployment="web"))
+    extender.hear(stored)
+    await extender.run(3600, every=120, cores=1.0)
+    rewritten = msgspec.convert(extender.profiles["deployment-web"], StoredProfile)
+    assert rewritten.status.state == "Ready" and pair(rewritten.status.containers[0].weekly)[0] >= 1
+    for each, now in (profile, extender.now - 3600), (rewritten, extender.now):
+        week = week_of(each, now)["app"]
+        hour = week.times // 3600 % 24
+        np.testing.assert_allclose(week.cpu, np.where((hour >= 8) & (hour < 20), 1, 0.1), atol=0.06)
+
+
+async def test_a_request_that_was_raised_while_no_extender_ran_is_noticed(learned):
+    heir = Extender()
+    heir.now = learned.now + 60
+    heir.start(pod("3", deployment="web"))
+    heir.hear(learned.profiles["deployment-web"])
+    await heir.run(60)
+    assert heir.status["state"] == "Changed"
 
 
 @pytest.mark.parametrize("spoil", [lambda text: "", lambda text: text.replace('"version":2', '"version":9')])
