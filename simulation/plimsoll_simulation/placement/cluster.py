@@ -15,8 +15,8 @@ _SLACK = 1e-6  # requests that add up to a node exactly must fit it, whatever th
 class Cluster:
     """Requests as they are now, and usage as of the step before. Pods and nodes are rows of the trace."""
 
-    def __init__(self, trace: PlacementTrace) -> None:
-        self.trace, self.step = trace, 0
+    def __init__(self, trace: PlacementTrace, *, autoscaled: bool = False) -> None:
+        self.trace, self.autoscaled, self.step = trace, autoscaled, 0
         count = len(trace.nodes)
         self.capacity = np.ascontiguousarray(trace.nodes.capacity.T)  # (2, nodes), as are the next two
         self.requested, self.measured = np.zeros((2, count)), np.zeros((2, count))
@@ -32,8 +32,11 @@ class Cluster:
         return float(self.step * self.trace.step)
 
     def feasible(self, pod: int) -> Ints:
+        return self.fitting(pod, *self.request[pod].tolist())
+
+    def fitting(self, pod: int, cpu: float, memory: float) -> Ints:
+        """The nodes that it could go to with these requests."""
         trace = self.trace
-        cpu, memory = self.request[pod].tolist()
         fits = (self.room[0] >= cpu) & (self.room[1] >= memory) & (self.pods < trace.nodes.slots) & self.up
         if group := trace.pods.allowed[pod]:
             fits &= trace.allowed_nodes[group]

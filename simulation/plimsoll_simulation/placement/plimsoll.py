@@ -22,9 +22,10 @@ class Informed(Scheduler):
         super().begin(cluster, rng)
         self.ledger = Ledger(max_sample_age=max(180, 2 * cluster.trace.step))
         self.node_names = cluster.trace.nodes.name.astype(object)
-        self.workloads = cluster.trace.workload_id.astype(str).astype(
-            object
-        )  # by pod, as the ledger has them
+        # By pod, as the ledger has them.
+        self.workloads = (
+            cluster.trace.pods.namespace + "/" + cluster.trace.workload_id.astype(str).astype(object)
+        )
         self._pod_names = cluster.trace.pods.name.astype(object)
         self._latest: tuple[int, Pod] | None = None
 

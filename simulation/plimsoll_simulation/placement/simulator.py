@@ -56,7 +56,7 @@ class Replay:
         trace = scaled.trace if scaled else trace
         pool = pool_for(trace) if autoscaler else None
         self.trace = trace = pool.trace if pool else trace
-        self.scheduler, self.cluster, self.tally = scheduler, Cluster(trace), Tally()
+        self.scheduler, self.cluster, self.tally = scheduler, Cluster(trace, autoscaled=bool(pool)), Tally()
         self.warm_up = default_warm_up(trace) if warm_up is None else warm_up
         self.load = np.zeros((trace.steps, len(trace.nodes), 2), np.float32)
         self.up, self.requested = np.zeros(self.load.shape[:2], bool), np.zeros((trace.steps, 2))

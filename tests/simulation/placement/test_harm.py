@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from plimsoll_simulation.placement import AUTOSCALERS, replay, scheduler
+from plimsoll_simulation.placement import AUTOSCALERS, replay, replay_policy, scheduler
 from plimsoll_simulation.placement.cluster import Sizer
 from plimsoll_simulation.placement.contention import share_cpu
 from plimsoll_traces.composing import EstateRecipe, compose_estate
@@ -88,3 +88,20 @@ def test_with_written_requests_an_estate_runs_about_the_replicas_of_its_trace():
         trace.scaled[trace.usage.pod].sum() / trace.steps, rel=0.1
     )
     assert measures["pending"] < 1
+
+
+def test_sized_pods_get_their_nodes_back_in_a_surge():
+    pods = [WEB | {"workload": f"w{row // 4}", "request": 2, "uses": 0.2} for row in range(16)]
+    trace = tiny(pods, nodes=4, steps=340)
+    trace.usage.demand[trace.usage.offsets[325] :, 0] = 1.5
+    result = replay_policy(trace, "default+sizing", autoscaler=AUTOSCALERS["karpenter"], warm_up=0)
+    assert result.up[324].sum() == 1
+    assert result.measures["short_minutes"] > 0
+    assert result.load[335:, :, 0].max() <= 10
+
+
+def test_plimsoll_lowers_cpu_under_an_hpa_at_its_minimum_and_adds_no_replica():
+    trace = under_an_hpa(tiny([WEB | {"request": 2, "uses": 0.4, "hpa": 0.5}] * 2, steps=320), 2, 6)
+    result = replay_policy(trace, "default+sizing", warm_up=0)
+    assert 2 * 0.8 <= result.requested[-1, 0].round(3) < 2 * 2
+    assert result.measures["hpa_replicas"] == 2

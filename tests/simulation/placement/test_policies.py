@@ -28,7 +28,7 @@ def evaluate(padded, tmp_path_factory):
 @pytest.mark.parametrize("policy", ["default+vpa", "default+sizing", "irl+pack+sizing"])
 def test_a_padded_pod_is_sized_in_place_and_at_admission_unless_an_hpa_scales_it(policy):
     padded = WEB | {"request": 2, "uses": 0.2}
-    trace = tiny([padded, padded | {"first": 199}, padded | {"workload": "api", "hpa": 0.7}], steps=200)
+    trace = tiny([padded, padded | {"first": 319}, padded | {"workload": "api", "hpa": 0.7}], steps=320)
     result = replay_policy(trace, policy, warm_up=0)
     running, new, scaled = result.requests[:, 0]
     assert 0.2 < running < 0.5 and 0.2 < new < 0.5
