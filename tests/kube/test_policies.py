@@ -73,6 +73,8 @@ def test_a_named_container_keeps_what_the_entry_for_all_says():
         ("containers: [{max: {cpu: 0}}]", "leave it out"),
         ("containers: [{min: {CPU: 1}}]", "only cpu and memory, and has 'CPU'"),
         ("containers: [{name: app}, {name: app}]", "second entry for 'app'"),
+        ("containers: [{name: App}]", "in lower case"),
+        ("containers: [{name: 'web-*'}]", "one container's name"),
         ("headroom: 20", "0.2 adds 20%"),
         ("headroom: -0.5", "from 0 to 4"),
         (

@@ -153,3 +153,15 @@ async def test_the_name_before_a_prefix_is_used_only_if_it_can_mean_no_other(oth
     objects = (deployment(name, labels={"app": name.rpartition("-")[2]}) for name in ("prod-web", other))
     _, patches = await advice(entry(name="prod-web"), *objects)
     assert patches.patches[0].names == names and "namePrefix" in component_text(patches)
+
+
+async def test_requests_that_were_measured_with_many_replicas_are_not_patched_along_with_fewer():
+    by_value = {"resource": {"name": "cpu", "target": {"averageValue": "1200m"}}}
+    _, patches = await advice(entry(pods=10), hpa(by_value, least=10), deployment())
+    assert [each.kind for each in patches.patches] == ["HorizontalPodAutoscaler"]
+    assert "once there are fewer" in patches.notes[0]
+
+
+async def test_no_average_value_is_advised_while_only_some_pods_have_a_container():
+    edits, _ = await advice(entry(UNDER_HPA, container("new", pods=1)), hpa(CPU_60))
+    assert edits == {}

@@ -72,6 +72,9 @@ def _scaler_patch(outlook: Outlook, edits: list[Edit], around: Affixes, found: P
 
 def _template_patch(outlook: Outlook, edits: list[Edit], manifests: Manifests, found: Patches) -> Any:
     changes: _Changes = {name: {"requests": size} for name, size in new_requests(outlook, found).items()}
+    if changes and any(each.kind == "MinReplicas" for each in edits):
+        found.note(outlook, "its requests are left out, because each pod will use more once there are fewer.")
+        changes = {}
     for edit in edits:
         for side, size in edit.resources.items():
             own = changes.setdefault(edit.container, {})

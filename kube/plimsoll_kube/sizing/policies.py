@@ -75,7 +75,7 @@ class Policies:
             doubts = [] if faults else ["it selects no pod at present"]
         stored = self._statuses.get(f"{policy.namespace}/{policy.name}", {})
         valid = "False" if faults else "True"
-        before = next((each for each in stored.get("conditions") or () if each["status"] == valid), {})
+        before: Json = next((each for each in stored.get("conditions") or () if each["status"] == valid), {})
         status = {
             "observedGeneration": policy.generation,
             "matched": len(workloads),

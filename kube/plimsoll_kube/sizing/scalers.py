@@ -52,8 +52,9 @@ class _ByTarget(Generic[Scaler]):
 
     def changed(self, key: str, scaler: Scaler) -> None:
         old = self._remove(key)
-        named = (scaler.target.kind, scaler.target.name) if scaler.target.kind in _KNOWN_KINDS else _CUSTOM
-        self._targets[key] = target = (scaler.metadata.namespace, *named)
+        namespace, named = scaler.metadata.namespace, scaler.target
+        target = (namespace, named.kind, named.name) if named.kind in _KNOWN_KINDS else (namespace, *_CUSTOM)
+        self._targets[key] = target
         self._by_target.setdefault(target, {})[key] = scaler
         if scaler != old:  # an HPA's status changes every 15 s, mostly in fields that are not read here
             self._on_change(scaler.metadata.namespace)
@@ -108,7 +109,8 @@ class Scalers:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for each in (self._hpa_watch, *self._add_ons):
+            tasks.create_task(self._hpa_watch.run())
+            for each in self._add_ons:
                 tasks.create_task(each.run())
 
     async def list_once(self, namespace: str | None = None) -> None:

@@ -1,6 +1,7 @@
 """Reads one SizingPolicy. Whatever cannot be understood becomes a problem, and never a weaker term."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +17,7 @@ from plimsoll_policy.sizing.shapes import MIB, Size
 from plimsoll_policy.sizing.workload import ContainerTerms, Included, Terms
 
 MAX_HEADROOM = 4.0
+_CONTAINER_NAME = re.compile(r"\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 # A bound outside these is a slip of the unit, such as `cpu: 1100` or `memory: 512m`.
 _BELIEVABLE = {"cpu": (0.001, 1000.0, "500m or 2"), "memory": (MIB, 2.0**46, "512Mi or 4Gi")}
 
@@ -112,6 +114,8 @@ def _containers(entries: list[_Container], problems: list[str]) -> dict[str, Con
     written: dict[str, tuple[list[str] | None, dict[str, float], dict[str, float]]] = {}
     for at, entry in enumerate(entries):
         name, where = entry.name.strip() or "*", f"containers[{at}]"
+        if not _CONTAINER_NAME.fullmatch(name):
+            problems.append(f"{where}.name is {name!r}, but must be * or one container's name, in lower case")
         if name in written:
             problems.append(f"{where} is a second entry for {name!r}")
         if not set(entry.resources or ()) <= set(RESOURCES):

@@ -17,9 +17,9 @@ _USUAL_ZONES = 3  # where its own are not known
 
 
 def average_value(outlook: Outlook, resource: int, container: str, share: float) -> float:
-    """The use of one pod at which a utilisation target scales. 0 if the HPA cannot work that out either."""
+    """The use of one pod at which a utilisation target scales. 0 if its pods give no one answer."""
     written = [each.written[resource] for each in outlook.containers if container in ("", each.name)]
-    if not all(written):
+    if not all(written) or any(each.pods < outlook.pods for each in outlook.containers):  # as in a rollout
         return 0.0
     # An HPA reads millicores and bytes. Down, so that it never scales out later than it does today.
     units = 1000 if resource == CPU else 1
