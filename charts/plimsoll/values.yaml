@@ -42,7 +42,7 @@ placement:
     headers: {}
     # Headers from Secrets, such as {X-Api-Key: {name: mimir, key: api-key}}.
     secretHeaders: {}
-    # PromQL in place of the defaults, by name: node-cpu, node-memory, pod-cpu, pod-memory. Also sli, which has none.
+    # PromQL in place of the defaults, by name, such as pod-cpu or sli. docs/operate/usage.md lists the names.
     queries: {}
   model:
     # A ConfigMap with the key placement.safetensors, used in place of the shipped model and reloaded on change.

@@ -27,7 +27,7 @@ ZoneLabel = Annotated[str, typer.Option(help="The node label that names a node's
 PrometheusUrl = Annotated[str | None, typer.Option(help="Read usage from here, not from metrics.k8s.io.")]
 Queries = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=PROMQL", help="Sets node-cpu, node-memory, pod-cpu, pod-memory or sli."),
+    typer.Option(metavar="NAME=PROMQL", help="Sets a query by its name, such as pod-cpu or sli."),
 ]
 LearnFor = Annotated[str, typer.Option(help="No workload is sized on less history than this.")]
 

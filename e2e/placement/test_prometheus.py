@@ -4,14 +4,16 @@ import asyncio
 import math
 import ssl
 import time
-from statistics import median
 
 import aiohttp
+import numpy as np
 import pytest
 from aiohttp import web
 
 from e2e.placement.helpers import loads, post
 from e2e.prometheus import running_prometheus
+from plimsoll_kube.usage.history import Part
+from plimsoll_kube.usage.lineage import Lineage
 from plimsoll_kube.usage.prometheus import PrometheusAccess, PrometheusError, connect_prometheus
 from plimsoll_kube.usage.prometheus_source import PrometheusUsage
 from plimsoll_sandbox import manifests
@@ -97,11 +99,15 @@ async def test_a_pod_s_containers_count_once_each(access):
 
 
 async def test_the_history_knows_runs_by_the_same_table_as_live_pods(access):
-    cores = {}
+    everything = Part(namespaces=frozenset(), inverted=True, pods=0, seconds=6 * 3600)
     async with connect_prometheus(access) as prometheus:
-        async for workload, history in PrometheusUsage(prometheus, {}).history():
-            cores.setdefault(workload, []).extend(cpu for _, cpu, _ in history)
-    assert {workload: round(median(values), 2) for workload, values in cores.items() if values} == {
+        reader = PrometheusUsage(prometheus, {}).history_reader(rests=False)
+        found = reader.read(everything, Lineage(), wanted=bool, now=time.time() + 1200)
+        cores = {
+            workload: round(sum(float(np.nanmedian(past.cpu)) for past in containers.values()), 1)
+            async for workload, containers in found
+        }
+    assert cores == {
         "shop/AirflowTask/etl/load": 3,
         "shop/GitLabJob/42": 3,
         "shop/CronJob/backup": 3,

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from e2e.placement.helpers import HOSTNAME
-from plimsoll_extender.rebalancing.candidates import Inspection
+from plimsoll_extender.rebalancing.candidates import candidates_on
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import connect
 from plimsoll_kube.objects.core import as_node
@@ -45,6 +45,7 @@ WORKLOADS = {
     "by-host": (spreading("by-host", HOSTNAME), None),
     "local-disk": (claim("local"), "using local storage"),
     "scratch": ({"volumes": [{"name": "tmp", "emptyDir": {}}]}, "using local storage"),
+    "meshed": ({"volumes": [{"name": "identity", "emptyDir": {"medium": "Memory"}}]}, None),
     "unrouted": ({"schedulerName": "default-scheduler"}, "another scheduler"),
     "near": (rule("podAffinity", "plain"), "near other pods"),
     "far": (rule("podAntiAffinity", "absent"), "away from them"),
@@ -87,7 +88,7 @@ def inspect(sandbox, new_case):
 
     async def read(settings):
         async with connect(sandbox.plane.kubeconfig_for_account(NAMESPACE, "plimsoll-scheduler")) as client:
-            found = await Inspection(client, Settings(rebalancing="evict", **settings)).candidates(node)
+            found, _ = await candidates_on(client, node, Settings(rebalancing="evict", **settings))
         return {candidate.pod.metadata.labels["app"]: candidate for candidate in found.values()}
 
     return lambda **settings: asyncio.run(read(settings))
@@ -112,7 +113,7 @@ def test_a_target_must_suit_the_pod_s_disks_and_hard_rules(inspect):
     def allowed(zone="a", has_replica=False, **spec):
         source, target = manifests.node(name, zone="a"), manifests.node(name, zone=zone) | {"spec": spec}
         nodes = {"target": as_node(target), "source": as_node(source)}
-        apps = (app for app, (_, reason) in WORKLOADS.items() if not reason)
+        apps = (app for app, (_, reason) in WORKLOADS.items() if not reason and app != "meshed")
         return {app for app in apps if found[app].may_go(**nodes, has_replica=has_replica)}
 
     assert allowed() == {"plain", "zonal-disk", "by-zone", "by-host"}

@@ -88,7 +88,7 @@ async def _from_cluster(
             await watch.relist()
         progress("Reading usage")
         sampler = Sampler(cluster, source, metrics)
-        await sampler.recall_history()
+        await sampler.recall_last_day()
         await sampler.read_once()
     cluster.ledger.expire(cluster.clock())
     return explain(scorer, pod, names)

@@ -1,14 +1,16 @@
-"""Feeds the ledger with measured usage."""
+"""Feeds the ledger and the Advisor with what is measured."""
 
 import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 
 import numpy as np
 
 from plimsoll_extender.feed.cluster import Cluster
+from plimsoll_extender.feed.recall import Recall
 from plimsoll_extender.metrics import Metrics
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client
@@ -16,12 +18,16 @@ from plimsoll_kube.api.errors import KubeError
 from plimsoll_kube.usage.metrics_api import MetricsApi, Sample, UsageSource
 from plimsoll_kube.usage.prometheus import connect_prometheus
 from plimsoll_kube.usage.prometheus_source import PrometheusUsage
+from plimsoll_policy.load import RESOURCES
+from plimsoll_policy.load.history import DAY
 from plimsoll_policy.placement import counts, node_loads
 
 logger = logging.getLogger(__name__)
 
 _BATCH = 500  # samples that the ledger takes between two chances to score
-_HISTORY_ATTEMPTS = 10
+_HISTORY_ATTEMPTS = 20
+_LONGEST_RETRY_SECONDS = 1800.0
+_PRESSURE_EVERY, _THROTTLING_EVERY = 2, 20  # intervals
 _NAMED = 20  # nodes in one line of the log
 
 
@@ -55,19 +61,27 @@ class Sampler:
         async with asyncio.TaskGroup() as tasks:
             for what, read in self._readings.items():
                 tasks.create_task(self._repeat(what, read, interval_seconds))
-            for _ in range(_HISTORY_ATTEMPTS):
-                if await self.recall_history():
-                    break
-                await asyncio.sleep(4 * interval_seconds)
+            if isinstance(source := self._source, PrometheusUsage):
+                for what, read, intervals in (
+                    ("the pressure on pods", partial(self._read_pressure, source), _PRESSURE_EVERY),
+                    ("the throttling of pods", partial(self._read_throttling, source), _THROTTLING_EVERY),
+                ):
+                    tasks.create_task(self._repeat(what, read, intervals * interval_seconds))
+                recall = Recall(self._cluster, source.history_reader(rests=True))
+                for attempt in range(_HISTORY_ATTEMPTS):
+                    if await self._attempt("the history of workloads", recall.read()):
+                        break
+                    await asyncio.sleep(min(2**attempt * interval_seconds, _LONGEST_RETRY_SECONDS))
 
     async def read_once(self) -> None:
         for what, read in self._readings.items():
             await self._attempt(what, read())
 
-    async def recall_history(self) -> bool:
-        if not isinstance(self._source, PrometheusUsage):
-            return True
-        return await self._attempt("the history of workloads", self._read_history(self._source))
+    async def recall_last_day(self) -> None:
+        """For somebody who waits for the answer."""
+        if isinstance(self._source, PrometheusUsage):
+            recall = Recall(self._cluster, self._source.history_reader(rests=False), seconds=DAY)
+            await self._attempt("the history of workloads", recall.read())
 
     async def _repeat(self, what: str, read: Callable[[], Awaitable[None]], interval_seconds: float) -> None:
         while True:
@@ -116,12 +130,16 @@ class Sampler:
         if worst := await source.slis(self._cluster.nodes):
             self._cluster.ledger.slis_sampled(list(worst), list(worst.values()), self._cluster.clock())
 
-    async def _read_history(self, source: PrometheusUsage) -> None:
-        async for workload, history in source.history():
-            if history:
-                points = np.array(history)
-                self._cluster.ledger.workload_recalled(workload, points[:, 1:], points[:, 0])
-                await asyncio.sleep(0)
+    async def _read_pressure(self, source: PrometheusUsage) -> None:
+        for resource in RESOURCES:
+            async for batch in source.under_pressure(resource):
+                for pod, _, _ in batch:
+                    self._cluster.workloads.pressure_sampled(pod, resource)
+
+    async def _read_throttling(self, source: PrometheusUsage) -> None:
+        async for batch in source.throttling():
+            for pod, container, share in batch:
+                self._cluster.workloads.throttling_sampled(pod, container, share)
 
 
 async def _feed(batches: AsyncIterator[list[Sample]], take: Callable[[Sequence[Sample]], None]) -> None:

@@ -1,79 +1,156 @@
-"""The past use of each workload's average replica, from Prometheus."""
+"""The past use of each workload's containers, from Prometheus, a few namespaces at a time."""
 
-from collections import defaultdict
-from collections.abc import AsyncIterator
-from statistics import fmean
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from plimsoll_kube.objects.core import Metadata
-from plimsoll_kube.objects.tools import NAMERS, TOOLS, TOOLS_PODS
-from plimsoll_kube.objects.workloads import RANDOM, RUN_KINDS, workload_of
-from plimsoll_kube.usage.prometheus import Prometheus
-from plimsoll_kube.usage.state import State, exported
+from plimsoll_kube.usage.layout import CPU, MEMORY, Layout, read_layout, series_of
+from plimsoll_kube.usage.lineage import Lineage
+from plimsoll_kube.usage.prometheus import Prometheus, Series
+from plimsoll_kube.usage.state import State
+from plimsoll_policy.load.history import DAY, HOUR, WINDOW
+from plimsoll_policy.load.records import Floats
 
-HISTORY_SECONDS = 24 * 3600
-_SLICE_SECONDS = 3 * 3600  # one query for a whole day could exhaust a large Prometheus
-_STEP_SECONDS = 600
-# Most pods are averaged by Prometheus, under the names that controllers give. A later match wins.
-_POD_NAMES = {
-    "StatefulSet": "(.+)-[0-9]{1,4}",
-    "Deployment": f"(.+)-{RANDOM}{{6,10}}-{RANDOM}{{5}}",
-    "CronJob": f"(.+)-[23][0-9]{{7}}-{RANDOM}{{5}}",
-}
-
-History = list[tuple[float, float, float]]  # time, CPU, memory
-_Points = dict[float, float]
+_POD_HOURS_A_QUERY = 30_000  # about 4 million samples in memory, where Prometheus allows 50 million
+MAX_GONE = 100  # of a namespace's workloads that have no pod now, such as CronJobs; the latest are kept
+MAX_CONTAINERS = 32  # of a workload
+_CORES, _REPLICAS, _MEMORY = range(3)
 
 
-async def workload_history(
-    prometheus: Prometheus, *, cpu_query: str, memory_query: str, now: float
-) -> AsyncIterator[tuple[str, History]]:
-    """The last day, in slices. Keys are namespace/kind/name."""
-    for back in range(HISTORY_SECONDS, 0, -_SLICE_SECONDS):
-        state = await State.of(prometheus, at=now - back + _SLICE_SECONDS, seconds=_SLICE_SECONDS)
-        marked = {key[:2]: pod for key, pod in (await state.metadata(only=_marked_pods(state))).items()}
-        cpu = {workload: points async for workload, points in _past(state, cpu_query, marked)}
-        async for workload, memory in _past(state, memory_query, marked):
-            cores = cpu.get(workload, {})
-            yield workload, [(at, cores[at], used) for at, used in sorted(memory.items()) if at in cores]
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """As much of a cluster as is read, and held in memory, at once."""
+
+    namespaces: frozenset[str]
+    inverted: bool = False  # it is every namespace but those
+    pods: int  # that run in them now
+    seconds: float
+
+    def has(self, namespace: str) -> bool:
+        return (namespace in self.namespaces) != self.inverted
+
+    def selector(self, layout: Layout) -> str:
+        if not self.namespaces:
+            return ""
+        operator = "!~" if self.inverted else "=~"
+        return f'{layout.label("namespace")}{operator}"{"|".join(sorted(self.namespaces))}"'
 
 
-def _marked_pods(state: State) -> str:
-    """A query for the pods that a tool or a user may have named, and for runs."""
-    labels = dict.fromkeys(exported("label", tool.keys[0]) for tool in NAMERS + TOOLS)
-    parts = [
-        *(state.seen("kube_pod_labels", f'{label}!=""') for label in labels),
-        state.seen("kube_pod_owner", f'{state.layout.label("pod")}=~"{TOOLS_PODS}"'),
-        state.seen("kube_pod_owner", f'owner_kind=~"{"|".join(RUN_KINDS)}"', 'owner_name!~".+-[0-9]{8}"'),
-    ]
-    return state.layout.max_by(("namespace", "pod"), " or ".join(parts))
+@dataclass(frozen=True, kw_only=True)
+class Past:
+    """One container of a workload, over five-minute windows. NaN is a window in which it was not seen."""
+
+    times: Floats  # when each window ended
+    cpu: Floats  # of a mean replica that was ready
+    memory: Floats  # of the highest replica
+    replicas: Floats
 
 
-async def _past(
-    state: State, query: str, marked: dict[tuple[str, str], Metadata]
-) -> AsyncIterator[tuple[str, _Points]]:
-    pods = f"sum by (namespace, pod) ({query}\n)"  # it may end in a comment
-    # Without kube-state-metrics, a tool's pod is known by its name alone, and keeps a series of its own.
-    kinds = {f"{kind}/$1": pattern for kind, pattern in _POD_NAMES.items()}
-    usual = f"{pods} unless on (namespace, pod) {_marked_pods(state)}"
-    for workload, pattern in (kinds | {"/$1": f"({TOOLS_PODS})"}).items():
-        usual = f'label_replace({usual}, "workload", "{workload}", "pod", "{pattern}")'
-    runs: defaultdict[str, defaultdict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-    queries = [f"avg by (namespace, workload) ({usual})"]
-    queries += [f"{pods} and on (namespace, pod) {_marked_pods(state)}"] if marked else []
-    start = state.at - _SLICE_SECONDS + _STEP_SECONDS
-    for text in queries:
-        async for batch in state.prometheus.query_range(
-            text, start=start, end=state.at, step_seconds=_STEP_SECONDS
-        ):
-            for series in batch:
-                namespace, workload = series.labels.get("namespace", ""), series.labels.get("workload", "")
-                if workload and not workload.startswith("/"):
-                    yield f"{namespace}/{workload}", dict(series.points())
-                elif name := workload[1:] or series.labels.get("pod"):
-                    pod = marked.get((namespace, name), Metadata())
-                    pod.name = name
-                    run = runs["/".join([namespace, *workload_of(pod)[:2]])]
-                    for at, value in series.points():
-                        run[at].append(value)
-    for workload, values in runs.items():
-        yield workload, {at: fmean(found) for at, found in values.items()}
+class HistoryReader:
+    """Asks one query at a time. With `rests`, it waits after each for as long as that took."""
+
+    def __init__(self, prometheus: Prometheus, own_queries: Mapping[str, str], *, rests: bool) -> None:
+        self._prometheus, self._own, self._rests = prometheus, own_queries, rests
+
+    @property
+    def selects_namespaces(self) -> bool:
+        """A user's own query reads the whole cluster, whichever part is wanted."""
+        return not self._own.keys() & {"pod-cpu", "pod-memory"}
+
+    async def read(
+        self, part: Part, lineage: Lineage, *, wanted: Callable[[str], bool], now: float
+    ) -> AsyncIterator[tuple[str, dict[str, Past]]]:
+        """Each `wanted` workload's containers, by name. That is "" where a query sums over them."""
+        end = now // WINDOW * WINDOW
+        sums = _Sums(end - WINDOW * np.arange(part.seconds // WINDOW)[::-1], lineage, wanted)
+        span = HOUR * min(max(_POD_HOURS_A_QUERY // max(part.pods, 1), 1), DAY / HOUR)
+        layout = await read_layout(self._prometheus, [MEMORY], at=end, seconds=HOUR)
+        state = await State.of(self._prometheus, at=end, seconds=HOUR)
+        state = replace(state, selector=part.selector(state.layout), seconds=span + 2 * WINDOW)
+        cpu_query, memory_query = self._queries(part, layout if layout.present else Layout(), state)
+        for back in range(math.ceil(part.seconds / span)):
+            until = end - back * span
+            began = time.monotonic()
+            recorded = await replace(state, at=until).metadata()
+            sums.recorded = {f"{namespace}/{pod}": found for (namespace, pod, _), found in recorded.items()}
+            start = max(until - span + WINDOW, sums.times[0])
+            for query, add in (memory_query, sums.add_memory), (cpu_query, sums.add_cpu):
+                async for batch in self._prometheus.query_range(
+                    query, start=start, end=until, step_seconds=WINDOW
+                ):
+                    for series in batch:
+                        if part.has(series.labels.get("namespace", "")):
+                            add(series)
+                await asyncio.sleep((time.monotonic() - began) * self._rests)
+                began = time.monotonic()
+        for workload in list(sums.of):
+            yield workload, sums.take(workload)
+
+    def _queries(self, part: Part, layout: Layout, state: State) -> tuple[str, str]:
+        selector = part.selector(layout)
+        cpu = self._own.get("pod-cpu") or layout.usage(CPU, rate_seconds=int(WINDOW), selector=selector)
+        memory = self._own.get("pod-memory") or layout.usage(MEMORY, selector=selector)
+        unready = series_of("kube_pod_status_ready", 'condition="false"', state.selector)
+        unready = state.layout.max_by(("namespace", "pod"), f"max_over_time({unready}[{WINDOW:.0f}s])")
+        # A user's query may end in a comment. As live, memory counts once it has lasted for a minute.
+        return (
+            f"({cpu}\n) unless on (namespace, pod) ({unready} == 1)",
+            f"max_over_time(min_over_time(({memory}\n)[119s:60s])[{WINDOW - 1:.0f}s:60s])",
+        )
+
+
+class _Sums:
+    """Folds the series of pods into those of their workloads."""
+
+    def __init__(self, times: Floats, lineage: Lineage, wanted: Callable[[str], bool]) -> None:
+        self.times = times
+        self.recorded: dict[str, Metadata] = {}  # by pod, in the span that is being read
+        self.of: dict[str, dict[str, Floats]] = {}  # by workload and container: (3, windows)
+        self._lineage, self._wanted = lineage, wanted
+        self._gone: Counter[str] = Counter()  # by namespace
+
+    def add_cpu(self, series: Series) -> None:
+        if (sums := self._claim(series)) is not None:
+            at, cores = self._points(series)
+            sums[_CORES, at] += cores
+            sums[_REPLICAS, at] += 1
+
+    def add_memory(self, series: Series) -> None:
+        if (sums := self._claim(series)) is not None:
+            at, held = self._points(series)
+            sums[_MEMORY, at] = np.maximum(sums[_MEMORY, at], held)
+
+    def take(self, workload: str) -> dict[str, Past]:
+        found = {}
+        for name, sums in self.of.pop(workload).items():
+            replicas, memory = np.where(sums[_REPLICAS:] > 0, sums[_REPLICAS:], np.nan)
+            found[name] = Past(
+                times=self.times, cpu=sums[_CORES] / replicas, memory=memory, replicas=replicas
+            )
+        return found
+
+    def _points(self, series: Series) -> tuple[np.ndarray, Floats]:
+        times, values = series.columns()
+        at = np.rint((times - self.times[0]) / WINDOW)
+        sound = (at >= 0) & (at < len(self.times)) & (values >= 0) & (values < 2.0**63)
+        return at[sound].astype(np.intp), values[sound]
+
+    def _claim(self, series: Series) -> Floats | None:
+        namespace, name, container = (series.labels.get(key, "") for key in ("namespace", "pod", "container"))
+        workload = self._lineage.workload_of(pod := f"{namespace}/{name}", self.recorded.get(pod))
+        if not (name and workload and self._wanted(workload)):
+            return None
+        if workload not in self.of and workload not in self._lineage.workloads:
+            if self._gone[namespace] >= MAX_GONE:
+                return None
+            self._gone[namespace] += 1
+        containers = self.of.setdefault(workload, {})
+        if container not in containers and len(containers) < MAX_CONTAINERS:
+            containers[container] = np.zeros((3, len(self.times)), np.float32)
+        return containers.get(container)

@@ -9,11 +9,13 @@ import ssl
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
+import numpy as np
 
 from plimsoll_kube.api.client import CHUNK_BYTES
 from plimsoll_kube.api.errors import KubeError
@@ -51,6 +53,11 @@ class Series(msgspec.Struct, gc=False):
         """(time, number) pairs, less any negative or not finite. An instant query gives at most one."""
         pairs = [self.value] if self.value else self.values or []
         return [(time, number) for time, text in pairs if 0 <= (number := float(text)) < math.inf]
+
+    def columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """A range query's times and numbers, as they came."""
+        flat = np.fromiter(map(float, chain.from_iterable(self.values or ())), float)
+        return flat[::2], flat[1::2]
 
     @property
     def number(self) -> float:

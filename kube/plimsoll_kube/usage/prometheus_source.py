@@ -4,10 +4,11 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 
-from plimsoll_kube.usage.history import History, workload_history
+from plimsoll_kube.usage.history import HistoryReader
 from plimsoll_kube.usage.hosts import by_node
 from plimsoll_kube.usage.layout import CPU, MEMORY, Layout, read_layout
 from plimsoll_kube.usage.metrics_api import Sample
+from plimsoll_kube.usage.pressure import LIMITS, SUFFERS_ABOVE, pressure_queries
 from plimsoll_kube.usage.prometheus import Prometheus, PrometheusError
 
 WINDOW_SECONDS = 180  # three scrapes at Prometheus's default interval
@@ -42,13 +43,14 @@ _BUSY = (
 _HELD = "max by (instance, node) (node_memory_MemTotal_bytes{%s} - node_memory_MemAvailable_bytes{%s})"
 
 
-def default_queries(layout: Layout) -> dict[str, str]:
+def default_queries(layout: Layout, state_layout: Layout) -> dict[str, str]:
     return {
         "node-cpu": _by_node(f"rate({CPU}{{%s}}[3m])", _BUSY),
         "node-memory": _by_node(f"{MEMORY}{{%s}}", _HELD),
         "pod-cpu": layout.usage(CPU, rate_seconds=WINDOW_SECONDS),
         "pod-memory": layout.usage(MEMORY),
         "sli": "",
+        **pressure_queries(layout, state_layout, rate_seconds=WINDOW_SECONDS),
     }
 
 
@@ -66,7 +68,7 @@ class PrometheusUsage:
     def __init__(
         self, prometheus: Prometheus, queries: Mapping[str, str], clock: Callable[[], float] = time.time
     ) -> None:
-        defaults = default_queries(Layout())
+        defaults = default_queries(Layout(), Layout())
         if unknown := sorted(queries.keys() - defaults.keys()):
             raise PrometheusError(f"there is no query {unknown[0]!r}: choose from {', '.join(defaults)}")
         self._prometheus = prometheus
@@ -95,19 +97,29 @@ class PrometheusUsage:
 
     async def slis(self, known: Collection[str] = ()) -> dict[str, float]:
         """For each node, its worst indicator over that indicator's objective."""
-        return await self._of_nodes("sli", known, self._clock()) if self._queries["sli"] else {}
+        return await self._of_nodes("sli", known, self._clock())
 
-    async def history(self) -> AsyncIterator[tuple[str, History]]:
-        now = self._clock()
-        await self._follow_layout(now)
-        cpu, memory = self._queries["pod-cpu"], self._queries["pod-memory"]
-        async for found in workload_history(self._prometheus, cpu_query=cpu, memory_query=memory, now=now):
-            yield found
+    async def under_pressure(self, resource: str) -> AsyncIterator[list[tuple[str, str, float]]]:
+        """The pods and containers that are kept waiting for it, and not by their own limits."""
+        await self._follow_layout(now := self._clock())
+        form = f"(%s) > {SUFFERS_ABOVE[resource]}"
+        async for batch in self._values(f"{resource}-pressure", ("namespace", "pod"), now, form):
+            yield batch
+
+    async def throttling(self) -> AsyncIterator[list[tuple[str, str, float]]]:
+        """How often its CPU limit holds each pod's container back. The worst come last."""
+        await self._follow_layout(now := self._clock())
+        async for batch in self._values("cpu-throttling", ("namespace", "pod"), now, "sort(%s)"):
+            yield batch
+
+    def history_reader(self, *, rests: bool) -> HistoryReader:
+        return HistoryReader(self._prometheus, self._own, rests=rests)
 
     async def _follow_layout(self, now: float) -> None:
         if now - self._layout_read_at > _LAYOUT_SECONDS:
             layout = await read_layout(self._prometheus, [MEMORY], at=now, seconds=_LAYOUT_SECONDS)
-            self._queries = default_queries(layout) | self._own
+            state_layout = await read_layout(self._prometheus, [LIMITS], at=now, seconds=_LAYOUT_SECONDS)
+            self._queries = default_queries(layout, state_layout) | self._own
             self._layout_read_at = now if layout.present else -math.inf
 
     async def _of_nodes(self, name: str, known: Collection[str], now: float) -> dict[str, float]:
@@ -126,10 +138,12 @@ class PrometheusUsage:
         return found
 
     async def _values(
-        self, name: str, labels: tuple[str, ...], now: float
+        self, name: str, labels: tuple[str, ...], now: float, form: str = "%s"
     ) -> AsyncIterator[list[tuple[str, str, float]]]:
-        """The key that `labels` make, the container if there is one, and the value."""
-        async for batch in self._prometheus.query(self._queries[name], at=now):
+        """The key that `labels` make, any container, and the value. `form` wraps the query."""
+        if not self._queries[name]:
+            return
+        async for batch in self._prometheus.query(form % f"{self._queries[name]}\n", at=now):
             try:
                 yield [
                     ("/".join([s.labels[label] for label in labels]), s.labels.get("container", ""), s.number)

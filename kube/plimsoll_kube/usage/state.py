@@ -61,12 +61,11 @@ class State:
         async for labels, _ in self.values(self.seen(metric)):
             yield labels | {key: labels[real] for key in keys if (real := self.layout.label(key)) in labels}
 
-    async def metadata(self, only: str = "") -> defaultdict[PodKey, Metadata]:
-        """Owners, and the labels and annotations that Plimsoll reads. `only` is a query for some pods."""
+    async def metadata(self) -> defaultdict[PodKey, Metadata]:
+        """Owners, and the labels and annotations that Plimsoll reads."""
 
         def pods(metric: str, *by: str, matcher: str = "") -> AsyncIterator[tuple[Labels, float]]:
-            query = self.layout.max_by((*POD, *by), self.seen(metric, matcher))
-            return self.values(f"{query} and on (namespace, pod) ({only})" if only else query)
+            return self.latest(metric, *POD, *by, matcher=matcher)
 
         found: defaultdict[PodKey, Metadata] = defaultdict(Metadata)
         for prefix in ("label", "annotation"):
