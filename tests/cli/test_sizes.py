@@ -166,6 +166,8 @@ def test_a_size_is_explained_in_three_sentences():
         "It uses 200Mi of memory at its peak:"
         " the request covers the most memory that it used in the last eight days.",
     ]
+    _, cpu, memory = sentences(entry(container(kept={"cpu": "HPA"}), reasons=["HPA", "NotLabelled"]).outlook)
+    assert "an HPA scales" in cpu and "is not labelled" in memory
     assert "is not labelled" in sentences(entry(reasons=["NotLabelled"]).outlook)[2]
     assert sentences(entry(container(current=NEEDED), sizing=WAITING).outlook)[2] == "It waits."
 

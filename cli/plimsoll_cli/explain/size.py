@@ -13,6 +13,7 @@ from plimsoll_policy.savings.causes import TURN_ON
 from plimsoll_policy.savings.outlook import Outlook
 from plimsoll_policy.sizing import Reason, Size
 from plimsoll_policy.sizing.capping import rounded_up
+from plimsoll_policy.sizing.reasons import ORDER
 
 _NAMES = ("Plimsoll", "Kueue")  # which keep their capital inside a sentence
 
@@ -38,16 +39,17 @@ def sentences(outlook: Outlook) -> list[str]:
     first = f"{subject} {_both(current)}, {against}."
     cpu, memory = f"{_amount(used, CPU)} on average", f"{_amount(used, MEMORY)} at its peak"
     for_cpu, for_memory = _reason(outlook, CPU), _reason(outlook, MEMORY)
-    passing = next((each for each in outlook.reasons if each in TURN_ON or each is outlook.delay), None)
-    lasting = for_cpu if for_cpu is for_memory else None
-    if only := outlook.waiting_for or ((reason := lasting or passing) and reason.message):
+    shared = for_cpu.message if for_cpu and for_cpu is for_memory else ""
+    if only := outlook.waiting_for or shared:
         return [first, f"A pod uses {cpu}, and {memory}.", only]
     return [first, _because(f"A pod uses {cpu}", for_cpu), _because(f"It uses {memory}", for_memory)]
 
 
 def _reason(outlook: Outlook, resource: int) -> Reason | None:
-    """That of the container with the largest request."""
-    return max(outlook.containers, key=lambda each: each.current[resource]).reasons[resource]
+    """That of the container with the largest request, unless something is in the way of all for now."""
+    own = max(outlook.containers, key=lambda each: each.current[resource]).reasons[resource]
+    passing = [each for each in outlook.reasons if each in TURN_ON or each is outlook.delay]
+    return min(filter(None, (own, *passing)), key=ORDER.__getitem__, default=None)
 
 
 def _because(fact: str, reason: Reason | None) -> str:
