@@ -74,6 +74,13 @@ def test_sizing_halves_the_nodes_and_none_turns_hot(install):
     assert "No node turned hot" in output
 
 
+def test_a_surge_brings_the_nodes_back(install):
+    output = install["output"]
+    before, after = map(int, re.search(r"came back: (\d+) before the surge, (\d+) now", output).groups())
+    assert after >= before + 2, output
+    assert int(re.search(r"by (\d+) cores at most", output)[1]) > 0, output
+
+
 def test_the_irl_policy_puts_fewer_pods_on_hot_nodes(install):
     hot = re.search(r"on hot nodes: stock scheduler ([\d.]+)%, Plimsoll ([\d.]+)%", install["output"])
     assert float(hot[2]) < float(hot[1]), install["output"]

@@ -73,6 +73,16 @@ def hpa(namespace: str, name: str, *, least: int, most: int, percent: int) -> Js
     }
 
 
+def disruption_budget(namespace: str, name: str, most_unavailable: int | str) -> Json:
+    """For the Deployment of that name."""
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {"maxUnavailable": most_unavailable, "selector": {"matchLabels": {"app": name}}},
+    }
+
+
 def script(settings: dict[str, str | None]) -> Json:
     """A merge patch for a pod, a node or a workload. The keys lack the prefix, and None removes one."""
     return {"metadata": {"annotations": {PREFIX + key: value for key, value in settings.items()}}}

@@ -37,7 +37,7 @@ def run_demo(trace_folder: Path | None, *, hours: int, seed: int) -> None:
                 f"Kubernetes {sandbox.api.get('/version')['gitVersion']} and Plimsoll are up on loopback. "
                 "The nodes and their usage are simulated.\n"
             )
-            show_sizing(console, sandbox)
+            show_sizing(console, sandbox, shop)
             extender.process.stop(grace_s=10)
             extender = sandbox.start_extender(sampling, "--goal=spread")
             show_placement(console, sandbox, extender, stretch, replay, source)

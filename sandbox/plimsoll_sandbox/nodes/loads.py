@@ -10,11 +10,19 @@ from plimsoll_kube.objects.quantities import amount
 from plimsoll_sandbox.api import Api, Json
 from plimsoll_sandbox.mirror import Mirror
 from plimsoll_sandbox.nodes.kubelets import Kubelets, Resident
-from plimsoll_sandbox.nodes.script import Usage, container_usage, is_ready, usage_outside_pods
+from plimsoll_sandbox.nodes.script import (
+    Usage,
+    container_usage,
+    is_ready,
+    layered,
+    script_of,
+    usage_outside_pods,
+)
 from plimsoll_sandbox.nodes.shares import ContainerLoad, PodLoad, serve_cpu
 from plimsoll_sandbox.nodes.statuses import running_containers
 
-PodUsage = Callable[[Json], Usage | None]  # overrides a pod's script, unless it returns None
+# Says what a pod uses, where no annotation does: cores and bytes, or a script without the prefix.
+PodUsage = Callable[[Json], Usage | dict[str, str] | None]
 _Owner = tuple[str, str]  # its kind, and `namespace/name`
 
 
@@ -71,8 +79,12 @@ class Loads:
         pod = resident.pod
         kind, key = _owner(pod)
         workload = self._workloads[kind].get(key) if kind in self._workloads else None
-        whole = self._pod_usage(pod) if self._pod_usage else None
-        demand = container_usage(pod, resident.written, workload=workload, share=share, whole=whole)
+        given = (self._pod_usage and self._pod_usage(pod)) or {}
+        if isinstance(given, tuple):
+            given = {"cpu": str(given[0]), "memory": str(given[1])}
+        # The workload's annotations come last, so that load can change without a rollout.
+        script = layered(given, script_of(pod), script_of(workload) if workload else {})
+        demand = container_usage(pod, resident.written, script, share=share)
         # Before Kubernetes 1.33, a status does not say which resources are in force.
         in_force = {container["name"]: container for container in pod["spec"]["containers"]}
         for spec, status in running_containers(pod):
@@ -83,8 +95,8 @@ class Loads:
 def _load(demand: Usage, container: Json) -> ContainerLoad:
     requests, limits = (container.get("resources", {}).get(side, {}) for side in ("requests", "limits"))
     return ContainerLoad(
-        cpu_demand=max(demand[0], 0),
-        memory_demand=max(demand[1], 0),
+        cpu_demand=demand[0],
+        memory_demand=demand[1],
         cpu_request=amount(requests.get("cpu", 0)),
         memory_request=amount(requests.get("memory", 0)),
         cpu_limit=amount(limits.get("cpu", 0)) or math.inf,

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 
 from plimsoll_kube.objects.quantities import amount
 from plimsoll_kube.sizing.pods import WRITTEN
@@ -48,32 +49,39 @@ def is_ready(pod: Json) -> bool:
     return any((c["type"], c["status"]) == ("Ready", "True") for c in pod["status"].get("conditions", []))
 
 
+def script_of(item: Json) -> dict[str, str]:
+    annotations = item["metadata"].get("annotations", {})
+    return {key.removeprefix(PREFIX): text for key, text in annotations.items() if key.startswith(PREFIX)}
+
+
+def layered(*scripts: Mapping[str, str]) -> dict[str, str]:
+    """The later ones win."""
+    merged: dict[str, str] = {}
+    for script in scripts:
+        if "cpu" in script:
+            merged.pop("shared-cpu", None)
+        merged |= script
+    return merged
+
+
 def container_usage(
-    pod: Json, written: dict[str, Json], *, workload: Json | None, share: float, whole: Usage | None
+    pod: Json, written: dict[str, Json], script: Mapping[str, str], *, share: float
 ) -> dict[str, Usage]:
     """A figure for the whole pod goes to its first container. Without one, each uses what was written.
 
-    The annotations of its `workload` come before the pod's, so that load can change without a rollout.
-    `share` is its part of a load that the replicas divide.
+    `share` is the pod's part of a load that the replicas divide.
     """
-    first = pod["spec"]["containers"][0]["name"]
-    if whole:
-        return {first: whole}
-
-    def scripted(key: str) -> str | None:
-        return (workload and setting(workload, key)) or setting(pod, key)
-
-    totals = {resource: scripted(resource) for resource in ("cpu", "memory")}
-    if shared := scripted("shared-cpu"):
-        totals["cpu"] = str(amount(shared) * share)
-    if (starting := scripted("starting-cpu")) and not is_ready(pod):
-        totals["cpu"] = starting
+    whole = {resource: script.get(resource) for resource in ("cpu", "memory")}
+    if shared := script.get("shared-cpu"):
+        whole["cpu"] = str(amount(shared) * share)
+    if (starting := script.get("starting-cpu")) and not is_ready(pod):
+        whole["cpu"] = starting
 
     def used(name: str, resource: str) -> float:
-        if own := scripted(f"{resource}.{name}"):
+        if own := script.get(f"{resource}.{name}"):
             return amount(own)
-        if total := totals[resource]:
-            return amount(total) if name == first else 0.0
+        if total := whole[resource]:
+            return amount(total) if name == pod["spec"]["containers"][0]["name"] else 0.0
         return amount(written[name].get(resource, "0"))
 
     return {name: (used(name, "cpu"), used(name, "memory")) for name in written}
