@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
@@ -40,7 +40,7 @@ def demo(
     hours: Annotated[int, typer.Option(min=4, max=120, help="Hours to replay, at 2 seconds each.")] = 40,
     seed: Annotated[int, typer.Option(min=0, help="Picks the stretch and its workloads.")] = 1,
 ) -> None:
-    """See sizing, placement and quota at work on a real local control plane, in about three minutes."""
+    """See sizing, placement and quota at work on a real local control plane, in about four minutes."""
     with _until_interrupted(exit_code=130):
         from plimsoll_sandbox.demo.acts import run_demo
         from plimsoll_sandbox.errors import SandboxError
@@ -60,22 +60,31 @@ def up(
         typer.Option("--set", metavar="KEY=VALUE", help="A chart value, as for Helm. Repeat it for several."),
     ] = None,
     autoscaler: Annotated[
-        Literal["none", "karpenter", "cluster-autoscaler"],
-        typer.Option(help="Add and remove nodes by that autoscaler's rules, in seconds instead of minutes."),
-    ] = "none",
+        Literal["none", "karpenter", "cluster-autoscaler"] | None,
+        typer.Option(
+            help="Add and remove nodes by that autoscaler's rules, in seconds instead of minutes. "
+            "By default none, or with --history karpenter."
+        ),
+    ] = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="Start with five teams, sizing on, and a made-up week of usage.")
+    ] = False,
 ) -> None:
-    """Run the demo's cluster, empty, for kubectl. It stays in the foreground until Ctrl-C."""
+    """Run a local cluster for kubectl and Plimsoll's commands. It stays in the foreground until Ctrl-C."""
     with _until_interrupted(exit_code=0):
         from plimsoll_sandbox import manifests
         from plimsoll_sandbox.binaries import DEFAULT_VERSION
         from plimsoll_sandbox.errors import SandboxError
+        from plimsoll_sandbox.history import objects, stages
         from plimsoll_sandbox.sandbox import Sandbox
-        from plimsoll_sandbox.upgrades import Release, ReleaseFiles
 
         typer.echo("Starting the sandbox ...", err=True)
+        settings = [*(stages.SETTINGS if history else ()), *(settings or ())]
+        autoscaler = autoscaler or ("karpenter" if history else "none")
+        version, pod_usage = kubernetes or DEFAULT_VERSION, objects.present_script if history else None
         with (
             reported(SandboxError, KubeError),
-            Sandbox(folder, version=kubernetes or DEFAULT_VERSION, settings=settings or ()) as sandbox,
+            Sandbox(folder, version=version, settings=settings, pod_usage=pod_usage) as sandbox,
         ):
             autoscaling = None if autoscaler == "none" else sandbox.autoscaler(autoscaler)
             if autoscaling:
@@ -83,29 +92,42 @@ def up(
             else:
                 for number in range(nodes):
                     sandbox.api.create(manifests.numbered_node("node", number))
+            if history:
+                typer.echo("Living through the last eight days ...", err=True)
+                stages.lay_out_past(sandbox)
             sandbox.start_services(_SAMPLE_OFTEN)
+            if history:
+                typer.echo("Starting the teams' workloads ...", err=True)
+                stages.start_present(sandbox)
             if autoscaling:
                 autoscaling.start()
-            files, release = ReleaseFiles(folder), Release(sandbox.plane.version, settings or [])
+            _serve(sandbox, settings, first_command="plimsoll ui" if history else "kubectl top nodes")
+
+
+def _serve(sandbox: "Sandbox", settings: list[str], *, first_command: str) -> NoReturn:
+    from plimsoll_sandbox.upgrades import Release, ReleaseFiles
+
+    plane = sandbox.plane
+    files, release = ReleaseFiles(plane.folder), Release(plane.version, settings)
+    files.write(files.in_force, release)
+    nodes = len(sandbox.api.items("/api/v1/nodes"))
+    typer.echo(
+        f"Kubernetes {plane.version} is ready, with {nodes} nodes. In another shell:\n\n"
+        f"  export KUBECONFIG={shlex.quote(str(plane.publish_kubeconfig()))}\n"
+        f"  export PATH={shlex.quote(str(plane.program('kubectl').parent))}:$PATH\n"
+        f"  {first_command}\n"
+    )
+    _print_addresses(sandbox)
+    typer.echo(f"Logs: {plane.logs}\nCtrl-C stops it all.")
+    while True:
+        plane.processes.check()
+        if (wanted := files.read(files.wanted)) and wanted != release:
+            sandbox.upgrade(wanted.settings, _SAMPLE_OFTEN)
+            release = wanted
             files.write(files.in_force, release)
-            kubeconfig = sandbox.plane.publish_kubeconfig()
-            typer.echo(
-                f"Kubernetes {sandbox.plane.version} is ready, with {nodes} nodes. In another shell:\n\n"
-                f"  export KUBECONFIG={shlex.quote(str(kubeconfig))}\n"
-                f"  export PATH={shlex.quote(str(sandbox.plane.program('kubectl').parent))}:$PATH\n"
-                "  kubectl top nodes\n"
-            )
+            typer.echo("\nThe services have restarted with new values.")
             _print_addresses(sandbox)
-            typer.echo(f"Logs: {sandbox.plane.logs}\nCtrl-C stops it all.")
-            while True:
-                sandbox.plane.processes.check()
-                if (wanted := files.read(files.wanted)) and wanted != release:
-                    sandbox.upgrade(wanted.settings, _SAMPLE_OFTEN)
-                    release = wanted
-                    files.write(files.in_force, release)
-                    typer.echo("\nThe services have restarted with new values.")
-                    _print_addresses(sandbox)
-                time.sleep(1)
+        time.sleep(1)
 
 
 def _print_addresses(sandbox: "Sandbox") -> None:

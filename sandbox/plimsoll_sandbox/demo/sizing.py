@@ -131,10 +131,11 @@ def _show_surge(console: Console, sandbox: Sandbox, shop: Shop) -> None:
         return now.nodes > first.nodes and not now.unserved
 
     readings = _watch(console, sandbox, "the nodes to come back", served)
+    most = max(reading.unserved for reading in readings)
     short = sum(later.time - reading.time for reading, later in pairwise(readings) if reading.unserved)
     console.print(
         f"\nThe nodes came back: {readings[0].nodes} before the surge, {readings[-1].nodes} now. Pods were "
-        f"short of CPU for {short:.0f} seconds, by {max(each.unserved for each in readings):.0f} cores at most, "
+        f"short of CPU for {short:.0f} seconds, by {most:.0f} cores at most, "
         "and all demand is served again. A real node takes longer to boot.\n",
         style="bold",
     )
@@ -154,7 +155,7 @@ def _deploy(sandbox: Sandbox) -> None:
 def _watch(
     console: Console, sandbox: Sandbox, what: str, reached: Callable[[_Reading, _Reading], bool]
 ) -> list[_Reading]:
-    """Prints a line whenever something has changed, until the cluster is steady in the state that is awaited."""
+    """Prints a line whenever something has changed, until the awaited state is reached and steady."""
     console.print("seconds  cores requested  used  unserved  hottest node  nodes")
     readings, shown, changed_at = [], None, time.monotonic()
     while True:
@@ -163,7 +164,8 @@ def _watch(
         seconds, settled = now.time - readings[0].time, now.running == _REPLICAS
         if settled and (state := (now.nodes, round(now.requested / 4), bool(now.unserved))) != shown:
             shown, changed_at = state, now.time
-            line = f"{seconds:7.0f}  {now.requested:15.0f}  {now.used:4.0f}  {now.unserved:8.1f}  {now.hottest:12.0%}"
+            cores = f"{now.requested:15.0f}  {now.used:4.0f}  {now.unserved:8.1f}"
+            line = f"{seconds:7.0f}  {cores}  {now.hottest:12.0%}"
             console.print(Text(f"{line}  {now.nodes:2} {'█ ' * now.nodes}", "red" if now.hot else "green"))
         if settled and reached(readings[0], now) and now.time - changed_at > _STEADY_SECONDS:
             return readings

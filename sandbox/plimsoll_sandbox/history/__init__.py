@@ -1,1 +1,1 @@
-"""A cluster with a past, for `sandbox up --history`: five teams, and the eight days that Plimsoll has watched."""
+"""A cluster with a past, for `sandbox up --history`: five teams that Plimsoll has watched for eight days."""

@@ -91,7 +91,7 @@ TEAMS = (
     Team(name="search", department="product", asks=30),
     Team(name="finance", department="data", asks=12),
     Team(name="analytics", department="data", asks=36, sized=False),
-    Team(name="research", department="data", asks=20),
+    Team(name="research", department="data", asks=20, sized=False),
 )
 _PROXY = App(name="proxy", written=_size(0.25, 0.25), peak=_size(0.05, 0.06))
 SERVICES = (
