@@ -1,10 +1,12 @@
 """`plimsoll status`, `pause` and `resume` and the restore hook. No service runs: the tests play them."""
 
 import json
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 from typer.testing import CliRunner
 
 from plimsoll_cli.main import app
@@ -14,7 +16,8 @@ from plimsoll_operator.hooks.errors import HookError
 from plimsoll_operator.hooks.restore import restore_first
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.api import Api, ApiError, run
-from plimsoll_sandbox.chart import NAMESPACE, named
+from plimsoll_sandbox.binaries import program
+from plimsoll_sandbox.chart import NAMESPACE, chart_folder, named
 from plimsoll_sandbox.processes import wait_for
 from plimsoll_sandbox.sandbox import Sandbox
 
@@ -42,12 +45,32 @@ def user(sandbox, name, role, namespace=None):
         "subjects": [{"kind": "User", "name": name}],
     }
     sandbox.api.create(binding)
-    kubeconfig = sandbox.plane.kubeconfig_for_user(name)
+    await_right_to_list_profiles(sandbox, name, namespace)
+    return sandbox.plane.kubeconfig_for_user(name)
+
+
+def await_right_to_list_profiles(sandbox, name, namespace):
     asked = {"verb": "list", "group": "plimsoll.dev", "resource": "workloadprofiles", "namespace": namespace}
     review = {"spec": {"user": name, "resourceAttributes": asked}}
     path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
     wait_for("the rights", lambda: sandbox.api.request("POST", path, review)["status"]["allowed"])
-    return kubeconfig
+
+
+def hook_account(sandbox):
+    """With the rights that the chart gives the hook, and no others."""
+    command = [
+        program("helm"),
+        "template",
+        chart_folder(),
+        f"--namespace={NAMESPACE}",
+        "--kube-version=1.34.0",
+    ]
+    command += ["--set=image.repository=unused", "--show-only=templates/hooks/restore.yaml"]
+    for manifest in yaml.safe_load_all(subprocess.run(command, capture_output=True, check=True).stdout):
+        if manifest["kind"] != "Job":
+            sandbox.api.create(manifest)
+    await_right_to_list_profiles(sandbox, f"system:serviceaccount:{NAMESPACE}:plimsoll-restore", None)
+    return Api(sandbox.plane.kubeconfig_for_account(NAMESPACE, "plimsoll-restore"))
 
 
 def lowered_pod(sandbox, namespace):
@@ -121,10 +144,10 @@ def test_a_restore_lists_what_is_left_until_the_kubelet_has_made_the_raise(sandb
 
 
 def test_the_hook_holds_sizing_in_place_until_all_is_restored_and_its_pause_goes_with_sizing(sandbox, name):
-    api, said = sandbox.api, []
+    api, said, as_hook = sandbox.api, [], hook_account(sandbox)
 
     def hook(wait_seconds):
-        run(restore_first(api.client, namespace=NAMESPACE, wait_seconds=wait_seconds, say=said.append))
+        run(restore_first(as_hook.client, namespace=NAMESPACE, wait_seconds=wait_seconds, say=said.append))
 
     hook(0)
     assert said == ["Sizing is off, so there is nothing to restore."]

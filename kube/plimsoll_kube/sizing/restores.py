@@ -5,18 +5,15 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
-
-import msgspec
 
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.paths import in_namespace
 from plimsoll_kube.api.watching import Watch
-from plimsoll_kube.objects.core import UNFINISHED_PODS, Metadata
+from plimsoll_kube.objects.core import UNFINISHED_PODS
 from plimsoll_kube.objects.quantities import amount
 from plimsoll_kube.objects.workloads import controller_of
 from plimsoll_kube.sizing.pods import SizablePod
-from plimsoll_kube.sizing.profiles import PROFILES
+from plimsoll_kube.sizing.profiles import PROFILES, Profile, WaitingPod
 
 _LOOK_SECONDS = 1.0
 _QUIET_LOOKS = 3  # an evicted pod's replacement takes a moment to appear
@@ -37,28 +34,8 @@ class Unrestored:
         return f"{self.namespace}/{self.name}"
 
 
-class Waiting(msgspec.Struct):
-    pod: str
-    since: datetime
-    message: str = ""
-
-
-class _Sizing(msgspec.Struct):
-    waiting: list[Waiting] = []
-
-
-class _Status(msgspec.Struct):
-    sizing: _Sizing = msgspec.field(default_factory=_Sizing)
-
-
-class _Profile(msgspec.Struct):
-    metadata: Metadata
-    status: _Status = msgspec.field(default_factory=_Status)
-
-
-async def waiting_pods(client: Client, namespace: str | None) -> dict[str, Waiting]:
+def waiting_in(profiles: list[Profile]) -> dict[str, WaitingPod]:
     """By `namespace/name`: what the operator says that each waits for. A profile lists its oldest alone."""
-    profiles = await client.list_as(in_namespace(PROFILES, namespace), _Profile)
     return {f"{p.metadata.namespace}/{each.pod}": each for p in profiles for each in p.status.sizing.waiting}
 
 
@@ -150,7 +127,7 @@ async def follow_restore(
 
 
 async def _explained(client: Client, namespace: str | None, left: list[Unrestored]) -> list[Unrestored]:
-    waiting = await waiting_pods(client, namespace) if left else {}
+    waiting = waiting_in(await client.list_as(in_namespace(PROFILES, namespace), Profile) if left else [])
     return [replace(pod, why=waiting[pod.key].message) if pod.key in waiting else pod for pod in left]
 
 

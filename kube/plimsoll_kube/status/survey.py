@@ -15,7 +15,8 @@ from plimsoll_kube.api.paths import in_namespace
 from plimsoll_kube.objects.core import UNFINISHED_PODS, Metadata
 from plimsoll_kube.sizing.pauses import Pause, find_pause, list_pauses, strongest
 from plimsoll_kube.sizing.pods import SizablePod
-from plimsoll_kube.sizing.restores import below_written, waiting_pods, why_waiting
+from plimsoll_kube.sizing.profiles import PROFILES, Profile
+from plimsoll_kube.sizing.restores import below_written, waiting_in, why_waiting
 from plimsoll_kube.status.installation import plimsoll_namespace
 
 JOBS = ("placement", "sizing", "rebalancing")  # each has a label that a namespace opts in with
@@ -67,8 +68,6 @@ class Status(msgspec.Struct, rename="camel"):
 
 
 class _Summary(msgspec.Struct):
-    state: str = ""
-    reason: str = ""
     phase: str = ""
 
 
@@ -105,12 +104,12 @@ async def survey(client: Client, namespace: str | None) -> Status:
         status.unseen += ["Plimsoll's settings and services", "a pause of the whole cluster"]
     with if_allowed("the namespaces' labels"):
         await _read_labels(client, status)
-    reasons: dict[str, str] = {}
+    profiles: list[Profile] = []
     with if_allowed("the workloads' profiles"):
-        reasons = {key: each.message for key, each in (await waiting_pods(client, namespace)).items()}
+        profiles = await client.list_as(in_namespace(PROFILES, namespace), Profile)
+    reasons = {key: each.message for key, each in waiting_in(profiles).items()}
     await _read_pods(client, status, pauses, reasons, now)
-    with contextlib.suppress(ForbiddenError):
-        await _read_profiles(client, status)
+    _note_profiles(status, profiles)
     with if_allowed("the quota requests"):
         await _read_quota_requests(client, status)
     if namespace is None:
@@ -202,13 +201,12 @@ async def _read_pods(
         status.problems.append(Problem("Pods have waited over a minute for a node.", advice, unplaced))
 
 
-async def _read_profiles(client: Client, status: Status) -> None:
-    profiles = await client.list_as(in_namespace(f"{_PLIMSOLL}/workloadprofiles", status.namespace), _Object)
+def _note_profiles(status: Status, profiles: list[Profile]) -> None:
     status.workloads = dict(Counter(profile.status.state for profile in profiles))
-    if stale := [profile.key for profile in profiles if profile.status.state == "Stale"]:
+    if stale := [profile.workload_key for profile in profiles if profile.status.state == "Stale"]:
         what = "The usage of some workloads is stale, so they are not lowered."
         status.problems.append(Problem(what, "Check that `kubectl top pods` shows them.", stale))
-    if not (status.installed_in or status.pauses) and any(p.status.reason == "Paused" for p in profiles):
+    if not (status.installed_in or status.pauses) and any("Paused" in p.status.reasons for p in profiles):
         advice = "The platform team can see who paused it and why, and can end it."
         status.problems.append(Problem("The whole cluster is paused, according to the profiles.", advice))
 
