@@ -49,6 +49,9 @@ def operator(
     ] = None,
     sizing: Annotated[bool, typer.Option("--sizing", help="Size pods by their WorkloadProfiles.")] = False,
     learn_for: LearnFor = "24h",
+    placeholder_image: Annotated[
+        str, typer.Option(help="For the pods that hold room for a replacement.")
+    ] = "registry.k8s.io/pause:3.10",
 ) -> None:
     """Answer QuotaRequests, and serve the admission webhooks."""
     import uvloop
@@ -80,6 +83,7 @@ def operator(
         scheduler_version=scheduler_version,
         sizing=sizing,
         learn_for_seconds=learning_seconds(learn_for),
+        placeholder_image=placeholder_image,
     )
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("uvicorn").setLevel(logging.WARNING)

@@ -35,6 +35,7 @@ class Candidate:
     exemption: str | None = None  # follows the word "is"
     owner: Json = field(default_factory=dict)  # a reference to what its team edits, such as a Deployment
     template: Json = field(default_factory=dict)  # from which its replacement is made
+    replicas: int = 0  # that its controller wants
     volumes: list[ConstrainedSpec] = field(default_factory=list)  # where each of its disks can be attached
     domains: set[str] = field(default_factory=set)  # node labels by which its replicas must be spread
 
@@ -64,11 +65,11 @@ class Candidate:
 class Inspection:
     """One look at some pods. It reads each other object once, so make a new one for each round.
 
-    An eviction may leave `unready_share` of a workload's replicas not ready, or one if that is more.
+    Without `readiness`, the caller judges for itself whether enough replicas are ready.
     """
 
-    def __init__(self, client: Client, *, unready_share: float = 0.0) -> None:
-        self._client, self._unready_share = client, unready_share
+    def __init__(self, client: Client, *, readiness: bool = True) -> None:
+        self._client, self._readiness = client, readiness
         self._read: dict[str, Json] = {}
 
     @property
@@ -81,7 +82,7 @@ class Inspection:
         try:
             candidate.exemption = (
                 why_unmovable(candidate.pod)
-                or _why_not_now(candidate.pod)
+                or _why_not_now(candidate.pod, readiness=self._readiness)
                 or _why_tied(candidate, body["spec"])
                 or await self._why_not_replaced(candidate, body["metadata"])
                 or await self._why_disks_stay(candidate)
@@ -108,10 +109,10 @@ class Inspection:
         wanted, status = owner["spec"].get("replicas", 1), owner.get("status") or {}
         above = _controller(owner["metadata"]) or reference
         candidate.owner = {key: above[key] for key in ("apiVersion", "kind", "name", "uid")}
-        candidate.template = owner["spec"]["template"]
+        candidate.template, candidate.replicas = owner["spec"]["template"], wanted
         if wanted < 2:
             return "a lone replica"
-        too_few_ready = wanted - status.get("readyReplicas", 0) >= max(1, int(self._unready_share * wanted))
+        too_few_ready = self._readiness and status.get("readyReplicas", 0) < wanted
         if too_few_ready or status.get("currentRevision") != status.get("updateRevision"):
             return "of a workload that is rolling out or not all ready"
         return "bound to its node by name" if candidate.template["spec"].get("nodeName") else None
@@ -161,11 +162,11 @@ def _controller(metadata: Json) -> Json | None:
     return next((owner for owner in metadata.get("ownerReferences") or () if owner.get("controller")), None)
 
 
-def _why_not_now(pod: MovablePod) -> str | None:
+def _why_not_now(pod: MovablePod, *, readiness: bool) -> str | None:
     if pod.metadata.deletion_timestamp:
         return "ending"
     ready = pod.condition("Ready")
-    return None if ready and ready.status == "True" else "still starting"
+    return None if not readiness or (ready and ready.status == "True") else "still starting"
 
 
 def _why_tied(candidate: Candidate, spec: Json) -> str | None:

@@ -57,6 +57,7 @@ class Settings:
     scheduler_version: str | None
     sizing: bool
     learn_for_seconds: float
+    placeholder_image: str
 
 
 async def serve(settings: Settings) -> None:
@@ -111,6 +112,7 @@ class _Operator:
                     client,
                     namespace=settings.namespace,
                     learn_for_seconds=settings.learn_for_seconds,
+                    placeholder_image=settings.placeholder_image,
                     lease_seconds=settings.lease_seconds,
                     registry=registry,
                 )

@@ -42,6 +42,7 @@ HEALTHY = {
     'plimsoll_sizing_memory_kills_total{sized="true"}': (5, 0),
     'plimsoll_sizing_memory_kills_total{sized="false"}': (0, 1),
     'plimsoll_sizing_resizes_total{result="failed"}': (1, 0),
+    'plimsoll_sizing_longest_wait_seconds{namespace="shop",reason="Eviction"}': (590, 0),
     "plimsoll_sizing_usage_fresh": (1, 0),
     "plimsoll_sizing_model_refused": (0, 0),
     'plimsoll_profile_writes_total{result="done"}': (0, 10),
@@ -49,6 +50,9 @@ HEALTHY = {
 }
 FAULTS = {
     "PlimsollSizedPodsKilled": {'plimsoll_sizing_memory_kills_total{sized="true"}': (0, 1)},
+    "PlimsollPodWaitsForRoom": {
+        'plimsoll_sizing_longest_wait_seconds{namespace="shop",reason="Eviction"}': (610, 0)
+    },
     "PlimsollResizesFailing": {'plimsoll_sizing_resizes_total{result="failed"}': (0, 1)},
     "PlimsollSizingModelRefused": {"plimsoll_sizing_model_refused": (1, 0)},
     "PlimsollSizingPaused": {"plimsoll_sizing_usage_fresh": (0, 0)},

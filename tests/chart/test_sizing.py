@@ -16,9 +16,11 @@ def rights_over_pods(manifests):
     }
 
 
-def test_only_sizing_brings_the_right_to_resize_and_it_brings_none_to_evict():
+def test_only_sizing_brings_the_right_to_resize_and_with_it_the_right_to_replace():
     off, on = (render("1.34.3", {"sizing": {"enabled": enabled}}) for enabled in (False, True))
-    assert rights_over_pods(on) - rights_over_pods(off) == {("pods", "patch"), ("pods/resize", "patch")}
+    added = rights_over_pods(on) - rights_over_pods(off)
+    assert {("pods", "patch"), ("pods/resize", "patch"), ("pods/eviction", "create")} <= added
+    assert named(on, "ValidatingAdmissionPolicyBinding", "plimsoll-sizing")
     assert not named(off, "MutatingWebhookConfiguration", "plimsoll-sizing")
 
 

@@ -50,6 +50,17 @@ sizing:
     unit: bytes
     queries:
       written less present requests: max(plimsoll_sizing_saved_memory_bytes)
+  - title: Cores saved, top ten namespaces
+    queries:
+      "{{namespace}}": topk(10, max by (namespace) (plimsoll_sizing_namespace_saved_cores))
+  - title: Memory saved, top ten namespaces
+    unit: bytes
+    queries:
+      "{{namespace}}": topk(10, max by (namespace) (plimsoll_sizing_namespace_saved_memory_bytes))
+  - title: Pods that wait for their room
+    queries:
+      "{{reason}}": sum by (reason) (plimsoll_sizing_waiting_pods)
+      evicted in an hour: sum(increase(plimsoll_sizing_evictions_total[1h]))
   - title: Resizes and sized new pods, in an hour
     queries:
       "{{result}}": sum by (result) (increase(plimsoll_sizing_resizes_total[1h]))

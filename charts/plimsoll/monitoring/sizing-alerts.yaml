@@ -7,6 +7,13 @@ groups:
         annotations:
           summary: Sized pods keep running out of memory.
           description: Plimsoll raises their requests, but never a limit. Look for OOMKilled and Evicted pods.
+      # The reason Room is of a pod that lacks only some of its margin.
+      - alert: PlimsollPodWaitsForRoom
+        expr: max by (namespace, reason) (plimsoll_sizing_longest_wait_seconds{reason!="Room"}) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: A pod in {{ $labels.namespace }} has waited over ten minutes for its room ({{ $labels.reason }}).
+          description: Run plimsoll status, which names the pod and says what it waits for.
       - alert: PlimsollResizesFailing
         expr: sum(increase(plimsoll_sizing_resizes_total{result="failed"}[30m])) > 0
         for: 1h

@@ -1,22 +1,16 @@
 """Tells people, in Events, which node is hot, why, and what is done about it."""
 
-import logging
-import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
 
 import numpy as np
 
 from plimsoll_kube.api.client import Client, Json
-from plimsoll_kube.api.errors import KubeError
+from plimsoll_kube.api.events import post_event
 from plimsoll_kube.evictions import Candidate
 from plimsoll_policy.load.records import CPU, MEMORY, Floats
 from plimsoll_policy.load.views import PodLoad
 from plimsoll_policy.rebalancing import Finding
 
-logger = logging.getLogger(__name__)
-
-_MAX_LENGTH = 1024  # of an Event's message
 _NAMED = 3  # pods in each list
 
 
@@ -64,21 +58,4 @@ def node_reference(name: str) -> Json:
 
 
 async def post(client: Client, about: Json, reason: str, message: str, *, warning: bool = True) -> None:
-    """An Event that cannot be written holds nothing up."""
-    logger.info("%s: %s", reason, message)
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    event = {
-        "metadata": {"name": f"{about['name'][:200].rstrip('.-')}.{time.time_ns():x}"},
-        "involvedObject": about,
-        "type": "Warning" if warning else "Normal",
-        "reason": reason,
-        "message": message[:_MAX_LENGTH],
-        "source": {"component": "plimsoll-extender"},
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
-    }
-    try:
-        await client.create(f"/api/v1/namespaces/{about.get('namespace', 'default')}/events", event)
-    except KubeError as error:
-        logger.warning("Dropped an Event about %s: %s", about["name"], error)
+    await post_event(client, about, reason, message, component="plimsoll-extender", warning=warning)

@@ -1,117 +1,72 @@
-"""All that sizing knows of the cluster, and the watches that keep it current."""
+"""All that sizing knows of the cluster, the watches that keep it current, and the inputs of a plan."""
 
 import asyncio
 import math
 import time
-from collections import defaultdict
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
-
-import msgspec
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.watching import Watch
-from plimsoll_kube.objects.constraints import Term, Toleration, why_unfit
 from plimsoll_kube.objects.core import UNFINISHED_PODS, Node
-from plimsoll_kube.objects.requests import pod_requests
-from plimsoll_kube.objects.workloads import workload_of
-from plimsoll_kube.sizing.pods import Pair, Shape, SizablePod, pair, shape_of, written_total
-from plimsoll_kube.sizing.profiles import PROFILES, Profile, State, profile_name
-from plimsoll_kube.sizing.surroundings import Surroundings
+from plimsoll_kube.sizing.facts import PodFacts
+from plimsoll_kube.sizing.pods import SizablePod, pair
+from plimsoll_kube.sizing.profiles import PROFILES, Profile, SizingStatus
+from plimsoll_kube.sizing.workloads import Situation, Surroundings
 from plimsoll_operator.liveness import Liveness
-from plimsoll_operator.sizing.bounds import Bounds, LimitRange, Quota
-from plimsoll_policy.sizing import Size
+from plimsoll_operator.sizing.budgets import BUDGETS, Budget, Budgets
+from plimsoll_operator.sizing.namespaces import ByNamespace, namespace_of
+from plimsoll_operator.sizing.placeholders import is_placeholder
+from plimsoll_operator.sizing.pods import CachedPod, Pods
+from plimsoll_operator.sizing.quotas import Quota, Quotas
+from plimsoll_policy.sizing.needs import Needs
+from plimsoll_policy.sizing.reasons import Reason
+from plimsoll_policy.sizing.shapes import UNSET, Size
 
 _STALE_SECONDS = 75.0  # a watch is renewed every 30 s
 
-Value = TypeVar("Value")
-NodeRules = tuple[tuple[tuple[str, str], ...], tuple[Term, ...], tuple[Toleration, ...]]
+
+class Known(NamedTuple):
+    """What a workload's profile says."""
+
+    needs: Needs | None
+    raised_at: float
+    sizing: SizingStatus
 
 
-class Advised(NamedTuple):
-    state: State
-    written: dict[str, Pair]  # what the advice was learned under
-    sizes: dict[str, Size]
-
-
-class CachedPod(msgspec.Struct, gc=False):
-    uid: str
-    version: int
-    profile: str  # the namespace/name of its WorkloadProfile
-    shape: Shape
-    rules: NodeRules
-    node: str
-    held: Pair
-    saved: Pair | None  # None unless its written requests are kept on it
-    sized_at: float
-    ready: bool
-    ending: bool
-
-
-@lru_cache(maxsize=65_536)
-def _shared(value: Value) -> Value:
-    """One copy of what replicas have in common."""
-    return value
-
-
-def _memory(advised: Advised) -> float:
-    return sum(size.memory for size in advised.sizes.values())
-
-
-def _as_written(shape: Shape) -> bool:
-    return all(
-        written in (0, current)
-        for each in shape.containers
-        for written, current in zip(each.written, each.current, strict=True)
-    )
-
-
-def profile_key(namespace: str, pod: SizablePod) -> str:
-    kind, name, _ = workload_of(pod.metadata)
-    return f"{namespace}/{profile_name(kind, name)}"
-
-
-def node_rules(pod: SizablePod) -> NodeRules:
-    spec = pod.spec
-    return (
-        tuple(sorted((spec.node_selector or {}).items())),
-        spec.required_terms,
-        tuple(spec.tolerations or ()),
-    )
+UNKNOWN = Known(None, -math.inf, SizingStatus())
 
 
 class SizingCache:
-    def __init__(self, client: Client, *, own_namespace: str) -> None:
-        self.around = Surroundings(client, own_namespace=own_namespace)
-        self.bounds = Bounds()
-        self.usage = Liveness()
-        self.advice: dict[str, Advised] = {}  # by profile, as are the next two
-        self.members: dict[str, set[str]] = {}
-        self.memory_rose: set[str] = set()
-        self.pods: dict[str, CachedPod] = {}
-        self.saved: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0, 0])  # by namespace; then the pods
-        self._booked: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0, 0])  # by node
-        self._nodes: dict[str, Node] = {}
-        self._largest_first: list[Node] | None = None
-        self._largest: dict[NodeRules, Size] = {}
-        ranges, quotas, unfinished = (
-            self.bounds.ranges,
-            self.bounds.quotas,
-            {"fieldSelector": UNFINISHED_PODS},
+    def __init__(self, client: Client, *, own_namespace: str, learn_for: float) -> None:
+        self.own_namespace, self.learn_for = own_namespace, learn_for
+        # What has changed since a round last took it. The namespace "" stands for all.
+        self.changed_workloads: dict[str, None] = {}
+        self.changed_namespaces: set[str] = set()
+        self.around = Surroundings(
+            client, own_namespace=own_namespace, learn_for=learn_for, on_change=self.changed_namespaces.add
         )
-        self._watches: list[Watch[Any]] = [
+        self.pods = Pods(self.touch)
+        self.profiles: ByNamespace[Known] = ByNamespace()
+        self.quotas = Quotas()
+        self.budgets = Budgets(self.changed_namespaces.add)
+        self.usage = Liveness()
+        self.in_place = False  # whether the cluster can resize running pods
+        self.fresh_setbacks: dict[
+            str, tuple[Reason, float]
+        ] = {}  # and until when, while a profile catches up
+        self._workload_of_profile: dict[str, str] = {}
+
+        def watch(path: str, shape: type[Any], kept: Any, **options: Any) -> Watch[Any]:
+            return Watch(client, path, shape, changed=kept.changed, gone=kept.gone, **options)
+
+        self._watches = [
             Watch(client, PROFILES, Profile, changed=self.profile_changed, gone=self._profile_gone),
-            Watch(client, "/api/v1/nodes", Node, changed=self.node_changed, gone=self._node_gone),
-            Watch(client, "/api/v1/limitranges", LimitRange, changed=ranges.changed, gone=ranges.gone),
-            Watch(client, "/api/v1/resourcequotas", Quota, changed=quotas.changed, gone=quotas.gone),
-            Watch(
-                client,
-                "/api/v1/pods",
-                SizablePod,
-                changed=self.pod_changed,
-                gone=self.pod_gone,
-                params=unfinished,
-            ),
+            watch("/api/v1/nodes", Node, self.around.nodes),
+            watch("/api/v1/resourcequotas", Quota, self.quotas),
+            watch(BUDGETS, Budget, self.budgets),
+            watch("/api/v1/pods", SizablePod, self.pods, params={"fieldSelector": UNFINISHED_PODS}),
         ]
 
     async def run(self) -> None:
@@ -124,97 +79,78 @@ class SizingCache:
                 return f"the watch on {watch.path} is not current"
         return None
 
+    def touch(self, workload: str) -> None:
+        self.changed_workloads[workload] = None
+
     def profile_changed(self, key: str, profile: Profile) -> None:
-        containers = profile.status.containers
-        advised = Advised(
-            profile.status.state,
-            {each.name: pair(each.written) for each in containers},
-            {each.name: Size(*pair(each.advised)) for each in containers if each.advised},
-        )
-        before, self.advice[key] = self.advice.get(key), advised
-        if before and key in self.members and _memory(advised) > _memory(before):
-            self.memory_rose.add(key)
+        if profile.is_copy:
+            return
+        workload = self._workload_of_profile[key] = profile.workload_key
+        published = profile.published()
+        known = Known(published.needs, published.raised_at, profile.status.sizing)
+        if known != self.profiles.get(workload):
+            self.profiles.changed(workload, known)
+            self.touch(workload)
 
     def _profile_gone(self, key: str) -> None:
-        self.advice.pop(key, None)
+        if workload := self._workload_of_profile.pop(key, None):
+            self.profiles.gone(workload)
+            self.touch(workload)
 
-    def pod_changed(self, key: str, pod: SizablePod) -> None:
-        known, version = self.pods.get(key), int(pod.metadata.resource_version or 0)
-        if known and known.uid == pod.metadata.uid and 0 < known.version - version < 100_000:
-            return  # the reply to our own write came first; a larger step back is a restore of etcd
-        self.pod_gone(key)
-        held = pair(pod_requests(pod))
-        written = written_total(pod) if pod.written else None
-        self.pods[key] = cached = CachedPod(
-            uid=pod.metadata.uid,
-            version=version,
-            profile=_shared(profile_key(pod.metadata.namespace, pod)),
-            shape=_shared(shape_of(pod)),
-            rules=_shared(node_rules(pod)),
-            node=_shared(pod.spec.node_name),
-            held=_shared(held),
-            saved=written and _shared((written[0] - held[0], written[1] - held[1])),
-            sized_at=pod.sized_at,
-            ready=pod.ready_since is not None,
-            ending=pod.metadata.deletion_timestamp is not None,
-        )
-        self.members.setdefault(cached.profile, set()).add(key)
-        self._count(key, cached, 1)
+    def known(self, workload: str) -> Known:
+        return self.profiles.get(workload) or UNKNOWN
 
-    def pod_gone(self, key: str) -> None:
-        if cached := self.pods.pop(key, None):
-            self.members[cached.profile].remove(key)
-            if not self.members[cached.profile]:
-                del self.members[cached.profile]
-                self.memory_rose.discard(cached.profile)
-            self._count(key, cached, -1)
-
-    def _count(self, key: str, pod: CachedPod, sign: int) -> None:
-        for totals, name, size in (
-            (self._booked, pod.node, pod.held),
-            (self.saved, key.partition("/")[0], pod.saved),
-        ):
-            if size is not None:
-                totals[name] = [old + sign * new for old, new in zip(totals[name], (*size, 1), strict=True)]
-                if not totals[name][-1]:
-                    del totals[name]
-
-    def saved_in(self, namespace: str, index: int) -> float:
-        return self.saved[namespace][index] if namespace in self.saved else 0.0
-
-    def sized_pods(self) -> int:
-        """A pod that has left sizing counts until its written requests are back. An unwritten one stays."""
-        return sum(
-            (self.around.opted_in(key.partition("/")[0]) and not pod.shape.exemption)
-            or not _as_written(pod.shape)
-            for key, pod in self.pods.copy().items()
-            if pod.saved is not None
+    def is_ours(self, namespace: str) -> bool:
+        """Whether Plimsoll sizes pods here, or did. Anywhere else, its annotation is only a tenant's word."""
+        return self.around.opted_in(namespace) or any(
+            known.sizing.sized for known in self.profiles.within(namespace)
         )
 
-    def room_on(self, node: str, index: int) -> float:
-        if not node:
-            return math.inf
-        size = pair(self._nodes[node].status.allocatable)[index] if node in self._nodes else 0.0
-        return max(size - (self._booked[node][index] if node in self._booked else 0.0), 0.0)
+    def room(self, node: str) -> Size:
+        """Placeholders take none, since they give way. Nor does a pod that could never start there."""
+        found = self.around.nodes.by_name.get(node)
+        size = Size(*pair(found.status.allocatable)) if found else UNSET
+        held = total_held(
+            pod
+            for pod in self.pods.on(node)
+            if pod.held.cpu <= size.cpu
+            and pod.held.memory <= size.memory
+            and not is_placeholder(pod, self.own_namespace)
+        )
+        return Size(size.cpu - held.cpu, size.memory - held.memory)
 
-    def node_changed(self, name: str, node: Node) -> None:
-        node.status.conditions = node.metadata.annotations = None  # unread, and they change often
-        if node != self._nodes.get(name):
-            self._nodes[name], self._largest_first = node, None
+    def situation(self, members: list[PodFacts], now: float, *, quota_room: Size | None = None) -> Situation:
+        """For one or more pods of a workload, which come back in the same order."""
+        key, known = members[0].origin.workload, self.known(members[0].origin.workload)
+        namespace = namespace_of(key)
+        fresh, until = self.fresh_setbacks.get(key, (None, 0.0))
+        workload, pods, constraints = self.around.situation(
+            members,
+            now,
+            needs=known.needs,
+            raised_at=known.raised_at,
+            setback=fresh if now < until else known.sizing.setback(now),
+        )
+        origins = {id(each.origin): each.origin for each in members}
+        pinned = {
+            at
+            for at, origin in origins.items()
+            if self.budgets.forbid_eviction(namespace, dict(origin.labels))
+        }
+        pods = [
+            replace(pod, pinned=True) if id(each.origin) in pinned else pod
+            for each, pod in zip(members, pods, strict=True)
+        ]
+        unbound = [pod.node for pod in pods if pod.node and pod.phase in ("new", "pending")]
+        constraints = replace(
+            constraints,
+            usage_fresh=self.usage.alive(time.monotonic()),
+            in_place=self.in_place,
+            quota_room=quota_room or self.quotas.spare(namespace, saved=self.pods.saved_in(namespace)),
+            node_room={node: self.room(node) for node in unbound},
+        )
+        return Situation(workload, pods, constraints)
 
-    def _node_gone(self, name: str) -> None:
-        self._nodes.pop(name, None)
-        self._largest_first = None
 
-    def largest_node(self, rules: NodeRules) -> Size:
-        """Of those that a pod with these rules may use. Zero if there is none."""
-        if self._largest_first is None or len(self._largest) > 10_000:
-            by_size = sorted(self._nodes.values(), key=lambda node: -math.prod(pair(node.status.allocatable)))
-            self._largest_first, self._largest = by_size, {}
-        if rules not in self._largest:
-            selector, terms, tolerations = dict(rules[0]), rules[1], rules[2]
-            fitting = (
-                node for node in self._largest_first if not why_unfit(node, selector, terms, tolerations)
-            )
-            self._largest[rules] = next((Size(*pair(node.status.allocatable)) for node in fitting), Size())
-        return self._largest[rules]
+def total_held(pods: Iterable[CachedPod]) -> Size:
+    return Size(*map(math.fsum, zip(UNSET, *(pod.held for pod in pods), strict=True)))

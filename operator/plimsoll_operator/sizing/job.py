@@ -1,4 +1,4 @@
-"""The sizing job: every replica sizes new pods, and the leader resizes those that run."""
+"""The sizing job: every replica sizes new pods, and the leader resizes and replaces those that run."""
 
 import asyncio
 import logging
@@ -6,9 +6,11 @@ import re
 import secrets
 import socket
 import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from fastapi import APIRouter
-from prometheus_client import CollectorRegistry, Counter, Gauge
+from prometheus_client import CollectorRegistry
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import KubeError
@@ -16,15 +18,22 @@ from plimsoll_kube.api.leases import Election
 from plimsoll_kube.sizing.profiles import USAGE_LEASE
 from plimsoll_operator.admission import endpoint, patching
 from plimsoll_operator.liveness import follow_lease
+from plimsoll_operator.sizing import webhook
 from plimsoll_operator.sizing.cache import SizingCache
-from plimsoll_operator.sizing.resizer import RESULTS, Resizer
-from plimsoll_operator.sizing.webhook import OUTCOMES, admit
+from plimsoll_operator.sizing.churn import STRIKES, Churn
+from plimsoll_operator.sizing.metrics import Metrics
+from plimsoll_operator.sizing.placeholders import Placeholders
+from plimsoll_operator.sizing.pods import CachedPod
+from plimsoll_operator.sizing.refusals import Refusals
+from plimsoll_operator.sizing.rounds import Rounds
+from plimsoll_operator.sizing.setbacks import set_back
 
 logger = logging.getLogger(__name__)
 
 LEASE = "plimsoll-sizing"
 _IN_PLACE_FROM = [1, 33]
 _VERSION_SECONDS = 60.0
+_ROUND_SECONDS = 1.0
 
 
 class Sizing:
@@ -34,11 +43,15 @@ class Sizing:
         *,
         namespace: str,
         learn_for_seconds: float,
+        placeholder_image: str,
         lease_seconds: int,
         registry: CollectorRegistry,
     ) -> None:
         self._client, self._namespace = client, namespace
-        self._cache = cache = SizingCache(client, own_namespace=namespace)
+        self._cache = cache = SizingCache(client, own_namespace=namespace, learn_for=learn_for_seconds)
+        self._placeholders = Placeholders(client, namespace=namespace, image=placeholder_image)
+        self._metrics = Metrics(cache, registry)
+        self._refusals, self._churn = Refusals(client, cache), Churn(cache.pods)
         self._election = Election(
             client,
             namespace=namespace,
@@ -46,20 +59,10 @@ class Sizing:
             identity=f"{socket.gethostname()}_{secrets.token_hex(4)}",
             duration_seconds=lease_seconds,
         )
-        self._usage_read = asyncio.Event()
+        self._rounds: Rounds | None = None
+        self._usage_read, self._version_read = asyncio.Event(), asyncio.Event()
         self._synced = False
-        self._admissions = _counter(registry, "admissions", "New pods seen.", "outcome", OUTCOMES)
-        resizes = _counter(registry, "resizes", "Resizes in place.", "result", RESULTS)
-        self._resizer = Resizer(
-            client, cache, resizes, learn_for_seconds=learn_for_seconds, may_act=self._may_act
-        )
-        for name, text, read in (
-            ("saved_cores", "Written less present requests.", lambda: self._total(0)),
-            ("saved_memory_bytes", "Written less present requests.", lambda: self._total(1)),
-            ("pods", "Pods that are sized, or wait to be restored.", cache.sized_pods),
-            ("usage_fresh", "1 while requests may be lowered.", lambda: cache.usage.alive(time.monotonic())),
-        ):
-            Gauge(f"plimsoll_sizing_{name}", text, registry=registry).set_function(read)
+        cache.pods.on_arrival.append(self._arrived)
         self.router = APIRouter()
         self.router.add_api_route("/size", endpoint(self._answer), methods=["POST"])
 
@@ -77,50 +80,78 @@ class Sizing:
         )
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._cache.run())
-                tasks.create_task(usage)
-                while self._cache.problem() or not self._usage_read.is_set():
+                for job in (self._cache.run(), self._placeholders.watch.run(), usage, self._follow_version()):
+                    tasks.create_task(job)
+                for read in (self._usage_read, self._version_read, self._placeholders.watch.synced):
+                    await read.wait()
+                while self._cache.problem():
                     await asyncio.sleep(0.05)
                 self._synced = True
-                await self._until_the_cluster_can_resize()
                 tasks.create_task(self._election.run())
-                while True:
-                    try:
-                        if self._may_act():
-                            await self._resizer.tick()
-                    except Exception:  # one odd pod must not stop the webhooks
-                        logger.exception("A round of resizes failed")
-                    await asyncio.sleep(1)
+                tasks.create_task(_again_and_again(lambda: self._refusals.look(time.time())))
+                await _again_and_again(self._round)
         finally:
             await self._election.release()
 
-    async def _until_the_cluster_can_resize(self) -> None:
-        while True:
-            try:
-                version = (await self._client.get("/version"))["gitVersion"]
-            except KubeError:
-                await asyncio.sleep(1)
-                continue
-            if [int(part) for part in re.findall(r"\d+", version)[:2]] >= _IN_PLACE_FROM:
-                return
-            await asyncio.sleep(_VERSION_SECONDS)
+    async def _round(self) -> None:
+        """Every replica follows the churn, so that a new leader knows it."""
+        victims = self._churn.look(time.time())
+        self._metrics.refresh(self._rounds.reports.waits_for_room() if self._rounds else ())
+        if not self._election.leading:
+            self._rounds = None
+            self._cache.changed_workloads.clear()  # a new leader plans everything
+            self._cache.changed_namespaces.clear()
+        if not self._may_act():
+            return
+        for pod in victims:
+            detail = f"They were deleted and made again {STRIKES} times in a row, the last being {pod.name}."
+            await set_back(
+                self._client,
+                self._cache,
+                pod.workload,
+                owner=pod.owner,
+                reason="Replaced",
+                detail=detail,
+                now=time.time(),
+            )
+        self._rounds = self._rounds or Rounds(
+            self._client, self._cache, self._placeholders, self._metrics, may_act=self._may_act
+        )
+        await self._rounds.run_one()
 
     def _may_act(self) -> bool:
         return self._election.leading and not self._cache.problem()
 
-    def _total(self, index: int) -> float:
-        return sum(totals[index] for totals in list(self._cache.saved.values()))
+    def _arrived(self, pod: CachedPod) -> None:
+        if self._rounds:
+            self._rounds.arrivals.append(pod)
+            self._placeholders.replacement_arrived(pod)
+
+    async def _follow_version(self) -> None:
+        while not self._cache.in_place:
+            with suppress(KubeError):
+                version = (await self._client.get("/version"))["gitVersion"]
+                self._cache.in_place = [
+                    int(part) for part in re.findall(r"\d+", version)[:2]
+                ] >= _IN_PLACE_FROM
+                self._version_read.set()
+            await asyncio.sleep(_VERSION_SECONDS if self._version_read.is_set() else 1)
 
     async def _answer(self, request: Json) -> Json:
-        outcome, patch = admit(self._cache, request)
-        self._admissions.labels(outcome).inc()
+        outcome, patch, sized = webhook.answer(self._cache, request, time.time())
+        if not webhook.is_trial(request):
+            self._metrics.admissions.labels(outcome).inc()
+        if sized and not request.get("dryRun"):
+            self._refusals.expect(sized)
         return patching(patch)
 
 
-def _counter(
-    registry: CollectorRegistry, name: str, text: str, label: str, values: tuple[str, ...]
-) -> Counter:
-    counter = Counter(f"plimsoll_sizing_{name}", text, [label], registry=registry)
-    for value in values:
-        counter.labels(value)
-    return counter
+async def _again_and_again(work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await work()
+        except KubeError as error:
+            logger.warning("A round of sizing was cut short: %s", error)
+        except Exception:  # one odd pod must not stop the webhooks
+            logger.exception("A round of sizing failed")
+        await asyncio.sleep(_ROUND_SECONDS)

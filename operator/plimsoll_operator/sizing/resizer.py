@@ -1,177 +1,222 @@
-"""Resizes running pods in place, a few at a time, and gives back the written requests when sizing ends."""
+"""Resizes running pods in place. A pod's written requests are stored on it before any request changes."""
 
-import asyncio
 import logging
-import math
-import time
-from collections import deque
-from collections.abc import Callable
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import msgspec
-from prometheus_client import Counter
 
 from plimsoll_kube.api.client import Client, Json
-from plimsoll_kube.api.errors import ConflictError, KubeError, NotFoundError
-from plimsoll_kube.sizing.pods import RESOURCES, SIZED_AT, WRITTEN, SizablePod, quantities, written_annotation
-from plimsoll_operator.sizing.cache import CachedPod, SizingCache
-from plimsoll_operator.sizing.targets import Target
-from plimsoll_policy.sizing import resize_due
+from plimsoll_kube.api.errors import ApiError, ConflictError, KubeError, NotFoundError
+from plimsoll_kube.sizing.facts import PodFacts, written_annotation
+from plimsoll_kube.sizing.pods import INFEASIBLE, RESOURCES, SIZED_AT, WRITTEN, SizablePod, quantities
+from plimsoll_operator.sizing import trials
+from plimsoll_operator.sizing.cache import SizingCache
+from plimsoll_operator.sizing.metrics import Metrics
+from plimsoll_operator.sizing.patches import requests_patch
+from plimsoll_operator.sizing.pods import CachedPod
+from plimsoll_operator.sizing.setbacks import moment, set_back
+from plimsoll_policy.sizing.reasons import Wait
+from plimsoll_policy.sizing.shapes import UNSET, Size, Sizes
 
 logger = logging.getLogger(__name__)
 
-RESULTS = ("lowered", "raised", "restored", "failed")
-BURST = 50
-PODS_FOR_A_RESIZE_A_SECOND = 6000  # so 1% of the pods in a minute, and never under one a second
-_VISITS_A_TICK = 1000  # pods
-_WORKLOAD_SHARE, _WORKLOAD_REST_SECONDS = 0.25, 3.0
+_DEFERRED_SECONDS = 10.0  # with no pod leaving the node, before a deferred resize is withdrawn
+_REFUSED_SECONDS = 600.0  # before a resize that was refused, or deferred for no visible cause, is tried again
+_QUOTA_SECONDS = 60.0  # the same for a quota, unless it shows room sooner
+_RETRY_SECONDS = 3.0
+_TRIAL_SECONDS = 600.0  # for which a trial of some sizes is believed
 _BYTES_WORTH_A_CORE = 4 * 2**30  # to name a resize that raises one resource and lowers the other
-_PATIENCE_SECONDS = 600.0  # with a refused resize, and with a raised pod that finds no node
+
+
+class Delay(NamedTuple):
+    wait: Wait
+    detail: str = ""  # a sentence
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Obstacle:
+    workload: str
+    delay: Delay
+    since: float
+    until: float
+    resources: frozenset[str] = frozenset()  # that cannot be resized. With none, the pod just rests.
+    lacking_quota: Size = UNSET
 
 
 class Resizer:
-    def __init__(
-        self,
-        client: Client,
-        cache: SizingCache,
-        resizes: Counter,
-        *,
-        learn_for_seconds: float,
-        may_act: Callable[[], bool],
-        clock: Callable[[], float] = time.time,
-    ) -> None:
-        self._client, self._cache, self._resizes = client, cache, resizes
-        self._learn_for, self._may_act, self._clock = learn_for_seconds, may_act, clock
-        self._patience = min(_PATIENCE_SECONDS, learn_for_seconds)
-        self._unvisited: deque[str] = deque()
-        self._unfinished: dict[str, bool] = {}  # by profile: whether its memory rose
-        self._resting: dict[str, float] = {}  # until when, by profile or by pod UID
-        self._allowance, self._topped_up_at = float(BURST), clock()
+    def __init__(self, client: Client, cache: SizingCache, metrics: Metrics) -> None:
+        self._client, self._cache, self._metrics = client, cache, metrics
+        self._obstacles: dict[str, _Obstacle] = {}  # by UID, as is the next
+        self._deferred_since: dict[str, float] = {}
+        self._tried: dict[str, tuple[Sizes, float]] = {}  # by workload
 
-    async def tick(self) -> None:
-        """Visits the workloads that are short of memory, then those begun, then the others in turn."""
-        cache, now = self._cache, self._clock()
-        rate = max(1.0, len(cache.pods) / PODS_FOR_A_RESIZE_A_SECOND)
-        self._allowance = min(self._allowance + rate * (now - self._topped_up_at), BURST)
-        self._topped_up_at = now
-        if not self._unvisited:
-            self._unvisited.extend(cache.members)
-            self._resting = {key: until for key, until in self._resting.items() if until > now}
-        self._unfinished |= dict.fromkeys(cache.memory_rose, True)
-        cache.memory_rose.clear()
-        visits = 0
-        for profile in sorted(self._unfinished, key=self._unfinished.__getitem__, reverse=True):
-            if visits < _VISITS_A_TICK / 2 and self._allowance >= 1:
-                visits += await self._visit(profile)
-        while self._unvisited and visits < _VISITS_A_TICK and self._allowance >= 1:
-            visits += await self._visit(self._unvisited.popleft())
+    def forget_old(self, now: float) -> None:
+        for uid, each in list(self._obstacles.items()):
+            free = self._cache.quotas.free(each.workload.partition("/")[0])
+            has_quota = any(each.lacking_quota) and all(map(float.__le__, each.lacking_quota, free))
+            if now > each.until or (has_quota and now > each.since + _RETRY_SECONDS):
+                del self._obstacles[uid]
+                self._cache.touch(each.workload)
+        held_up = {pod.uid for pod in self._cache.pods.held_up.values()}
+        self._deferred_since = {uid: at for uid, at in self._deferred_since.items() if uid in held_up}
+        self._tried = {key: each for key, each in self._tried.items() if now - each[1] < _TRIAL_SECONDS}
 
-    async def _visit(self, profile: str) -> int:
-        """Resizes a share of a workload's pods at most, and returns how many it looked at."""
-        cache, namespace = self._cache, profile.partition("/")[0]
-        if self._resting.get(profile, 0.0) > self._clock():
-            return 0
-        urgent = self._unfinished.pop(profile, False)
-        if not cache.around.opted_in(namespace) and namespace not in cache.saved:
-            return 1
-        keys = list(cache.members.get(profile, ()))
-        left = math.ceil(_WORKLOAD_SHARE * len(keys))
-        for key in keys:
-            await asyncio.sleep(0)  # admission comes first
-            if not left or self._allowance < 1 or not self._may_act():
-                self._unfinished[profile] = urgent
-                break
-            pod = cache.pods.get(key)
-            if not pod or pod.ending or self._resting.get(pod.uid, 0.0) > self._clock():
-                continue
-            if await self._tend(key, pod):
-                left, self._allowance = left - 1, self._allowance - 1
-                self._resting[profile] = self._clock() + _WORKLOAD_REST_SECONDS
-        return len(keys)
-
-    async def _tend(self, key: str, pod: CachedPod) -> bool:
-        """Whether it wrote to the pod, or tried to."""
-        namespace, around = key.partition("/")[0], self._cache.around
-        if pod.shape.exemption not in ("", "Disabled") or around.under_vpa(namespace, pod.shape):
-            return False
-        target = Target(self._cache, namespace, pod.shape, exists=True)
-        if around.opted_in(namespace) and not pod.shape.exemption:
-            if not self._is_due(namespace, pod, target):
-                return False
-            net_cores = target.rise(0) + target.rise(1) / _BYTES_WORTH_A_CORE
-            await self._apply(key, pod, target, "raised" if net_cores > 0 else "lowered")
-            return True
-        if pod.saved is None or namespace in around.system_namespaces:
-            return False
-        if all(each.current == each.written for each in pod.shape.containers):
-            await self._apply(key, pod, None, "")
-            return True
-        target.restore()
-        for index in range(len(RESOURCES)):
-            if target.rise(index) > self._cache.room_on(pod.node, index) + 1e-9:
-                target.limit_rise(index, 0.0)
-        if not target.changes:
-            return False
-        await self._apply(key, pod, target, "restored")
-        return True
-
-    def _is_due(self, namespace: str, pod: CachedPod, target: Target) -> bool:
-        cache, waited = self._cache, self._clock() - pod.sized_at
-        if not pod.node:  # an autoscaler has had its time to add a node
-            target.drop_raises()
-            return waited > self._patience and bool(target.changes)
-        if not target.advise(pod.profile, pod.rules, may_lower=pod.ready):
-            if pod.saved is None:
-                return False
-            target.restore_pinned()
-        for index in range(len(RESOURCES)):
-            target.limit_rise(index, cache.room_on(pod.node, index))
-            more, saved = target.rise(index), cache.saved_in(namespace, index)
-            if more > 0 and not cache.bounds.may_add(namespace, pod.uid, index, more=more, saved=saved):
-                target.limit_rise(index, 0.0)
-        return bool(target.changes) and resize_due(
-            target.containers, target.sizes, seconds_since_sized=waited, learn_for=self._learn_for
+    def facts(self, pod: CachedPod) -> PodFacts:
+        """With what its resizes have shown."""
+        obstacle = self._obstacles.get(pod.uid)
+        if not obstacle or not obstacle.resources:
+            return pod.facts
+        return pod.facts._replace(
+            pod=replace(pod.facts.pod, infeasible=pod.facts.pod.infeasible | obstacle.resources)
         )
 
-    async def _apply(self, key: str, pod: CachedPod, target: Target | None, result: str) -> None:
-        """With no target, it only takes Plimsoll's annotations off."""
-        namespace, _, name = key.partition("/")
-        path = f"/api/v1/namespaces/{namespace}/pods/{name}"
-        notes: dict[str, str | None] = dict.fromkeys((WRITTEN, SIZED_AT))
-        if target:
-            now = datetime.fromtimestamp(self._clock(), UTC).isoformat(timespec="seconds")
-            notes = {WRITTEN: written_annotation(pod.shape), SIZED_AT: now}
+    def is_resting(self, pod: CachedPod) -> bool:
+        """Whether it must get no step for now."""
+        obstacle = self._obstacles.get(pod.uid)
+        return bool(pod.held_up or (obstacle and not obstacle.resources))
+
+    def delay(self, pod: CachedPod) -> Delay | None:
+        if pod.held_up:
+            return _kubelet_said(pod)
+        return self._obstacles[pod.uid].delay if pod.uid in self._obstacles else None
+
+    async def may_lower(self, pod: CachedPod, sizes: Sizes, now: float) -> bool:
+        """A rule on new pods does not see a resize, so it would strike only at the next rollout."""
+        if self._tried.get(pod.workload, (None,))[0] == sizes:
+            return True
         try:
-            # The annotations go first, so that the written requests are never lost. A resize cannot set them.
-            metadata = {"uid": pod.uid, "resourceVersion": str(pod.version), "annotations": notes}
-            reply = await self._client.patch(path, {"metadata": metadata})
-            if target:
-                reply = await self._client.patch(f"{path}/resize", _resize(reply, target), kind="json")
-                self._cache.bounds.charge(
-                    namespace, pod.uid, (max(target.rise(0), 0), max(target.rise(1), 0))
-                )
-                self._resizes.labels(result).inc()
-                changes = {container: quantities(size) for container, size in target.changes.items()}
-                logger.info("%s %s: %s", result.capitalize(), key, changes)
-        except (ConflictError, NotFoundError):
-            return  # it has changed or gone meanwhile
+            body = await self._client.get(pod.path)
+            refusal = await trials.why_sizes_are_refused(
+                self._client, pod.facts.origin.namespace, body, pod.facts.pod.shape, sizes
+            )
         except KubeError as error:
-            self._resting[pod.uid] = self._clock() + self._patience
-            self._resizes.labels("failed").inc()
-            logger.warning("Cannot resize %s, and will try again later: %s", key, error)
+            logger.info("Cannot try the sizes of %s: %s", pod.name, error)
+            return False
+        if refusal:
+            detail = f"It said: {refusal}"
+            await set_back(
+                self._client,
+                self._cache,
+                pod.workload,
+                owner=pod.owner,
+                reason="Refused",
+                detail=detail,
+                now=now,
+            )
+            return False
+        self._tried[pod.workload] = sizes, now
+        return True
+
+    async def resize(self, pod: CachedPod, sizes: Sizes, now: float) -> bool:
+        """False if the pod has changed meanwhile, or if the resize was refused."""
+        shape = pod.facts.pod.shape
+        pairs = zip(shape.effective(sizes), shape.effective(shape.current), strict=True)
+        change = Size(*(new - old for new, old in pairs))
+        rise = Size(max(change.cpu, 0.0), max(change.memory, 0.0))
+        try:
+            await self._write(
+                pod, {WRITTEN: written_annotation(shape), SIZED_AT: moment(now).isoformat()}, sizes
+            )
+        except (ConflictError, NotFoundError):
+            return False
+        except KubeError as error:
+            self._note_failure(pod, error, rise, now)
+            return False
+        self._cache.quotas.charge(pod.facts.origin.namespace, pod.uid, rise)
+        grew = change.cpu + change.memory / _BYTES_WORTH_A_CORE > 0
+        result = "restored" if sizes == shape.written else "raised" if grew else "lowered"
+        self._metrics.resizes.labels(result).inc()
+        logger.info("%s %s: %s", result.capitalize(), pod.name, {k: quantities(v) for k, v in sizes.items()})
+        return True
+
+    async def release(self, pod: CachedPod, now: float) -> None:
+        try:
+            await self._write(pod, dict.fromkeys((WRITTEN, SIZED_AT, INFEASIBLE)), None)
+        except (ConflictError, NotFoundError):
             return
-        if self._cache.pods.get(key, pod).uid == pod.uid and key in self._cache.pods:
-            self._cache.pod_changed(key, msgspec.convert(reply, SizablePod))
+        except KubeError as error:
+            logger.warning("Cannot take Plimsoll's annotations off %s: %s", pod.name, error)
+            self._hold(pod, Delay(Wait.TURN), now, _REFUSED_SECONDS)
+
+    async def withdraw(self, pod: CachedPod, now: float) -> None:
+        """Takes back a resize that the kubelet holds up whole, so that the other resource can go alone."""
+        assert pod.held_up and pod.facts.asked
+        infeasible, shape = pod.held_up.reason == "Infeasible", pod.facts.pod.shape
+        if any(each.facts.pod.phase == "ending" for each in self._cache.pods.on(pod.node)):
+            self._deferred_since[pod.uid] = now
+        if not infeasible and now - self._deferred_since.setdefault(pod.uid, now) < _DEFERRED_SECONDS:
+            return
+        # On a node that is plainly overbooked, the next plan sees the cause for itself.
+        puzzling = min(self._cache.room(pod.node)) >= -1e-9
+        notes: dict[str, str | None] = (
+            {INFEASIBLE: ",".join(sorted(pod.facts.pod.infeasible))} if infeasible else {}
+        )
+        try:
+            await self._write(pod, notes, shape.current)
+        except KubeError as error:
+            logger.info("Cannot withdraw the resize of %s: %s", pod.name, error)
+            return
+        logger.warning("Withdrew the resize of %s. %s", pod.name, _kubelet_said(pod).detail)
+        if infeasible or puzzling:
+            self._metrics.resizes.labels("failed").inc()
+            resources = pod.facts.pod.infeasible if infeasible else _deferred_resources(pod, pod.facts.asked)
+            self._hold(pod, _kubelet_said(pod), now, _REFUSED_SECONDS, resources=resources)
+
+    def _note_failure(self, pod: CachedPod, error: KubeError, rise: Size, now: float) -> None:
+        logger.warning("Cannot resize %s, and will try again later: %s", pod.name, error)
+        if trials.is_about_quota(str(error)):  # the quota job has seen the refusal, and lends what it can
+            self._hold(pod, Delay(Wait.QUOTA), now, _QUOTA_SECONDS, lacking_quota=rise)
+        elif isinstance(error, ApiError) and error.status not in (401, 429, 502, 503, 504):
+            self._metrics.resizes.labels("failed").inc()
+            delay = Delay(Wait.NEXT_POD, f"Its resize was refused: {error}")
+            self._hold(pod, delay, now, _REFUSED_SECONDS, resources=frozenset(RESOURCES))
+        else:
+            self._hold(pod, Delay(Wait.TURN), now, _RETRY_SECONDS)
+
+    def _hold(
+        self,
+        pod: CachedPod,
+        delay: Delay,
+        now: float,
+        seconds: float,
+        *,
+        resources: frozenset[str] = frozenset(),
+        lacking_quota: Size = UNSET,
+    ) -> None:
+        self._obstacles[pod.uid] = _Obstacle(
+            workload=pod.workload,
+            delay=delay,
+            since=now,
+            until=now + seconds,
+            resources=resources,
+            lacking_quota=lacking_quota,
+        )
+        self._cache.touch(pod.workload)
+
+    async def _write(self, pod: CachedPod, notes: dict[str, str | None], sizes: Sizes | None) -> None:
+        """Only to the pod as it was planned. The annotations go first, since a resize cannot set them."""
+        metadata = {"uid": pod.uid, "resourceVersion": str(pod.version), "annotations": notes}
+        reply: Json = await self._client.patch(pod.path, {"metadata": metadata})
+        if sizes and (patch := requests_patch(reply["spec"], sizes)):
+            same_pod = {"op": "test", "path": "/metadata/uid", "value": pod.uid}
+            reply = await self._client.patch(f"{pod.path}/resize", [same_pod, *patch], kind="json")
+        if (known := self._cache.pods.by_name.get(pod.name)) and known.uid == pod.uid:
+            self._cache.pods.changed(pod.name, msgspec.convert(reply, SizablePod))
 
 
-def _resize(body: Json, target: Target) -> list[Json]:
-    patch: list[Json] = [{"op": "test", "path": "/metadata/uid", "value": body["metadata"]["uid"]}]
-    changes = target.changes
-    for field in ("containers", "initContainers"):
-        for number, container in enumerate(body["spec"].get(field) or ()):
-            if change := changes.get(container["name"]):
-                requests = (container["resources"].get("requests") or {}) | quantities(change)
-                patch.append(
-                    {"op": "add", "path": f"/spec/{field}/{number}/resources/requests", "value": requests}
-                )
-    return patch
+def _kubelet_said(pod: CachedPod) -> Delay:
+    assert pod.held_up
+    return Delay(Wait.KUBELET, f"Its kubelet said {pod.held_up.reason}: {pod.held_up.message}")
+
+
+def _deferred_resources(pod: CachedPod, asked: Sizes) -> frozenset[str]:
+    """Those that were to rise, or the one among them that the kubelet names."""
+    assert pod.held_up
+    current = pod.facts.pod.shape.current
+    rising = [
+        name
+        for index, name in enumerate(RESOURCES)
+        if any(size[index] > current[container][index] for container, size in asked.items())
+    ]
+    return frozenset([name for name in rising if name in pod.held_up.message] or rising or RESOURCES)

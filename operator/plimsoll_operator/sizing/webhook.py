@@ -1,67 +1,86 @@
 """Sizes a new pod. It never refuses one."""
 
+from typing import NamedTuple
+
 import msgspec
 
 from plimsoll_kube.api.client import Json
-from plimsoll_kube.objects.requests import pod_requests
-from plimsoll_kube.sizing.pods import (
-    RESOURCES,
-    WRITTEN,
-    SizablePod,
-    pair,
-    quantities,
-    shape_of,
-    written_annotation,
-)
-from plimsoll_operator.sizing.cache import SizingCache, node_rules, profile_key
-from plimsoll_operator.sizing.targets import Target
+from plimsoll_kube.sizing.facts import PodFacts, written_annotation
+from plimsoll_kube.sizing.pods import INFEASIBLE, SIZED_AT, WRITTEN, SizablePod
+from plimsoll_operator.sizing.cache import SizingCache
+from plimsoll_operator.sizing.patches import requests_patch
+from plimsoll_operator.sizing.pods import owner_of
+from plimsoll_operator.sizing.refusals import SizedPod
+from plimsoll_operator.sizing.trials import AS_IT_IS, TRIAL
+from plimsoll_policy.sizing.exemptions import lasting_exemption
+from plimsoll_policy.sizing.plan import admit
+from plimsoll_policy.sizing.shapes import UNSET, Size
 
-OUTCOMES = ("sized", "unchanged", "exempt", "no_advice", "not_ready")
 _MAX_ANNOTATION_BYTES = 240 * 2**10  # Kubernetes allows 256 KiB, and ours must fit too
 
 
-def admit(cache: SizingCache, request: Json) -> tuple[str, list[Json]]:
-    """The outcome and a JSON patch. A pod that has been through here comes out as it is."""
+class Answer(NamedTuple):
+    outcome: str
+    patch: list[Json]
+    sized: SizedPod | None = None  # if it leaves here with other requests than were written
+
+
+def is_trial(request: Json) -> bool:
+    metadata = request["object"].get("metadata") or {}
+    return bool(request.get("dryRun")) and TRIAL in (metadata.get("annotations") or {})
+
+
+def answer(cache: SizingCache, request: Json, now: float) -> Answer:
+    """A pod that has been through here comes out as it is, unless a later webhook has added to it."""
     body, namespace = request["object"], request["namespace"]
     pod = msgspec.convert(body, SizablePod)
-    shape, annotations = shape_of(pod), (body.get("metadata") or {}).get("annotations") or {}
+    annotations = pod.metadata.annotations or {}
     if cache.problem():
-        return "not_ready", []
-    if (
-        shape.exemption
-        or namespace in cache.around.system_namespaces
-        or cache.around.under_vpa(namespace, shape)
-        or len(msgspec.json.encode(annotations)) > _MAX_ANNOTATION_BYTES
-    ):
-        return "exempt", []
-    target = Target(cache, namespace, shape, exists=False)
-    advised = target.advise(profile_key(namespace, pod), node_rules(pod))
-    _keep_admissible(cache, request, pod, target)
-    if not (changes := target.changes):
-        return "unchanged" if advised else "no_advice", []
-    annotations = annotations | {WRITTEN: written_annotation(shape)}
-    patch: list[Json] = [{"op": "add", "path": "/metadata/annotations", "value": annotations}]
-    for field in ("containers", "initContainers"):
-        for number, container in enumerate(body["spec"].get(field) or ()):
-            if change := changes.get(container["name"]):
-                resources = container.get("resources") or {}
-                resources = resources | {"requests": (resources.get("requests") or {}) | quantities(change)}
-                patch.append({"op": "add", "path": f"/spec/{field}/{number}/resources", "value": resources})
-    return "sized", patch
+        return Answer("not_ready", [])
+    if is_trial(request):
+        if annotations[TRIAL] == AS_IT_IS:
+            return Answer("unchanged", [])
+        pod.metadata.name = annotations[TRIAL]
+    facts = cache.around.admitting(pod, namespace)
+    shape = facts.pod.shape
+    # A Guaranteed pod with our annotation has it from a copied template, since we make no pod Guaranteed.
+    copied = facts.pod.sized and shape.is_guaranteed(shape.current)
+    if copied or len(msgspec.json.encode(annotations)) > _MAX_ANNOTATION_BYTES:
+        return Answer("exempt", [])
+
+    siblings = [each.facts for each in cache.pods.of(facts.origin.workload)]
+    workload, pods, constraints = cache.situation(
+        [*siblings, facts], now, quota_room=_quota_room(cache, request, facts)
+    )
+    sizes = admit(workload, pods[-1], pods[:-1], constraints, now).sizes
+    if not request.get("dryRun") and not facts.pod.sized:
+        cache.quotas.charge(namespace, request["uid"], shape.effective(sizes))
+
+    sized = None
+    if sizes != shape.written:
+        sized = SizedPod(
+            workload=workload.key, body=body, owner=owner_of(pod), shape=shape, sizes=sizes, at=now
+        )
+    kept = {key: value for key, value in annotations.items() if key not in (WRITTEN, SIZED_AT, INFEASIBLE)}
+    if sized:
+        kept[WRITTEN] = written_annotation(shape)
+    patch = requests_patch(body["spec"], sizes) if sizes != shape.current else []
+    if kept != annotations:
+        patch.append({"op": "add", "path": "/metadata/annotations", "value": kept})
+    if sized:
+        return Answer("unchanged" if sizes == shape.current else "sized", patch, sized)
+    if lasting_exemption(workload, pods[-1]):
+        return Answer("exempt", patch)
+    return Answer(
+        "unchanged" if workload.needs and workload.needs.state != "learning" else "no_advice", patch
+    )
 
 
-def _keep_admissible(cache: SizingCache, request: Json, pod: SizablePod, target: Target) -> None:
-    """Drops each raise that a quota or a kubelet might refuse."""
-    namespace, held = request["namespace"], pair(pod_requests(pod))
-    # With its first request, a pod comes under other quotas, which may ask for limits too.
-    changes_scope = not any(held) and bool(cache.bounds.quotas.within(namespace))
-    for index in range(len(RESOURCES)):
-        more, saved = held[index] + target.rise(index), cache.saved_in(namespace, index)
-        if target.rise(index) > 0 and (
-            pod.spec.node_name  # no scheduler will look for room
-            or changes_scope
-            or not cache.bounds.may_add(namespace, request["uid"], index, more=more, saved=saved)
-        ):
-            target.limit_rise(index, 0.0)
-    if not request.get("dryRun") and not pod.written:
-        cache.bounds.charge(namespace, request["uid"], (held[0] + target.rise(0), held[1] + target.rise(1)))
+def _quota_room(cache: SizingCache, request: Json, facts: PodFacts) -> Size:
+    """For more than it arrives with, once that has been taken from what is spare."""
+    namespace, shape = request["namespace"], facts.pod.shape
+    if shape.is_best_effort() and cache.quotas.within(namespace):
+        return UNSET  # with its first request, a pod comes under other quotas, which may ask for limits too
+    spare = cache.quotas.spare(namespace, saved=cache.pods.saved_in(namespace), identity=request["uid"])
+    held = shape.effective(shape.current)
+    return Size(max(spare.cpu - held.cpu, 0.0), max(spare.memory - held.memory, 0.0))

@@ -54,6 +54,7 @@ spec:
             {{- if .Values.sizing.enabled }}
             - --sizing
             - --learn-for={{ .Values.sizing.learnFor }}
+            - {{ printf "--placeholder-image=%s" .Values.sizing.placeholderImage | quote }}
             {{- end }}
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}

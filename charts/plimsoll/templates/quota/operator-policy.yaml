@@ -1,7 +1,9 @@
+{{/* RBAC can only let the operator patch whole objects. These narrow that to one label and one annotation. */}}
+{{- $policies := dict }}
 {{- if .Values.quota.enabled }}
-# RBAC can only let the operator patch whole objects. These narrow that to one label and one annotation.
-{{- $policies := dict "plimsoll-pooled-label" (dict "free" "labels" "fixed" "annotations" "key" "plimsoll.dev/pooled") }}
-{{- if .Values.quota.nudge }}
+{{- $_ := set $policies "plimsoll-pooled-label" (dict "free" "labels" "fixed" "annotations" "key" "plimsoll.dev/pooled") }}
+{{- end }}
+{{- if or (and .Values.quota.enabled .Values.quota.nudge) .Values.sizing.enabled }}
 {{- $_ := set $policies "plimsoll-nudge" (dict "free" "annotations" "fixed" "labels" "key" "plimsoll.dev/nudged") }}
 {{- end }}
 {{- range $name, $policy := $policies }}
@@ -32,9 +34,11 @@ spec:
       expression: oldObject.metadata.?{{ $policy.free }}.orValue({})
   validations:
     {{- if eq $name "plimsoll-nudge" }}
-    - expression: namespaceObject.metadata.?labels[?'plimsoll.dev/pooled'].orValue('') == 'true'
+    - expression: >-
+        namespaceObject.metadata.?labels[?'plimsoll.dev/pooled'].orValue('') == 'true'
+        || namespaceObject.metadata.?labels[?'plimsoll.dev/sizing'].orValue('') == 'enabled'
       reason: Forbidden
-      message: Plimsoll may nudge workloads only in the namespaces of a QuotaPool.
+      message: Plimsoll may nudge workloads only in the namespaces of a QuotaPool, or those that it sizes.
     {{- end }}
     - expression: >-
         object.spec == oldObject.spec
@@ -56,5 +60,4 @@ metadata:
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
-{{- end }}
 {{- end }}

@@ -6,22 +6,49 @@ metadata:
   labels:
     {{- include "plimsoll.labels" . | nindent 4 }}
 rules:
+  # The operator writes status.sizing, and the extender the rest.
   - apiGroups: [plimsoll.dev]
     resources: [workloadprofiles]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [pods, nodes, namespaces, limitranges, resourcequotas]
     verbs: [list, watch]
-  - apiGroups: [autoscaling]
-    resources: [horizontalpodautoscalers]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
     verbs: [list, watch]
-  - apiGroups: [autoscaling.k8s.io]
-    resources: [verticalpodautoscalers]
-    verbs: [list, watch]
-  # The pod itself is patched only to keep its written requests in an annotation.
+  # To tell whether a pod would be replaced, and where its disks can go.
   - apiGroups: [""]
-    resources: [pods, pods/resize]
+    resources: [pods, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods/resize]
     verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # To tell a team of each change, and to read why a controller could not create a sized pod.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, list]
+  # operator-policy.yaml narrows these to annotations, dry runs and placeholders.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch, create]
+  # The policy plimsoll-nudge narrows these to one annotation, which wakes a controller after a refusal.
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets, daemonsets]
+    verbs: [patch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [patch]
+  # It owns the placeholders, so that none outlives sizing.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    resourceNames: [plimsoll-placeholder]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -47,8 +74,12 @@ rules:
     verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [plimsoll-usage]
+    resourceNames: [plimsoll-usage, plimsoll-scheduler]
     verbs: [get]
+  # operator-policy.yaml narrows this to placeholders.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
 ---
 # The extender renews this Lease while it gets fresh usage. Once it lapses, no request is lowered.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,0 +1,90 @@
+"""The checks before an eviction: the pod may go, and a replacement of the size that it needs would come."""
+
+from dataclasses import dataclass
+
+from plimsoll_kube.api.client import Client
+from plimsoll_kube.evictions import Inspection
+from plimsoll_kube.objects.core import Metadata, as_pod
+from plimsoll_kube.objects.requests import pod_requests
+from plimsoll_kube.sizing.pods import pair
+from plimsoll_operator.sizing import trials
+from plimsoll_operator.sizing.cache import SizingCache
+from plimsoll_operator.sizing.placeholders import Order, order_for
+from plimsoll_operator.sizing.pods import CachedPod
+from plimsoll_policy.sizing.shapes import Size, Sizes
+
+
+class NotEvictableError(Exception):
+    """The message is a sentence for the pod's team."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Departure:
+    pod: CachedPod
+    size: Size  # that its replacement should reserve
+    helped: CachedPod  # whose room this is for: the pod itself, or a neighbour
+    helped_sizes: Sizes  # what that one should then hold
+    due: bool  # False while it is only in line
+
+    @property
+    def for_itself(self) -> bool:
+        return self.pod is self.helped
+
+    @property
+    def rise(self) -> Size:
+        """What the helped pod's namespace will be charged."""
+        wanted = self.helped.facts.pod.shape.effective(self.helped_sizes)
+        return Size(*(max(new - old, 0.0) for new, old in zip(wanted, self.helped.held, strict=True)))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Clearance:
+    order: Order
+    replicas: int  # that its controller wants
+    for_size: Size
+    at: float
+
+
+def metadata_of(pod: CachedPod) -> Metadata:
+    namespace, name = pod.name.split("/")
+    return Metadata(namespace=namespace, name=name, uid=pod.uid)
+
+
+async def clear(
+    client: Client, cache: SizingCache, inspection: Inspection, going: Departure, now: float
+) -> Clearance:
+    pod = going.pod
+    body = await client.get(pod.path)
+    if body["metadata"]["uid"] != pod.uid:
+        raise NotEvictableError("It has been replaced already.")
+    candidate = await inspection.examine(body)
+    if candidate.exemption:
+        raise NotEvictableError(f"It is {candidate.exemption}.")
+    stateful = pod.facts.origin.kind == "stateful"
+    replacement, refusal = await trials.try_replacement(client, body, candidate.template, stateful=stateful)
+    if replacement:
+        size = Size(*pair(pod_requests(as_pod(replacement))))
+    elif trials.is_about_quota(refusal) and _fits_quota_in_its_place(cache, going):
+        replacement, size = body, going.size  # quota is checked last, and the trial came on top of the pod
+    else:
+        raise NotEvictableError(f"Its replacement would be refused: {refusal}")
+    if going.for_itself and not _is_gain(going, size):
+        raise NotEvictableError("Its replacement would be no larger.")
+    node = cache.around.nodes.by_name.get(pod.node)
+    order = order_for(pod.workload, candidate, replacement, size, (node and node.metadata.labels) or {})
+    return Clearance(order=order, replicas=candidate.replicas, for_size=going.size, at=now)
+
+
+def _fits_quota_in_its_place(cache: SizingCache, going: Departure) -> bool:
+    free = cache.quotas.free(going.pod.facts.origin.namespace)
+    return all(
+        new - old <= spare + 1e-9 for new, old, spare in zip(going.size, going.pod.held, free, strict=True)
+    )
+
+
+def _is_gain(going: Departure, size: Size) -> bool:
+    """It is none where an annotation claims more than the template asks for."""
+    return any(
+        wanted > held and new > held
+        for wanted, new, held in zip(going.size, size, going.pod.held, strict=True)
+    )

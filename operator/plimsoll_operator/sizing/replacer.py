@@ -1,0 +1,266 @@
+"""Replaces pods through the Eviction API. No pod is evicted before there is room for its replacement.
+
+Every step is read back from the cluster, so a crash between any two loses nothing and repeats nothing.
+"""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from plimsoll_kube.api.client import Client
+from plimsoll_kube.api.errors import ApiError, KubeError, NotFoundError
+from plimsoll_kube.api.leases import SCHEDULER_LEASE, holder_is_alive
+from plimsoll_kube.evictions import SCHEDULER, Inspection, evict
+from plimsoll_operator.sizing.cache import SizingCache
+from plimsoll_operator.sizing.metrics import Metrics
+from plimsoll_operator.sizing.placeholders import Placeholder, Placeholders
+from plimsoll_operator.sizing.preflight import Clearance, Departure, NotEvictableError, clear, metadata_of
+from plimsoll_operator.sizing.resizer import Delay, Resizer
+from plimsoll_policy.sizing.reasons import Wait
+from plimsoll_policy.sizing.steps import WORKLOAD_SHARE
+
+logger = logging.getLogger(__name__)
+
+_CLEARANCE_SECONDS = 30.0  # for ordering room. An eviction is always checked afresh.
+_RECHECK_SECONDS = 10.0
+_SCHEDULER_SECONDS = 3.0  # for which a look at the scheduler's Lease is believed
+# How long a node may take to come, or a budget to allow the next eviction. It shrinks with `learnFor`.
+_PATIENCE_SECONDS, _LEAST_PATIENCE_SECONDS = 300.0, 30.0
+
+
+@dataclass(slots=True, kw_only=True)
+class _Block:
+    """Why a workload's pods cannot be evicted. While it holds, neighbours make room for them."""
+
+    going: Departure
+    detail: str
+    checked_at: float
+    asked_at: float
+
+
+@dataclass(slots=True)
+class Outcome:
+    evicted: list[Departure]
+    delays: dict[str, Delay]  # by the name of the pod that needs the room
+
+
+class Replacer:
+    def __init__(
+        self,
+        client: Client,
+        cache: SizingCache,
+        placeholders: Placeholders,
+        resizer: Resizer,
+        metrics: Metrics,
+        *,
+        may_act: Callable[[], bool],
+    ) -> None:
+        self._client, self._cache, self._metrics = client, cache, metrics
+        self._placeholders, self._resizer, self._may_act = placeholders, resizer, may_act
+        self._patience = min(max(cache.learn_for, _LEAST_PATIENCE_SECONDS), _PATIENCE_SECONDS)
+        self._cleared: dict[str, Clearance] = {}  # by UID, as is the next
+        self._evicted: set[str] = set()  # while the watch still shows them
+        self._blocks: dict[str, _Block] = {}  # by workload, as is the next
+        self._allowed_at: dict[str, float] = {}  # when an eviction last was, or would have been
+        self._scheduler = False, -math.inf  # whether it was alive, and when
+        self._scheduler_lock = asyncio.Lock()
+        self._inspection = Inspection(client, readiness=False)
+
+    def may_evict(self, workload: str, now: float) -> bool:
+        if block := self._blocks.get(workload):
+            block.asked_at = now
+        return block is None
+
+    def why_blocked(self, workload: str) -> str:
+        return self._blocks[workload].detail if workload in self._blocks else ""
+
+    def could_place(self, workload: str, now: float) -> bool:
+        """Placeholders that have found no room stay, to show when there is some."""
+        own = self._placeholders.of(workload)
+        if not own or not all(self._is_stuck(each, now) for each in own):
+            return True
+        for each in own:
+            each.wanted_at = now
+        return False
+
+    def was_evicted(self, uid: str) -> bool:
+        return uid in self._evicted
+
+    async def begin_round(self, now: float) -> None:
+        self._inspection = Inspection(self._client, readiness=False)
+        self._cleared = {
+            uid: each for uid, each in self._cleared.items() if now - each.at < _CLEARANCE_SECONDS
+        }
+        self._allowed_at = {key: at for key, at in self._allowed_at.items() if now - at < self._patience}
+        if self._evicted:
+            self._evicted &= {pod.uid for key in self._allowed_at for pod in self._cache.pods.of(key)}
+        for workload, block in list(self._blocks.items()):
+            if now - block.checked_at > _RECHECK_SECONDS:
+                del self._blocks[workload]
+                if block.asked_at > block.checked_at:
+                    await self._check(block.going, now)
+
+    async def replace(self, workload: str, departures: Sequence[Departure], now: float) -> Outcome:
+        """Those that are due come first."""
+        outcome, free = Outcome([], {}), self._placeholders.of(workload)
+        quota: dict[str, list[float]] = {}  # by namespace: what earlier departures have left free
+        halt = None  # what stops one replica from leaving stops the others
+        if departures[0].due and workload not in self._allowed_at:
+            halt = await self._check(departures[0], now)
+        if workload not in self._allowed_at:
+            delays = {going.helped.name: halt for going in departures if halt and going.due}
+            return Outcome([], delays)
+        for going in departures:
+            # 1. The quota must have room.
+            if not await self._has_quota(going, quota, now):
+                outcome.delays[going.helped.name] = Delay(Wait.QUOTA)
+                continue
+            # 2. A placeholder must have found room on a node.
+            try:
+                placeholder = await self._placeholder_for(going, free, now)
+            except NotEvictableError as error:
+                self._block(going, str(error), now)
+                outcome.delays[going.helped.name] = Delay(Wait.EVICTION, str(error))
+                break
+            if not going.due:
+                continue
+            delay = halt if placeholder and placeholder.node else self._why_unplaced(placeholder, now)
+            # 3. The pod leaves.
+            if placeholder and not delay:
+                delay = halt = await self._evict(going, placeholder, now)
+            if delay:
+                outcome.delays[going.helped.name] = delay
+            else:
+                outcome.evicted.append(going)
+        return outcome
+
+    async def _has_quota(self, going: Departure, quota: dict[str, list[float]], now: float) -> bool:
+        namespace, rise = going.helped.facts.origin.namespace, going.rise
+        free = self._cache.quotas.free(namespace)
+        left = quota.setdefault(namespace, list(free))
+        if all(need <= spare + 1e-9 for need, spare in zip(rise, left, strict=True) if need):
+            quota[namespace] = [spare - need for need, spare in zip(rise, left, strict=True)]
+            return True
+        if going.due and any(need > spare + 1e-9 for need, spare in zip(rise, free, strict=True) if need):
+            # The quota refuses this, and a refusal is what asks for a loan.
+            await self._resizer.resize(going.helped, going.helped_sizes, now)
+        return False
+
+    async def _placeholder_for(
+        self, going: Departure, free: list[Placeholder], now: float
+    ) -> Placeholder | None:
+        """Takes one out of `free`, or orders one. None while there are too many."""
+        cleared = self._cleared.get(going.pod.uid)
+        if cleared is None or cleared.for_size != going.size:
+            cleared = await self._clear(going, now)
+        for each in free:
+            if each.suits(cleared.order):
+                each.wanted_at = now
+                # One that has landed beside the helped pod stays, or the next would land there too.
+                if going.for_itself or each.node != going.pod.node:
+                    free.remove(each)
+                    return each
+        if not self._placeholders.may_order(going.pod.facts.origin.namespace):
+            return None
+        try:
+            return await self._placeholders.order(cleared.order, now)
+        except ApiError as error:
+            raise NotEvictableError(
+                f"Plimsoll's placeholder for its replacement was refused: {error}"
+            ) from error
+
+    def _is_stuck(self, placeholder: Placeholder, now: float) -> bool:
+        return placeholder.unplaced_since is not None and now - placeholder.unplaced_since > self._patience
+
+    def _why_unplaced(self, placeholder: Placeholder | None, now: float) -> Delay:
+        if placeholder and self._is_stuck(placeholder, now):
+            return Delay(Wait.CLUSTER_TOO_SMALL)
+        return Delay(Wait.NODE if placeholder else Wait.TURN)
+
+    async def _clear(self, going: Departure, now: float) -> Clearance:
+        try:
+            cleared = await clear(self._client, self._cache, self._inspection, going, now)
+        except NotFoundError as error:
+            raise NotEvictableError("It has gone already.") from error
+        self._cleared[going.pod.uid] = cleared
+        return cleared
+
+    async def _check(self, going: Departure, now: float) -> Delay | None:
+        """Whether it could be evicted this moment, room aside."""
+        try:
+            await evict(self._client, metadata_of(going.pod), dry_run=True)
+            cleared = await self._clear(going, now)
+            if cleared.order.spec["schedulerName"] == SCHEDULER and not await self._scheduler_is_alive():
+                raise NotEvictableError(
+                    "Plimsoll's scheduler is down, so its replacement would stay Pending."
+                )
+        except NotEvictableError as error:
+            return self._block(going, str(error), now)
+        except ApiError as error:
+            return self._refused(going, error, now)
+        self._allowed_at[going.pod.workload] = now
+        return None
+
+    def _refused(self, going: Departure, error: ApiError, now: float) -> Delay:
+        if error.status in (404, 409):
+            return Delay(Wait.TURN)
+        if (
+            error.status == 429 and going.pod.workload in self._allowed_at
+        ):  # its budget waits for replacements
+            return Delay(Wait.EVICTION, str(error))
+        return self._block(going, str(error), now)
+
+    def _block(self, going: Departure, detail: str, now: float) -> Delay:
+        self._blocks[going.pod.workload] = _Block(going=going, detail=detail, checked_at=now, asked_at=now)
+        self._allowed_at.pop(going.pod.workload, None)
+        return Delay(Wait.EVICTION, detail)
+
+    async def _evict(self, going: Departure, placeholder: Placeholder, now: float) -> Delay | None:
+        pod = going.pod
+        if not self._has_pod_to_spare(going):
+            return Delay(Wait.REPLACEMENTS)
+        if delay := await self._check(going, now):
+            return delay
+        paused = self._cache.around.pause(pod.facts.origin.namespace, time.time())
+        if (paused and not paused.restore) or not self._may_act():
+            return Delay(Wait.TURN)
+        if not placeholder.suits(self._cleared[pod.uid].order):
+            return Delay(Wait.NODE)
+        # A deferred resize books the room, or the neighbour's replacement might take it again.
+        if not going.for_itself and not await self._resizer.resize(going.helped, going.helped_sizes, now):
+            return self._resizer.delay(going.helped) or Delay(Wait.TURN)
+        placeholder.spent_at = now
+        try:
+            await evict(self._client, metadata_of(pod))
+        except KubeError as error:
+            placeholder.spent_at = None
+            if not isinstance(error, ApiError):
+                raise
+            return self._refused(going, error, now)
+        self._evicted.add(pod.uid)
+        self._metrics.evictions.labels("own_room" if going.for_itself else "neighbour").inc()
+        logger.info("Evicted %s, to give %s its room", pod.name, going.helped.name)
+        return None
+
+    def _has_pod_to_spare(self, going: Departure) -> bool:
+        """A plan sees only the pods that exist. Replacements that were never made are away too."""
+        replicas = self._cleared[going.pod.uid].replicas
+        serving = sum(
+            each.facts.pod.phase == "running" and (each.facts.pod.ready or not going.pod.facts.pod.ready)
+            for each in self._cache.pods.of(going.pod.workload)
+            if each.owner == going.pod.owner and each.uid not in self._evicted
+        )
+        return replicas - serving < max(math.floor(WORKLOAD_SHARE * replicas), 1)
+
+    async def _scheduler_is_alive(self) -> bool:
+        async with self._scheduler_lock:
+            alive, at = self._scheduler
+            if time.monotonic() - at > (_SCHEDULER_SECONDS if alive else _RECHECK_SECONDS):
+                alive = await holder_is_alive(
+                    self._client, namespace=self._cache.own_namespace, name=SCHEDULER_LEASE
+                )
+                self._scheduler = alive, time.monotonic()
+            return alive
