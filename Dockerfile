@@ -10,9 +10,9 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=igno
 RUN python3 -m venv /opt/pip && python3 -m venv --without-pip /opt/plimsoll
 WORKDIR /source
 COPY pyproject.toml constraints.txt ./
-# The services need none of the libraries for traces, reports and the sandbox.
+# The services need none of the libraries for traces, reports, the web page and the sandbox.
 RUN python3 -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
-      | grep -Ev '^(jinja2|matplotlib|py-rattler|pyarrow)\b' > serving.txt \
+      | grep -Ev '^(jinja2|markupsafe|matplotlib|plotly|py-rattler|pyarrow)\b' > serving.txt \
     && /opt/pip/bin/pip --python /opt/plimsoll install --no-compile -c constraints.txt -r serving.txt
 
 FROM libraries AS serving-build

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 KUBERNETES ?= 1.34
-NODE_PACKAGES := debian-archive-keyring git iproute2 mmdebstrap prometheus
+NODE_PACKAGES := chromium chromium-driver debian-archive-keyring git iproute2 mmdebstrap prometheus
 BIN := $(VENV)/bin
 KIND_SUITE := $(BIN)/pytest e2e/install/test_release.py e2e/install/test_jobs.py --kubernetes $(KUBERNETES)
 POD_SUITES := e2e/placement e2e/rebalancing e2e/sandbox e2e/sizing

@@ -72,6 +72,11 @@ class SizingFeed(Feed):
         metadata = {"resourceVersion": "1", "continue": str(page.stop) if page.stop < total else ""}
         return web.Response(text=f'{{"metadata":{json.dumps(metadata)},"items":[{items}]}}')
 
+    async def read_profile(self, request: web.Request) -> web.Response:
+        names = request.match_info
+        facts = {"workload": names["name"].rpartition("-")[2], "namespace": names["namespace"]}
+        return web.Response(text=self.profile % facts)
+
     async def write_profile(self, _: web.Request) -> web.Response:
         self.busy["writes"] += 1
         return web.json_response({})
@@ -99,6 +104,10 @@ if __name__ == "__main__":
             web.get("/apis/metrics.k8s.io/v1beta1/{resource}", feed.metrics),
             web.get("/api/v1/{resource}", feed.collection),
             web.get("/apis/{group}/{version}/{resource}", feed.collection),
+            web.get(
+                "/apis/plimsoll.dev/v1alpha1/namespaces/{namespace}/workloadprofiles/{name}",
+                feed.read_profile,
+            ),
             web.patch("/apis/plimsoll.dev/{rest:.*}", feed.write_profile),
             web.patch("/api/v1/namespaces/{rest:.*}", feed.patch_pod),
             web.route("*", "/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases{name:.*}", feed.lease),

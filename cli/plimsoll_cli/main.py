@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from plimsoll_cli import extender, hook, operator_service, sandbox
+from plimsoll_cli import extender, hook, operator_service, sandbox, ui
 from plimsoll_cli.errors import JsonErrorsGroup
 from plimsoll_cli.evaluate import placement as evaluate_placement
 from plimsoll_cli.evaluate import quota as evaluate_quota
@@ -35,6 +35,7 @@ app.command()(extender.extender)
 app.command()(operator_service.operator)
 app.command()(explain.explain)
 app.command()(sizes.sizes)
+app.command()(ui.ui)
 app.add_typer(quota.app, name="quota")
 app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(trace.app, name="trace")

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from plimsoll_kube.api.client import Client
+from plimsoll_kube.api.paths import in_namespace
 from plimsoll_kube.objects.core import Quantities
 from plimsoll_kube.objects.durations import duration_seconds
 from plimsoll_kube.objects.quantities import amount
@@ -57,18 +58,19 @@ _decode = msgspec.json.Decoder(_Metrics).decode
 
 
 class MetricsApi:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, namespace: str | None = None) -> None:
+        """With a `namespace`, only its pods are read."""
+        self._client, self._namespace = client, namespace
 
     def nodes(self, known: Collection[str] = ()) -> AsyncIterator[list[Sample]]:
-        return self._samples("nodes")
+        return self._samples(f"{_API}/nodes")
 
     def pods(self) -> AsyncIterator[list[Sample]]:
-        return self._samples("pods")
+        return self._samples(in_namespace(f"{_API}/pods", self._namespace))
 
-    async def _samples(self, resource: str) -> AsyncIterator[list[Sample]]:
+    async def _samples(self, path: str) -> AsyncIterator[list[Sample]]:
         # No paging: some servers cut the list short at a limit, and offer no next page.
-        async for batch in self._client.batches(f"{_API}/{resource}", {"limit": "0"}):
+        async for batch in self._client.batches(path, {"limit": "0"}):
             yield [sample for item in batch.items if (sample := read_sample(item))]
 
 

@@ -59,7 +59,7 @@ class EstateRecipe:
 
     @property
     def times(self) -> Floats:
-        return np.arange(self.steps) * float(self.step)
+        return np.arange(0, self.steps * self.step, self.step, dtype=np.float64)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -223,7 +223,7 @@ def _replicas(
     # Under an HPA, demand past the limit is kept, since more replicas could serve it.
     ceiling = np.where(workload.limit > 0, workload.limit, 2 * _LARGEST_POD)
     ceiling[0] = np.inf if workload.hpa_target else ceiling[0]
-    pods = []
+    pods: list[_Pod] = []
     for revision, (start, stop) in enumerate(pairwise(releases.tolist())):
         for index in range(counts[start:stop].max()):
             edges = start + np.flatnonzero(np.diff(counts[start:stop] > index, prepend=False, append=False))

@@ -12,11 +12,11 @@ from plimsoll_operator.quota.api.keys import CPU, MEMORY, Amounts
 NOTHING_USED = {CPU: keys.ZERO, MEMORY: keys.ZERO}  # by a namespace that has no sample
 
 
-async def measured_use(client: Client) -> dict[str, Amounts] | None:
+async def measured_use(client: Client, namespace: str | None = None) -> dict[str, Amounts] | None:
     """By namespace, or None without the metrics API or the right to read it."""
     sums = defaultdict[str, dict[str, float]](lambda: {CPU: 0, MEMORY: 0})
     try:
-        async for samples in MetricsApi(client).pods():
+        async for samples in MetricsApi(client, namespace).pods():
             for sample in samples:
                 own = sums[sample.key.partition("/")[0]]
                 for key, value in ((CPU, sample.cpu), (MEMORY, sample.memory)):

@@ -1,0 +1,1 @@
+"""`plimsoll ui`: a read-only site that shows the savings and their reasons. It decides nothing."""
