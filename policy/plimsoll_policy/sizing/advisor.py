@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from plimsoll_policy.load import Ledger
+from plimsoll_policy.load.forecast_model import Forecast, load_forecast
 from plimsoll_policy.load.history import DAY
 from plimsoll_policy.load.records import (
     CPU,
@@ -35,6 +36,7 @@ KILL_RAISE, LEAST_KILL_RAISE = 1.25, 100 * MIB
 REMEMBER = 8 * DAY  # a kill, a container that has left its workload, and a replica that outlives its pod
 _SUSTAINED_SECONDS = 120.0  # of CPU, as the memory of an average
 _LASTING_SECONDS = 60.0  # of memory, and of a shortage
+_FORESEE_SECONDS = 1800.0
 _RUNS_TO_LEARN = 2  # of a job, which may never run for a whole day in all
 _LEAST_USE = 0.001  # cores: an idle container shows as this, because 0 means that it was not measured
 _IN_BYTES = np.array([GIB if "memory" in name else 1.0 for name in ADVISED])
@@ -53,8 +55,8 @@ class _Known:
 
 class Advisor:
     def __init__(
-        self, ledger: Ledger, *, learn_for: float = LEARN_FOR, margins: Margins | None = None
-    ) -> None:
+        self, ledger: Ledger, *, learn_for: float = LEARN_FOR, margins: Margins | None = None, forecast: Forecast | None = None) -> None:
+        self.forecast = forecast or load_forecast()
         self.ledger, self.learn_for, self.margins = ledger, learn_for, margins or load_margins()
         self._sustained, self._lasting = (
             min(_SUSTAINED_SECONDS, learn_for / 2),
@@ -175,6 +177,7 @@ class Advisor:
         longest = np.maximum.reduceat(observed, starts)
 
         # 2. What each container needs, and each replica that differs.
+        recommend.renew_forecasts(table, rows, self.forecast, now, every=min(_FORESEE_SECONDS, self.learn_for / 4))
         recent = table.recent[rows, 0] + 1e-6
         startup = profiles.startup[profile][owner] * recent / np.add.reduceat(recent, starts)[owner]
         before, advised = (
@@ -311,7 +314,7 @@ class Advisor:
     def week(self, workload: str, now: float) -> dict[str, Week]:
         """By container."""
         return {
-            name: week_of(self._containers, row, now)
+            name: week_of(self._containers, row, self.forecast, now)
             for name, row in self._containers.of.get(workload, {}).items()
         }
 

@@ -24,6 +24,9 @@ class Containers(Rows):
         self.idle_at = np.zeros(size)  # when its workload was last seen to have no pods
         self.reviewed_at = np.zeros(size)
         self.recent = np.zeros((size, 2))  # the sustained cores of a mean replica, and of all together
+        self.foreseen_at = np.zeros(size)
+        self.coming = np.zeros((size, 2, 2, 2), np.float32)  # of each of those, as `recommend.foresee` gives it
+        self.busiest = np.zeros(size)  # the cores of a mean replica in its busiest five minutes
         self.peaks = np.zeros((size, 3, peaks.DAYS), np.float32)
         self.kills = np.zeros(size)
         self.killed_at = np.zeros(size)

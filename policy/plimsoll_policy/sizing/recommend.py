@@ -3,80 +3,62 @@
 CPU rises before a foreseen peak, and falls only when the coming hours are all quiet. Memory is in GiB.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_policy.load.history import HOUR, History
+from plimsoll_policy.load.forecast_model import Forecast
+from plimsoll_policy.load.history import HOUR, WINDOW, History
 from plimsoll_policy.load.records import CPU, MEMORY, Floats, Indices
+from plimsoll_policy.load.traits import AHEAD
 from plimsoll_policy.sizing import peaks
 from plimsoll_policy.sizing.containers import ADVISED, BRIEF, KILLED, LASTING, Containers
 from plimsoll_policy.sizing.margins import Margins
 from plimsoll_policy.sizing.replicas import Replicas
 
 RAISE_AHEAD = 1.5 * HOUR  # time to replace a workload's pods, and for nodes to boot
-HOLD_AHEAD = 6 * HOUR  # a request is set for this long, so a short lull is not worth a cut
-RAISE_BEYOND, CUT_BEYOND = 1.05, 1.25
+HOLD_AHEAD = 7 * HOUR  # a request is set for this long, so a short lull is not worth a cut
+LEAST_RAISE, CUT_BEYOND = 1.1, 1.25
+PRESENT=1.0
+PRESENT_TOTAL=1.0
+HPA_HOT=1.0
+_DEVIATIONS_TO_UPPER = 1.28  # from the median to the forecast's level of 0.9
 STARTING_SHARE = 0.25  # of the replicas start at once in a default rollout
 DIFFERS = 1.25  # a replica this far from the others, either way, is sized by itself
 _PEAK_STEP = 1.04  # peaks are advised in steps, so that a slow climb is not a change with every sample
 _MIB, _CPU_GRAIN = 2.0**-10, 0.005
 
 
-class Coming(NamedTuple):
-    """The most that is expected of some series before a time, and the spread around it."""
-
-    mean: Floats
-    spread: Floats
-
-
-def coming(history: History, rows: Indices, now: float) -> tuple[Coming, Coming]:
-    """Within RAISE_AHEAD, and within HOLD_AHEAD."""
-    _, highs = history.hours(rows, now)
-    days = np.nan_to_num(highs[:, :-1].reshape(len(rows), 8, 24)[:, 1:])
-    recent = np.nan_to_num(np.fmax.reduce(history.windows(rows, now, 7), 1))
-    found = []
-    for ahead in RAISE_AHEAD, HOLD_AHEAD:
-        most = days[:, :, : int(ahead // HOUR) + 2].max(2)
-        ordered = np.sort(most, 1)
-        seen = (most > 0).sum(1)
-        mean = np.maximum(np.maximum(np.where(seen > 4, ordered[:, -2], ordered[:, -1]), most[:, 0]), recent)
-        found.append(Coming(0.9 * mean, 0 * mean))
-    return found[0], found[1]
+def foresee(forecast: Forecast, history: History, rows: Indices, now: float) -> Floats:
+    """The highest use to expect within RAISE_AHEAD and HOLD_AHEAD, and the spread of each: (rows, 2, 2)."""
+    middle, upper = np.nan_to_num(forecast.peaks(history, rows, now)[:, :, :2]).transpose(2, 0, 1)
+    found = np.zeros((len(rows), 2, 2))
+    for at, ahead in enumerate((RAISE_AHEAD, HOLD_AHEAD)):
+        found[:, at, 0] = middle[:, ahead >= AHEAD].max(1)
+        found[:, at, 1] = (upper[:, ahead >= AHEAD].max(1) - found[:, at, 0]) / _DEVIATIONS_TO_UPPER
+    return found
 
 
-def advise(
-    table: Containers, rows: Indices, startup: Floats, margins: Margins, hot: Floats, now: float
-) -> Floats:
+def steady_cores(held: Floats, coming: Floats, least: Floats, margins: Margins, hot: float) -> Floats:
+    """The next advice after `held`, from what `foresee` gave."""
+    soon, later = np.maximum(margins.cores(coming[:, :, 0], coming[:, :, 1], hot), least[:, None]).T
+    later = np.maximum(soon, later)
+    short = (soon - margins.noise * coming[:, 0, 1] > held) | (least > held)
+    ample = (CUT_BEYOND * later < held) & (held - later > margins.noise * coming[:, 1, 1])
+    return np.where(short | ample | (held == 0), _in_grains(np.maximum(later, short * LEAST_RAISE * held), _CPU_GRAIN), held)
+
+
+def advise(table: Containers, rows: Indices, startup: Floats, margins: Margins, hot: Floats, now: float) -> Floats:
     """The columns of ADVISED, but for `busiest_cpu`. `startup` is the cores that a start takes beyond use."""
     held = dict(zip(ADVISED, table.advised[rows].T, strict=True))
     present, present_total = table.recent[rows].T
-
-    soon, later = coming(table.cpu, rows, now)
-    least = np.maximum(present / hot[CPU], present + STARTING_SHARE * startup)
+    least = np.maximum(present * PRESENT, present + STARTING_SHARE * startup)
     least = np.maximum(least, table.inherited_cpu[rows] * (now < table.inherited_until[rows]))
-    cpu = _steady(
-        held["cpu"],
-        soon=np.maximum(margins.cores(*soon, hot[CPU]), least),
-        later=np.maximum(margins.cores(*later, hot[CPU]), least),
-        noise=margins.noise * later.spread,
-    )
-
-    soon, later = coming(table.total_cpu, rows, now)
-    total = _steady(
-        held["total_cpu"],
-        soon=np.maximum(margins.cores(*soon, 1), present_total),
-        later=np.maximum(margins.cores(*later, 1), present_total),
-        noise=margins.noise * later.spread,
-    )
-
-    busiest = np.nan_to_num(np.fmax.reduce(table.cpu.hours(rows, now)[1], 1))
+    cpu = steady_cores(held["cpu"], table.coming[rows, 0], least, margins, hot[CPU])
     memory = peaks.highest(table.peaks[rows])
     advised = held | {
         "cpu": cpu,
-        "total_cpu": total,
-        "peak_cpu": np.maximum(_in_steps(busiest / hot[CPU], _CPU_GRAIN), cpu),
+        "total_cpu": steady_cores(held["total_cpu"], table.coming[rows, 1], present_total * PRESENT_TOTAL, margins, HPA_HOT),
+        "peak_cpu": np.maximum(_in_steps(table.busiest[rows] / hot[CPU], _CPU_GRAIN), cpu),
         "memory": memory_for(memory[:, LASTING], hot),
         "brief_memory": _in_steps(memory[:, BRIEF], _MIB),
         "killed_memory": _in_grains(memory[:, KILLED], _MIB),
@@ -84,15 +66,21 @@ def advise(
     return np.column_stack([advised[name] for name in ADVISED])
 
 
+def renew_forecasts(table: Containers, rows: Indices, forecast: Forecast, now: float, *, every: float) -> None:
+    """At fixed times, and whenever use has passed what was foreseen, as after a step or with a new image."""
+    soon = table.coming[rows, 0, 0]
+    surprised = (table.recent[rows, 0] > soon[:, 0] + _DEVIATIONS_TO_UPPER * soon[:, 1])
+    period = np.where(surprised, min(every, WINDOW), every)
+    if len(rows := rows[table.foreseen_at[rows] // period != now // period]):
+        for series, history in enumerate((table.cpu, table.total_cpu)):
+            table.coming[rows, series] = foresee(forecast, history, rows, now)
+        table.busiest[rows] = np.nan_to_num(np.fmax.reduce(table.cpu.hours(rows, now)[1], 1))
+        table.foreseen_at[rows] = now
+
+
 def memory_for(peak: Floats, hot: Floats) -> Floats:
     """A node that is full by such requests stays under its hot line."""
     return _in_steps(peak / hot[MEMORY], _MIB)
-
-
-def _steady(held: Floats, *, soon: Floats, later: Floats, noise: Floats) -> Floats:
-    short = soon > RAISE_BEYOND * held
-    ample = (CUT_BEYOND * later < held) & (held - later > noise)
-    return np.where(short | ample, _in_grains(later, _CPU_GRAIN), held)
 
 
 def _in_grains(values: Floats, grain: float) -> Floats:

@@ -191,7 +191,7 @@ def restore(table: Containers, replicas: Replicas, row: int, stored: _Container)
         column[row] = value or column[row] if name == "first_at" else max(column[row], value)
     if not fresher:
         table.recent[row] = stored.recent
-    table.advised[row] = stored.advised
+    table.advised[row], table.foreseen_at[row] = stored.advised, 0
     _merge_peaks(table.peaks[row], stored.peaks)
     for name, series in stored.histories.items():
         getattr(table, name).restore(row, series)
@@ -230,7 +230,7 @@ def recall(
         table.runs[row] = max(table.runs[row], 1 + (np.diff(served) > 2 * seconds).sum())
         table.first_at[row] = min(table.first_at[row] or served[0], served[0])
         table.inherited_until[row] *= seconds * len(served) < DAY
-    table.sampled_at[row] = max(table.sampled_at[row], times[-1])
+    table.sampled_at[row], table.foreseen_at[row] = max(table.sampled_at[row], times[-1]), 0
     days, day = np.unique(times[gib >= 0] // DAY, return_inverse=True)
     ages = np.searchsorted(days, table.sampled_at[row] // DAY) - day
     kept = ages < peaks.DAYS

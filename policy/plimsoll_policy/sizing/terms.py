@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from plimsoll_policy.load.profiles import HOUR
+from plimsoll_policy.load.history import HOUR
 from plimsoll_policy.sizing.shapes import Size
 from plimsoll_policy.sizing.workload import ContainerTerms, Included, Terms
 

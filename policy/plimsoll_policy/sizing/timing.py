@@ -4,7 +4,7 @@ import math
 import zlib
 from enum import IntEnum
 
-from plimsoll_policy.load.profiles import HOUR
+from plimsoll_policy.load.history import HOUR
 from plimsoll_policy.load.records import CPU, GIB, MEMORY
 from plimsoll_policy.sizing.capping import Request
 from plimsoll_policy.sizing.reasons import Reason

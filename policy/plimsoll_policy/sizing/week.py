@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plimsoll_policy.load.forecast_model import Forecast
 from plimsoll_policy.load.history import HOUR
 from plimsoll_policy.load.records import GIB, Floats
+from plimsoll_policy.load.traits import AHEAD
 from plimsoll_policy.sizing.containers import Containers
 
 HOURS = 7 * 24
@@ -25,7 +27,7 @@ class Week:
     forecast: Floats  # (times, 2): the CPU that a mean replica is expected to use, and to stay under
 
 
-def week_of(table: Containers, row: int, now: float) -> Week:
+def week_of(table: Containers, row: int, forecast: Forecast, now: float) -> Week:
     rows = np.array([row])
     (cpu, cpu_peak), (total, total_peak), (_, memory) = (
         history.hours(rows, now, HOURS) for history in (table.cpu, table.total_cpu, table.memory)
@@ -37,6 +39,6 @@ def week_of(table: Containers, row: int, now: float) -> Week:
         memory=memory[0].astype(float) * GIB,
         replicas=(total / np.where(cpu > 0, cpu, np.nan))[0],
         total_cpu_peak=total_peak[0],
-        forecast_times=np.zeros(0),
-        forecast=np.zeros((0, 2)),
+        forecast_times=now + AHEAD,
+        forecast=forecast.ranges(table.cpu, rows, now)[0, :, :2],
     )
