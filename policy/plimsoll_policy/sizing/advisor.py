@@ -29,14 +29,12 @@ from plimsoll_policy.sizing.margins import Margins, load_margins
 from plimsoll_policy.sizing.needs import MAX_REPLICAS_LISTED, Cause, Need, Needs, State, Suffering
 from plimsoll_policy.sizing.replicas import Replicas
 from plimsoll_policy.sizing.shapes import MIB, Size
+from plimsoll_policy.sizing.spans import Spans
 from plimsoll_policy.sizing.week import Week, week_of
 from plimsoll_policy.sizing.workload import LEARN_FOR, Kind
 
 KILL_RAISE, LEAST_KILL_RAISE = 1.25, 100 * MIB
 REMEMBER = 8 * DAY  # a kill, a container that has left its workload, and a replica that outlives its pod
-_SUSTAINED_SECONDS = 120.0  # of CPU, as the memory of an average
-_LASTING_SECONDS = 60.0  # of memory, and of a shortage
-_FORESEE_SECONDS = 1800.0
 _RUNS_TO_LEARN = 2  # of a job, which may never run for a whole day in all
 _LEAST_USE = 0.001  # cores: an idle container shows as this, because 0 means that it was not measured
 _IN_BYTES = np.array([GIB if "memory" in name else 1.0 for name in ADVISED])
@@ -55,13 +53,16 @@ class _Known:
 
 class Advisor:
     def __init__(
-        self, ledger: Ledger, *, learn_for: float = LEARN_FOR, margins: Margins | None = None, forecast: Forecast | None = None) -> None:
+        self,
+        ledger: Ledger,
+        *,
+        learn_for: float = LEARN_FOR,
+        margins: Margins | None = None,
+        forecast: Forecast | None = None,
+    ) -> None:
         self.forecast = forecast or load_forecast()
         self.ledger, self.learn_for, self.margins = ledger, learn_for, margins or load_margins()
-        self._sustained, self._lasting = (
-            min(_SUSTAINED_SECONDS, learn_for / 2),
-            min(_LASTING_SECONDS, learn_for / 2),
-        )
+        self._spans = Spans.within(learn_for)
         self._containers, self._replicas = Containers(), Replicas()
         self._known: dict[str, _Known] = {}
         self._interval = 15.0  # between two samples, as last seen
@@ -97,12 +98,10 @@ class Advisor:
             return
         rows, own, table = rows[keep], own[keep], self._containers
         seconds = self._seconds(own, now)
-        due = (table.pending_span[rows] >= self._lasting) & (table.sampled_at[rows] < now)
-        table.settle(np.unique(rows[due]), sustained_seconds=self._sustained)
+        due = (table.pending_span[rows] >= self._spans.lasting) & (table.sampled_at[rows] < now)
+        table.settle(np.unique(rows[due]), spans=self._spans)
         cores, memory = (used[keep] / UNITS).T
-        lasting = self._replicas.take(
-            own, cores, memory, seconds, now, sustained_seconds=self._sustained, lasting_seconds=self._lasting
-        )
+        lasting = self._replicas.take(own, cores, memory, seconds, now, spans=self._spans)
         table.take(rows, cores, lasting, seconds, now, longest_gap=self.ledger.max_sample_age)
         self._latest = now
 
@@ -112,7 +111,7 @@ class Advisor:
         )
         short = suffering.squeezed(used[keep], *around, hot=self.ledger.hot)
         for sample, resource in np.argwhere(
-            self._replicas.squeeze(own, short, seconds) >= self._lasting
+            self._replicas.squeeze(own, short, seconds) >= self._spans.lasting
         ).tolist():
             self.suffered(workloads[keep[sample]], RESOURCES[resource], "saturation", now)
 
@@ -161,7 +160,7 @@ class Advisor:
         rows = np.fromiter((row for name in names for row in table.of[name].values()), np.intp)
         owner, starts = np.repeat(np.arange(len(names)), counts), np.cumsum([0, *counts[:-1]])
         kinds = np.array([each.kind for each in known])[owner]
-        table.settle(rows, sustained_seconds=self._sustained)
+        table.settle(rows, spans=self._spans)
 
         # 1. Whether each workload is known well enough, and still heard from.
         profiles = self.ledger.pods.profiles
@@ -177,7 +176,7 @@ class Advisor:
         longest = np.maximum.reduceat(observed, starts)
 
         # 2. What each container needs, and each replica that differs.
-        recommend.renew_forecasts(table, rows, self.forecast, now, every=min(_FORESEE_SECONDS, self.learn_for / 4))
+        recommend.renew_forecasts(table, rows, self.forecast, now, every=self._spans.forecast)
         recent = table.recent[rows, 0] + 1e-6
         startup = profiles.startup[profile][owner] * recent / np.add.reduceat(recent, starts)[owner]
         before, advised = (
@@ -230,10 +229,10 @@ class Advisor:
         heard = (replicas.sampled_at[own] > table.reviewed_at[rows][at]) & (replicas.observed[own] > 0)
         elapsed = np.minimum(now - table.reviewed_at[rows][at], replicas.observed[own])
         gain = heard * np.minimum(elapsed / np.clip(replicas.observed[own], 1e-3, horizon), 1)
-        both = np.column_stack((replicas.recent[own], table.recent[rows, 0][at]))
+        both = np.column_stack((replicas.recent[own, 0], table.recent[rows, 0][at]))
         replicas.compared[own] += gain[:, None] * (both - replicas.compared[own])
         known = replicas.observed[own] >= horizon
-        factor = recommend.own_factors(replicas, own, advised[at, _CPU], known, hot)
+        factor = recommend.own_factors(replicas, own, advised[at, _CPU], known)
         factor = np.where(heard, factor, replicas.factor[own]) * ~gone
         memory = (
             recommend.own_memory(replicas, own, advised[at, _MEMORY], known & named[at], hot) * ~gone[:, None]

@@ -6,6 +6,7 @@ from plimsoll_policy.load.history import History
 from plimsoll_policy.load.records import Floats, Indices
 from plimsoll_policy.load.rows import Rows
 from plimsoll_policy.sizing import peaks
+from plimsoll_policy.sizing.spans import Spans
 
 MAX_CONTAINERS = 32  # of a workload; a new one replaces the longest unseen
 LASTING, BRIEF, KILLED = range(3)  # the kinds of memory peak
@@ -23,9 +24,12 @@ class Containers(Rows):
         self.sampled_at = np.zeros(size)
         self.idle_at = np.zeros(size)  # when its workload was last seen to have no pods
         self.reviewed_at = np.zeros(size)
-        self.recent = np.zeros((size, 2))  # the sustained cores of a mean replica, and of all together
+        self.recent = np.zeros((size, 2))  # the present cores of a mean replica, and of all together
+        self.sustained = np.zeros(size)  # the cores of a mean replica, over a longer time
         self.foreseen_at = np.zeros(size)
-        self.coming = np.zeros((size, 2, 2, 2), np.float32)  # of each of those, as `recommend.foresee` gives it
+        self.coming = np.zeros(
+            (size, 2, 2, 2), np.float32
+        )  # of each of those, as `recommend.foresee` gives it
         self.busiest = np.zeros(size)  # the cores of a mean replica in its busiest five minutes
         self.peaks = np.zeros((size, 3, peaks.DAYS), np.float32)
         self.kills = np.zeros(size)
@@ -81,7 +85,7 @@ class Containers(Rows):
         np.maximum.at(self.pending_memory, rows, lasting)
         self.peaks[seen, LASTING, 0] = np.maximum(self.peaks[seen, LASTING, 0], self.pending_memory[seen])
 
-    def settle(self, rows: Indices, *, sustained_seconds: float) -> None:
+    def settle(self, rows: Indices, *, spans: Spans) -> None:
         """Moves the pending samples of some distinct rows into their histories."""
         rows = rows[self.pending_span[rows] > 0]
         if not len(rows):
@@ -95,8 +99,9 @@ class Containers(Rows):
             self.cpu.add(taught, cores[:, 0], span, time)
             self.total_cpu.add(taught, cores[:, 1], span, time)
             self.observed[taught] += span
-            gain = np.minimum(span / np.minimum(self.observed[taught], sustained_seconds), 1)
-            self.recent[taught] += gain[:, None] * (cores - self.recent[taught])
+            gain = spans.gains(span, self.observed[taught])
+            self.recent[taught] += gain[:, :1] * (cores - self.recent[taught])
+            self.sustained[taught] += gain[:, 1] * (cores[:, 0] - self.sustained[taught])
         for column in (
             self.pending_span,
             self.pending_seconds,

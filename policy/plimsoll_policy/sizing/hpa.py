@@ -13,7 +13,7 @@ from plimsoll_policy.sizing.needs import Need
 from plimsoll_policy.sizing.reasons import Reason
 from plimsoll_policy.sizing.workload import Hpa
 
-DEEPEST_CUT = 2.5  # written over sized: a surprise scales out this much too far, until the restore
+DEEPEST_CUT = 3.0  # written over sized: a surprise scales out this much too far, until the restore
 LEAST_CUT = 0.15  # of the written request: a smaller one is not worth giving back when load comes
 
 

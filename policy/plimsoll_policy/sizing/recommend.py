@@ -3,6 +3,8 @@
 CPU rises before a foreseen peak, and falls only when the coming hours are all quiet. Memory is in GiB.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,12 +17,20 @@ from plimsoll_policy.sizing.containers import ADVISED, BRIEF, KILLED, LASTING, C
 from plimsoll_policy.sizing.margins import Margins
 from plimsoll_policy.sizing.replicas import Replicas
 
-RAISE_AHEAD = 1.5 * HOUR  # time to replace a workload's pods, and for nodes to boot
-HOLD_AHEAD = 7 * HOUR  # a request is set for this long, so a short lull is not worth a cut
-LEAST_RAISE, CUT_BEYOND = 1.1, 1.25
-PRESENT=1.0
-PRESENT_TOTAL=1.0
-HPA_HOT=1.0
+
+class Pacing(NamedTuple):
+    """How far ahead advice looks, and how far off it must be to move. Each change makes pods move."""
+
+    raise_ahead: float  # seconds: time to replace a workload's pods, and for nodes to boot
+    hold_ahead: float  # advice is set for this long, so a shorter lull is not worth a cut
+    surge: float  # it rises at once when present use passes it by this factor
+
+
+EACH = Pacing(raise_ahead=1.5 * HOUR, hold_ahead=10 * HOUR, surge=1.25)  # for one replica's use
+TOGETHER = Pacing(raise_ahead=0.75 * HOUR, hold_ahead=3 * HOUR, surge=1.0)  # for what an HPA sees
+LEAST_RAISE, LEAST_CUT = 1.15, 1.6  # factors
+OVER_PRESENT = 1.1  # new advice is at least this factor over present use
+HPA_HOT = 0.75
 _DEVIATIONS_TO_UPPER = 1.28  # from the median to the forecast's level of 0.9
 STARTING_SHARE = 0.25  # of the replicas start at once in a default rollout
 DIFFERS = 1.25  # a replica this far from the others, either way, is sized by itself
@@ -28,37 +38,59 @@ _PEAK_STEP = 1.04  # peaks are advised in steps, so that a slow climb is not a c
 _MIB, _CPU_GRAIN = 2.0**-10, 0.005
 
 
-def foresee(forecast: Forecast, history: History, rows: Indices, now: float) -> Floats:
-    """The highest use to expect within RAISE_AHEAD and HOLD_AHEAD, and the spread of each: (rows, 2, 2)."""
+def foresee(forecast: Forecast, history: History, rows: Indices, now: float, pacing: Pacing) -> Floats:
+    """The highest use to expect within each of the pacing's two spans, and its spread: (rows, 2, 2)."""
     middle, upper = np.nan_to_num(forecast.peaks(history, rows, now)[:, :, :2]).transpose(2, 0, 1)
     found = np.zeros((len(rows), 2, 2))
-    for at, ahead in enumerate((RAISE_AHEAD, HOLD_AHEAD)):
+    for at, ahead in enumerate((pacing.raise_ahead, pacing.hold_ahead)):
         found[:, at, 0] = middle[:, ahead >= AHEAD].max(1)
         found[:, at, 1] = (upper[:, ahead >= AHEAD].max(1) - found[:, at, 0]) / _DEVIATIONS_TO_UPPER
     return found
 
 
-def steady_cores(held: Floats, coming: Floats, least: Floats, margins: Margins, hot: float) -> Floats:
-    """The next advice after `held`, from what `foresee` gave."""
-    soon, later = np.maximum(margins.cores(coming[:, :, 0], coming[:, :, 1], hot), least[:, None]).T
-    later = np.maximum(soon, later)
-    short = (soon - margins.noise * coming[:, 0, 1] > held) | (least > held)
-    ample = (CUT_BEYOND * later < held) & (held - later > margins.noise * coming[:, 1, 1])
-    return np.where(short | ample | (held == 0), _in_grains(np.maximum(later, short * LEAST_RAISE * held), _CPU_GRAIN), held)
+def steady_cores(
+    held: Floats,
+    coming: Floats,
+    *,
+    present: Floats,
+    least: Floats,
+    margins: Margins,
+    hot: float,
+    pacing: Pacing,
+) -> Floats:
+    """The advice that follows `held`, from what `foresee` gave. It is never under `least`."""
+    soon, later = margins.cores(coming[:, :, 0], coming[:, :, 1], hot).T
+    wanted = np.maximum(np.maximum(soon, later), OVER_PRESENT * np.maximum(present, least))
+    short = (soon - margins.noise * coming[:, 0, 1] > held) | (least > held) | (present > pacing.surge * held)
+    wanted = np.where(short, np.maximum(wanted, LEAST_RAISE * held), wanted)
+    return np.where(short | (held == 0) | (LEAST_CUT * wanted < held), _in_grains(wanted, _CPU_GRAIN), held)
 
 
-def advise(table: Containers, rows: Indices, startup: Floats, margins: Margins, hot: Floats, now: float) -> Floats:
+def advise(
+    table: Containers, rows: Indices, startup: Floats, margins: Margins, hot: Floats, now: float
+) -> Floats:
     """The columns of ADVISED, but for `busiest_cpu`. `startup` is the cores that a start takes beyond use."""
     held = dict(zip(ADVISED, table.advised[rows].T, strict=True))
-    present, present_total = table.recent[rows].T
-    least = np.maximum(present * PRESENT, present + STARTING_SHARE * startup)
-    least = np.maximum(least, table.inherited_cpu[rows] * (now < table.inherited_until[rows]))
-    cpu = steady_cores(held["cpu"], table.coming[rows, 0], least, margins, hot[CPU])
+    (present, present_total), coming = table.recent[rows].T, table.coming[rows]
+    least = table.sustained[rows] + STARTING_SHARE * startup
+    cpu = steady_cores(
+        held["cpu"], coming[:, 0], present=present, least=least, margins=margins, hot=hot[CPU], pacing=EACH
+    )
+    cpu = np.maximum(cpu, table.inherited_cpu[rows] * (now < table.inherited_until[rows]))
+    total = steady_cores(
+        held["total_cpu"],
+        coming[:, 1],
+        present=present_total,
+        least=present_total,
+        margins=margins,
+        hot=HPA_HOT,
+        pacing=TOGETHER,
+    )
     memory = peaks.highest(table.peaks[rows])
     advised = held | {
         "cpu": cpu,
-        "total_cpu": steady_cores(held["total_cpu"], table.coming[rows, 1], present_total * PRESENT_TOTAL, margins, HPA_HOT),
-        "peak_cpu": np.maximum(_in_steps(table.busiest[rows] / hot[CPU], _CPU_GRAIN), cpu),
+        "total_cpu": total,
+        "peak_cpu": np.maximum(_in_steps(table.busiest[rows], _CPU_GRAIN, step=LEAST_RAISE), cpu),
         "memory": memory_for(memory[:, LASTING], hot),
         "brief_memory": _in_steps(memory[:, BRIEF], _MIB),
         "killed_memory": _in_grains(memory[:, KILLED], _MIB),
@@ -66,14 +98,16 @@ def advise(table: Containers, rows: Indices, startup: Floats, margins: Margins, 
     return np.column_stack([advised[name] for name in ADVISED])
 
 
-def renew_forecasts(table: Containers, rows: Indices, forecast: Forecast, now: float, *, every: float) -> None:
+def renew_forecasts(
+    table: Containers, rows: Indices, forecast: Forecast, now: float, *, every: float
+) -> None:
     """At fixed times, and whenever use has passed what was foreseen, as after a step or with a new image."""
     soon = table.coming[rows, 0, 0]
-    surprised = (table.recent[rows, 0] > soon[:, 0] + _DEVIATIONS_TO_UPPER * soon[:, 1])
+    surprised = table.recent[rows, 0] > soon[:, 0] + _DEVIATIONS_TO_UPPER * soon[:, 1]
     period = np.where(surprised, min(every, WINDOW), every)
     if len(rows := rows[table.foreseen_at[rows] // period != now // period]):
-        for series, history in enumerate((table.cpu, table.total_cpu)):
-            table.coming[rows, series] = foresee(forecast, history, rows, now)
+        for series, (history, pacing) in enumerate(((table.cpu, EACH), (table.total_cpu, TOGETHER))):
+            table.coming[rows, series] = foresee(forecast, history, rows, now, pacing)
         table.busiest[rows] = np.nan_to_num(np.fmax.reduce(table.cpu.hours(rows, now)[1], 1))
         table.foreseen_at[rows] = now
 
@@ -88,23 +122,22 @@ def _in_grains(values: Floats, grain: float) -> Floats:
     return found
 
 
-def _in_steps(values: Floats, grain: float) -> Floats:
-    steps = np.ceil(np.log(np.maximum(values, 1e-9)) / np.log(_PEAK_STEP) - 1e-6)
-    return _in_grains(_PEAK_STEP**steps * (values > 0), grain)
+def _in_steps(values: Floats, grain: float, *, step: float = _PEAK_STEP) -> Floats:
+    steps = np.ceil(np.log(np.maximum(values, 1e-9)) / np.log(step) - 1e-6)
+    return _in_grains(step**steps * (values > 0), grain)
 
 
-def own_factors(
-    replicas: Replicas, rows: Indices, advised: Floats, known: NDArray[np.bool_], hot: Floats
-) -> Floats:
+def own_factors(replicas: Replicas, rows: Indices, advised: Floats, known: NDArray[np.bool_]) -> Floats:
     """Each replica's CPU over its workload's `advised`, or 0 if they are alike. Only a `known` one may get less."""
-    held, recent = replicas.factor[rows], replicas.recent[rows]
+    held, advised = replicas.factor[rows], np.maximum(advised, _CPU_GRAIN)
     held = np.where(held > 0, held, 1)
+    present, sustained = replicas.recent[rows].T / advised
     own, others = replicas.compared[rows].T
-    wanted = np.maximum(own / np.maximum(others, 1e-6), recent / hot[CPU] / np.maximum(advised, _CPU_GRAIN))
+    wanted = np.maximum(own / np.maximum(others, 1e-6), OVER_PRESENT * np.maximum(present, sustained))
     wanted = np.maximum(wanted, np.where(known, 0.01, 1))
-    short = recent > held * np.maximum(advised, _CPU_GRAIN)
-    moves = short | (wanted > DIFFERS * held) | (DIFFERS * wanted < held)
-    alike = ~short & (wanted <= 1.1) & (DIFFERS * wanted >= 1)
+    short = (sustained > held) | (present > EACH.surge * held)
+    moves = short | (own > DIFFERS * held * others) | (DIFFERS * wanted < held)
+    alike = ~short & (wanted <= OVER_PRESENT) & (DIFFERS * wanted >= 1)
     factor = np.where(moves, np.where(alike, 1, np.ceil(wanted * 100) / 100), held)
     return np.where(factor == 1, 0, factor).astype(np.float32)
 

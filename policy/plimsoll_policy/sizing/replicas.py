@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from plimsoll_policy.load.records import Floats, Indices
 from plimsoll_policy.sizing import peaks
 from plimsoll_policy.sizing.containers import BRIEF, LASTING
+from plimsoll_policy.sizing.spans import Spans
 
 MAX_REPLICAS = 10_000  # of a container; a new one replaces the oldest
 
@@ -16,7 +17,7 @@ class Replicas:
     def __init__(self, reserved: int = 2**18) -> None:
         self.sampled_at = np.zeros(reserved)
         self.observed = np.zeros(reserved, np.float32)  # seconds while Ready
-        self.recent = np.zeros(reserved, np.float32)  # its sustained cores
+        self.recent = np.zeros((reserved, 2), np.float32)  # its present cores, and its sustained ones
         self.compared = np.zeros(
             (reserved, 2), np.float32
         )  # its mean cores, and its workload's at those times
@@ -57,8 +58,7 @@ class Replicas:
         seconds: Floats,
         now: float,
         *,
-        sustained_seconds: float,
-        lasting_seconds: float,
+        spans: Spans,
     ) -> Floats:
         """One sample for each of some distinct rows. Returns the memory that each has now held for long, or 0."""
         peaks.age(self.peaks, rows, self.sampled_at[rows], now)
@@ -66,12 +66,12 @@ class Replicas:
         serving = cores >= 0
         taught, added = rows[serving], seconds[serving]
         self.observed[taught] += added
-        gain = np.minimum(added / np.minimum(self.observed[taught], sustained_seconds), 1)
-        self.recent[taught] += gain * (cores[serving] - self.recent[taught])
+        gain = spans.gains(added, self.observed[taught])
+        self.recent[taught] += gain * (cores[serving, None] - self.recent[taught])
 
         length, least = self.stretch[rows].T
         least, length = np.where(length > 0, np.minimum(least, memory), memory), length + seconds
-        over = length >= lasting_seconds
+        over = length >= spans.lasting
         self.stretch[rows] = np.column_stack((length * ~over, least))
         lasting: Floats = least * over
         for kind, value in (LASTING, lasting), (BRIEF, memory):

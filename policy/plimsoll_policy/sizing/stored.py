@@ -190,7 +190,7 @@ def restore(table: Containers, replicas: Replicas, row: int, stored: _Container)
         column, value = getattr(table, name), getattr(stored, name)
         column[row] = value or column[row] if name == "first_at" else max(column[row], value)
     if not fresher:
-        table.recent[row] = stored.recent
+        table.recent[row], table.sustained[row] = stored.recent, stored.recent[0]
     table.advised[row], table.foreseen_at[row] = stored.advised, 0
     _merge_peaks(table.peaks[row], stored.peaks)
     for name, series in stored.histories.items():

@@ -27,7 +27,7 @@ LEAST_RAISE = 0.05
 LEAST_FIRST_CUT = 0.1  # of a pod that is as written
 # A later cut must be worth the pods that the autoscaler will move for it: this share of a pod of one core,
 # or of 4 GiB. The threshold grows as the root of the size, as a pod's part in its node's spread does.
-WORTHWHILE = 0.2
+WORTHWHILE = 0.25
 _ONE = Size(1.0, 4 * GIB)
 _REST, _SETTLE, _PATIENCE = HOUR, 600.0, 600.0
 # A pod that holds less than one of these calls for is owed the rest, however little that is.
