@@ -8,6 +8,8 @@ import numpy as np
 from world import SHAPE, Player  # the referee's
 
 from plimsoll_policy.load import Ledger, Node, Pod
+from plimsoll_policy.load.forecast_model import AHEAD, load_forecast
+from plimsoll_policy.load.history import HOUR, WINDOW, History
 from plimsoll_policy.placement import Placer, load_model
 from plimsoll_policy.rebalancing import Rebalancer, Rules
 from plimsoll_policy.sizing import Advisor, Hpa, Size, Target
@@ -142,6 +144,20 @@ class Everything(Rebalancing):
 
 class Converted(Everything):
     converts_hpas = True
+
+
+class Forecaster:
+    """For `forecast.py SOURCE --player benchmarks/players.py:Forecaster`."""
+
+    scored = AHEAD.tolist().index(1.5 * HOUR)
+
+    def __init__(self) -> None:
+        self.forecast, self.history = load_forecast(), History()
+
+    def __call__(self, now: float, cores: np.ndarray) -> np.ndarray:
+        rows = np.arange(len(cores))
+        self.history.add(rows, cores, WINDOW, now)
+        return self.forecast.ranges(self.history, rows, now)[:, self.scored]
 
 
 def names(nodes: np.ndarray) -> list[str]:

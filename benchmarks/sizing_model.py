@@ -10,7 +10,8 @@ from pathlib import Path
 
 from placement_models import plimsoll
 
-PADDED = ["--load=0.3", "--request=3", "--memory-request=1.4", "--guaranteed=0.1", "--wander=0.15"]
+# No HPAs, whose pods' CPU follows other rules. By source, the share of services that keep office hours.
+ESTATES = (("traffic", 0.9), ("traffic", 0.1), ("bitbrains", 0.1), ("google", 0.1))
 CAUTION = 4
 
 
@@ -21,18 +22,12 @@ def main() -> None:
     args = parser.parse_args()
     (args.models / "traces").mkdir(parents=True, exist_ok=True)
     traces = []
-    for seed, source in enumerate(2 * ["google", "bitbrains"], start=201):
-        traces.append(args.models / f"traces/padded-{source}-{seed}")
-        options = [
-            *PADDED,
-            "--nodes=50",
-            "--days=4",
-            "--split=train",
-            f"--seed={seed}",
-            f"--out={traces[-1]}",
-        ]
+    for seed, (source, office) in enumerate(ESTATES, start=201):
+        traces.append(args.models / f"traces/estate-{source}-{seed}")
+        options = ["--services=50", "--hpa=0", f"--office={office}", "--split=train", f"--seed={seed}"]
         if not traces[-1].exists():
-            plimsoll("trace", "compose", "placement", args.data / f"sources/usage-{source}.parquet", *options)
+            series = args.data / f"sources/usage-{source}.parquet"
+            plimsoll("trace", "compose", "estate", series, *options, f"--out={traces[-1]}")
     plimsoll("train", "sizing", *traces, "--caution", CAUTION, "--out", args.models / "sizing.safetensors")
 
 

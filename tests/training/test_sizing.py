@@ -29,7 +29,7 @@ def test_the_command_writes_margins_or_says_why_not(tmp_path, days, says):
     )
     assert says in result.output
     assert out.exists() == (days == 2)
-    assert days == 1 or load_margins(out).mean >= 0.85
+    assert days == 1 or load_margins(out).mean >= 0.6
 
 
 def test_the_shipped_margins_record_their_command():

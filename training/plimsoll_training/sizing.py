@@ -12,17 +12,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from plimsoll_policy.load import HOT, Ledger, Node, Pod
-from plimsoll_policy.load.profiles import DAY, HOUR
+from plimsoll_policy.load import HOT
+from plimsoll_policy.load.forecast_model import load_forecast
+from plimsoll_policy.load.history import DAY, History
 from plimsoll_policy.load.records import CPU, Floats
 from plimsoll_policy.sizing.fitting import LARGEST_SHARE
-from plimsoll_policy.sizing.margins import Margins, coming_cores
+from plimsoll_policy.sizing.margins import Margins
+from plimsoll_policy.sizing.recommend import EACH, foresee, steady_cores
+from plimsoll_policy.sizing.spans import Spans
 from plimsoll_traces import PlacementTrace, TraceError
 
 _DEAL_EVERY = 1200  # seconds
-_CHANGE_PRICE = 0.01  # one more resize a day must save a hundredth of a pod's use
-_START = Margins(mean=1.05, spread=0.2, noise=0.8)
-_BOUNDS = {"mean": (0.85, 1.5), "spread": (0, 3), "noise": (0, 3)}
+_CHANGE_PRICE = 0.1  # one more resize a day must save a tenth of a pod's use
+_START = Margins(mean=0.85, spread=0.5, noise=0.8)
+_BOUNDS = {"mean": (0.6, 1.5), "spread": (0, 3), "noise": (0, 1.5)}
 
 
 class Outcome(NamedTuple):
@@ -32,34 +35,32 @@ class Outcome(NamedTuple):
 
 
 class Forecasts:
-    """What the ledger expected of each workload before each step of a trace. Margins do not change it."""
+    """What was forecast for each workload before each step of a trace. Margins do not change it."""
 
     def __init__(self, trace: PlacementTrace) -> None:
         if trace.duration < 2 * DAY:
             raise TraceError("fitting sizes needs a trace of two days or more, since the first is not scored")
         self.trace, self.node = trace, float(np.median(trace.nodes.capacity[:, CPU]))
-        ledger = Ledger(max_sample_age=max(180, 2 * trace.step))
-        ledger.node_seen(Node(name="all", zone="", cpu=1e9, memory=1e18))
-        profiles, names = ledger.pods.profiles, trace.pods.name.astype(object)
-        workloads = list(map(str, range(trace.workload_id.max() + 1)))
-        self.mean, self.spread = np.zeros((2, trace.steps, len(workloads)), np.float32)
-        for step in range(trace.steps):
-            now, rows = step * trace.step, profiles.find(workloads)
-            learned = profiles.observed[rows] >= 2 * HOUR
-            self.mean[step], self.spread[step] = np.array(coming_cores(profiles, rows, now)) * learned
-            for pod in np.flatnonzero(trace.last_step == step):
-                ledger.pod_gone(names[pod], now)
-            for pod in np.flatnonzero(trace.first_step == step):
-                ledger.pod_bound(Pod(uid=names[pod], workload=workloads[trace.workload_id[pod]]), "all", now)
-                ledger.pod_started(names[pod], now)
-            pods, usage = trace.usage.at(step)
-            ledger.pods_sampled(names[pods].tolist(), usage, now + trace.step, trace.step, now + trace.step)
+        forecast, history, spans = load_forecast(), History(), Spans()
+        rows = np.arange(trace.workload_id.max() + 1)
+        self._coming = np.zeros((trace.steps, len(rows), 2, 2), np.float32)
+        self._recent = np.zeros((trace.steps, len(rows), 2), np.float32)  # present and sustained cores
+        for step in range(1, trace.steps):
+            now, (pods, usage) = step * trace.step, trace.usage.at(step - 1)
+            replicas = np.bincount(trace.workload_id[pods], minlength=len(rows))
+            cores = np.bincount(trace.workload_id[pods], usage[:, CPU], len(rows)) / np.maximum(replicas, 1)
+            history.add(rows, np.where(replicas > 0, cores, np.nan), trace.step, now)
+            gains = spans.gains(trace.step * np.sign(replicas), np.full(len(rows), now))
+            self._recent[step] = self._recent[step - 1] + gains * (cores[:, None] - self._recent[step - 1])
+            due = now >= DAY and now % spans.forecast < trace.step
+            self._coming[step] = foresee(forecast, history, rows, now, EACH) if due else self._coming[step - 1]
 
     def advice(self, margins: Margins) -> Floats:
-        """(steps, workloads), and 0 while a workload is being learned."""
-        advice = margins.cores(self.mean, self.spread, HOT[CPU])
-        for before, wanted, spread in zip(advice[:-1], advice[1:], self.spread[1:], strict=True):
-            np.copyto(wanted, before, where=~margins.outdated(before, wanted, spread))
+        """(steps, workloads), and 0 during the first day."""
+        advice = np.zeros(self._coming.shape[:2])
+        for step in range(int(DAY // self.trace.step), len(advice)):
+            present, sustained = self._recent[step].T
+            advice[step] = steady_cores(advice[step - 1], self._coming[step], present=present, least=sustained, margins=margins, hot=HOT[CPU], pacing=EACH)
         return advice
 
     def judge(self, margins: Margins, seed: int) -> Outcome:

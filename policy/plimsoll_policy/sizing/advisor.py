@@ -146,7 +146,7 @@ class Advisor:
         memory: ArrayLike,
         replicas: ArrayLike,
     ) -> None:
-        """A container's past, oldest first: a mean replica's cores, the highest one's bytes, and their number."""
+        """A container's past, oldest first: a mean replica's cores, the most bytes, and the replicas."""
         series = (np.asarray(each, float) for each in (times, cpu, memory, replicas))
         stored.recall(self._containers, self._claim(workload, container), *series)
 

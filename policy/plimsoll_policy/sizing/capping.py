@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from plimsoll_policy.load.records import CPU, MEMORY
 from plimsoll_policy.sizing.reasons import Reason
-from plimsoll_policy.sizing.shapes import UNITS_IN, Container, Size
+from plimsoll_policy.sizing.shapes import UNITS_IN, Container, Shape, Size, Sizes
 
 
 @dataclass(slots=True)
@@ -16,6 +17,7 @@ class Request:
     resource: int
     value: float
     reason: Reason
+    under_hpa: bool = False  # an HPA divides by it, so it may never be above the written one
 
     @property
     def written(self) -> float:
@@ -24,6 +26,13 @@ class Request:
     @property
     def current(self) -> float:
         return self.container.current[self.resource]
+
+    @property
+    def is_lowered(self) -> bool:
+        return self.current < self.written
+
+    def no_cut(self, reason: Reason) -> None:
+        self.at_least(min(self.current, self.written) if self.under_hpa else self.current, reason)
 
     def at_least(self, floor: float, reason: Reason) -> None:
         if self.value < floor:
@@ -38,6 +47,24 @@ class Request:
 
 
 Requests = dict[str, tuple[Request, Request]]  # by container: CPU and memory
+
+
+def each_of(requests: Requests) -> list[Request]:
+    return [request for both in requests.values() for request in both]
+
+
+def requests_at(shape: Shape, sizes: Sizes, reason: Reason) -> Requests:
+    return {
+        each.name: (
+            Request(each, CPU, sizes[each.name].cpu, reason),
+            Request(each, MEMORY, sizes[each.name].memory, reason),
+        )
+        for each in shape.containers
+    }
+
+
+def reasons_of(requests: Requests) -> dict[str, tuple[Reason, Reason]]:
+    return {name: (cpu.reason, memory.reason) for name, (cpu, memory) in requests.items()}
 
 
 def sizes_of(requests: Requests) -> dict[str, Size]:

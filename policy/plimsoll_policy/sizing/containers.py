@@ -35,9 +35,7 @@ class Containers(Rows):
         self.kills = np.zeros(size)
         self.killed_at = np.zeros(size)
         self.throttled = np.zeros(size)
-        self.inherited_cpu = np.zeros(
-            size
-        )  # advice that was stored without a history: a floor until there is one
+        self.inherited_cpu = np.zeros(size)  # advice stored without a history: a floor for a day
         self.inherited_until = np.zeros(size)
         self.advised = np.zeros((size, len(ADVISED)))
         self.learned = np.zeros(size, bool)
@@ -69,7 +67,7 @@ class Containers(Rows):
         *,
         longest_gap: float,
     ) -> None:
-        """One sample for each replica's container. `cores` is NaN if it is not serving, and `lasting` may be 0."""
+        """One sample for each replica. `cores` is NaN unless it is Ready; `lasting` may be 0."""
         seen = np.unique(rows)
         before = self.sampled_at[seen]
         peaks.age(self.peaks, seen, before, now)

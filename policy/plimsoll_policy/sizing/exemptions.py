@@ -4,10 +4,12 @@ from plimsoll_policy.sizing import terms
 from plimsoll_policy.sizing.reasons import ORDER, Reason
 from plimsoll_policy.sizing.workload import Constraints, Pod, Workload
 
-# Somebody else owns these pods' requests, or ends a pod whose requests change. Not even a restore is safe.
-UNTOUCHABLE = frozenset(
-    (Reason.STATIC_POD, Reason.SYSTEM_NAMESPACE, Reason.POD_LEVEL_RESOURCES, Reason.KUEUE, Reason.VPA)
-)
+UNTOUCHABLE = frozenset((Reason.STATIC_POD, Reason.SYSTEM_NAMESPACE, Reason.POD_LEVEL_RESOURCES, Reason.KUEUE, Reason.VPA))
+
+
+def is_untouchable(exemption: Reason | None, pod: Pod) -> bool:
+    """Not even a restore is safe: somebody else owns its requests, or would delete it for a change."""
+    return exemption in UNTOUCHABLE and (exemption, pod.phase) != (Reason.KUEUE, "new")
 
 
 def lasting_exemption(workload: Workload, pod: Pod) -> Reason | None:

@@ -31,7 +31,7 @@ class Setting:
     workload: Workload
     constraints: Constraints
     replicas: int  # with the pod
-    most_memory: Mapping[str, float]  # that any of the workload's pods holds, by container
+    memory_step: Mapping[str, float]  # by container: how far its memory may rise for now
     for_git: bool = False  # the size must do at any hour and for any replica, with no Plimsoll to change it
 
 
@@ -40,8 +40,13 @@ def own_needs(workload: Workload, pod: Pod) -> Mapping[str, Need]:
     return workload.needs.replicas.get(pod.replica, {}) if workload.needs else {}
 
 
+def need_of(workload: Workload, pod: Pod, container: str) -> Need | None:
+    shared = workload.needs.containers if workload.needs else {}
+    return own_needs(workload, pod).get(container) or shared.get(container)
+
+
 def has_way_back(setting: Setting, pod: Pod) -> bool:
-    """Whether it could be replaced by a larger pod. A neighbour that could leave today may be gone tomorrow."""
+    """Whether a larger pod could replace it. A neighbour that could make room today may be gone tomorrow."""
     return setting.workload.kind in ("service", "stateful") and setting.replicas > 1 and not pod.pinned
 
 
@@ -51,7 +56,7 @@ def fit(setting: Setting, pod: Pod) -> Requests:
     requests: Requests = {}
     for container in pod.shape.containers:
         # 1. What it needs.
-        need = own.get(container.name) or shared.get(container.name)
+        need = need_of(workload, pod, container.name)
         if need is None or not need.learned:
             both = _unlearned(container, need)
         else:
@@ -97,13 +102,13 @@ def _cpu(setting: Setting, pod: Pod, container: Container, need: Need, *, own: b
 def _memory(setting: Setting, container: Container, need: Need) -> Request:
     request, needs = Request(container, MEMORY, need.memory, Reason.PEAK), setting.workload.needs
     request.at_least(min(need.brief_memory, request.written), Reason.PEAK)
-    request.at_least(need.killed_memory, Reason.KILLED)
     _add_headroom(setting, request)
     if needs and needs.observed_seconds < FIRST_WEEK * setting.constraints.learn_for:
         padded = request.value + FIRST_WEEK_PADDING * (request.written - request.value)
         request.at_least(min(rounded_up(padded, MEMORY), request.written), Reason.FIRST_WEEK)
-    if held := setting.most_memory.get(container.name):
-        request.at_most(max(request.written, MEMORY_STEP * held), Reason.STEP)
+    if step := setting.memory_step.get(container.name):
+        request.at_most(max(request.written, step), Reason.STEP)
+    request.at_least(need.killed_memory, Reason.KILLED)
     return request
 
 
@@ -167,7 +172,7 @@ def _keep_useful(setting: Setting, pod: Pod, requests: Requests, resource: int) 
 
 
 def _keep_placeable(setting: Setting, pod: Pod, requests: Requests, resource: int) -> None:
-    """Takes back each raise above the written request that might leave this pod, or another, unable to start."""
+    """Takes back each raise above the written request that might keep this pod, or another, from starting."""
     constraints, column = setting.constraints, [both[resource] for both in requests.values()]
     if all(each.value <= each.written for each in column):
         return

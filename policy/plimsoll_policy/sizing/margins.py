@@ -12,9 +12,9 @@ from plimsoll_policy.models.files import ModelError, ModelFile, read_model, ship
 
 @dataclass(frozen=True, kw_only=True)
 class Margins:
-    mean: float  # times the expected use
+    mean: float  # times the highest use that is expected
     spread: float  # times its standard deviation
-    noise: float  # standard deviations by which the advice may be off before it moves
+    noise: float  # standard deviations by which the advice may be short before it rises
 
     def cores(self, mean: Floats, spread: Floats, hot: float) -> Floats:
         """A request at which a node that is full by requests seldom passes its `hot` share."""

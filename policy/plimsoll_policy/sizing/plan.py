@@ -8,13 +8,14 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from plimsoll_policy.load.records import CPU, MEMORY, PAIR, RESOURCES
-from plimsoll_policy.sizing import exemptions, terms, timing
-from plimsoll_policy.sizing.capping import Request, Requests, sizes_of, take_together
-from plimsoll_policy.sizing.fitting import Setting, fit, has_way_back, own_needs
+from plimsoll_policy.load.records import RESOURCES
+from plimsoll_policy.sizing import exemptions, restraints, terms, timing
+from plimsoll_policy.sizing.capping import Requests, each_of, reasons_of, requests_at, sizes_of
+from plimsoll_policy.sizing.fitting import MEMORY_STEP, Setting, fit, has_way_back, need_of, own_needs
+from plimsoll_policy.sizing.in_place import keep_burstable, keep_resizable
 from plimsoll_policy.sizing.needs import Need
 from plimsoll_policy.sizing.reasons import ORDER, Reason
-from plimsoll_policy.sizing.shapes import SMALLEST, UNITS_IN, Shape, Sizes
+from plimsoll_policy.sizing.shapes import Shape, Sizes
 from plimsoll_policy.sizing.timing import Urgency
 from plimsoll_policy.sizing.workload import UNBOUNDED, Constraints, Pod, Workload
 
@@ -46,7 +47,7 @@ class Plan:
 
 
 def plan(workload: Workload, pods: Sequence[Pod], constraints: Constraints, now: float) -> Plan:
-    planner = _Planner(_setting(workload, pods, constraints), now)
+    planner = _Planner(_setting(workload, pods, constraints, now), now)
     planned = tuple(map(planner.plan, pods))
     obstacles = {*planner.restore, *planner.no_cuts}.union(*(each.obstacles for each in planned))
     return Plan(
@@ -64,7 +65,7 @@ def admit(
     workload: Workload, pod: Pod, siblings: Sequence[Pod], constraints: Constraints, now: float
 ) -> PodPlan:
     """What `plan` gives a new pod, without the plans of the others."""
-    return _Planner(_setting(workload, (*siblings, pod), constraints), now).plan(pod)
+    return _Planner(_setting(workload, (*siblings, pod), constraints, now), now).plan(pod)
 
 
 def lasting_sizes(workload: Workload, shape: Shape, constraints: Constraints, now: float) -> PodPlan:
@@ -78,7 +79,7 @@ def lasting_sizes(workload: Workload, shape: Shape, constraints: Constraints, no
         workload = replace(workload, needs=replace(needs, containers=highest, replicas={}))
     as_written = tuple(replace(each, current=each.written) for each in shape.containers)
     pod = Pod(name="", shape=replace(shape, containers=as_written), phase="new")
-    setting = Setting(workload=workload, constraints=constraints, replicas=1, most_memory={}, for_git=True)
+    setting = Setting(workload=workload, constraints=constraints, replicas=1, memory_step={}, for_git=True)
     return _Planner(setting, now).plan(pod)
 
 
@@ -87,15 +88,17 @@ def _highest(needs: Sequence[Need]) -> Need:
     return replace(needs[0], **{name: max(getattr(each, name) for each in needs) for name in columns})
 
 
-def _setting(workload: Workload, pods: Sequence[Pod], constraints: Constraints) -> Setting:
-    staying = [pod for pod in pods if pod.phase != "ending"]
-    most_memory: dict[str, float] = {}
-    for shape in {id(pod.shape): pod.shape for pod in pods if pod.phase != "new"}.values():
-        for each in shape.containers:
-            most_memory[each.name] = max(most_memory.get(each.name, 0.0), each.current.memory)
-    return Setting(
-        workload=workload, constraints=constraints, replicas=max(len(staying), 1), most_memory=most_memory
-    )
+def _setting(workload: Workload, pods: Sequence[Pod], constraints: Constraints, now: float) -> Setting:
+    next_step: dict[str, float] = {}
+    for pod in pods:
+        for each in pod.shape.containers if pod.phase != "new" else ():
+            held = each.current.memory
+            just_raised = held > each.written.memory and now < timing.settled_at(pod, constraints)
+            next_step[each.name] = max(
+                next_step.get(each.name, 0.0), held if just_raised else MEMORY_STEP * held
+            )
+    replicas = max(sum(pod.phase != "ending" for pod in pods), 1)
+    return Setting(workload=workload, constraints=constraints, replicas=replicas, memory_step=next_step)
 
 
 def _turning_points(workload: Workload, pods: Sequence[Pod], constraints: Constraints) -> Iterator[float]:
@@ -136,171 +139,65 @@ class _Planner:
         return planned
 
     def _plan(self, pod: Pod, *, settled: bool, rested: bool) -> PodPlan:
+        shape, constraints = pod.shape, self.setting.constraints
         # 1. The requests that it would have, were nothing in the way for now.
         exemption = exemptions.lasting_exemption(self.setting.workload, pod)
-        requests = _as_written(pod, exemption) if exemption else fit(self.setting, pod)
-        if not pod.shape.is_guaranteed(pod.shape.written):
-            _keep_burstable(pod, requests)
-        advised, advised_reasons = sizes_of(requests), _reasons(requests)
+        requests = requests_at(shape, shape.written, exemption) if exemption else fit(self.setting, pod)
+        if not shape.is_guaranteed(shape.written):
+            keep_burstable(requests, pod)
+        advised, advised_reasons = sizes_of(requests), reasons_of(requests)
+
         # 2. What is in the way for now.
-        paused = [Reason.PAUSED] if pod.phase == "new" and self.setting.constraints.pause else []
-        restore = exemption or next(iter(self.restore + paused), None)
-        every = [request for both in requests.values() for request in both]
-        for request in every:
-            if (exemption in exemptions.UNTOUCHABLE and pod.phase != "new") or pod.phase == "ending":
-                request.exactly(request.current, request.reason)
-            elif restore:
-                request.exactly(request.written, restore)
-            else:
-                self._hold_back(pod, request, settled=settled)
-            if not request.value and pod.phase != "new":  # a resize cannot take a request away
-                request.value = request.current
-        self._keep_startable(pod, requests)
-        if not restore:
-            _keep_burstable(pod, requests)
-        sizes, reasons = sizes_of(requests), _reasons(requests)
-        raises = [urgency for urgency in map(timing.urgency_of_raise, every) if urgency is not None]
-        owed = bool(restore) and any(each.value > each.current for each in every)
-        # 3. How far a resize can take it.
+        untouchable = pod.phase == "ending" or exemptions.is_untouchable(exemption, pod)
+        restore = exemption or next(iter(self.restore), None)
+        if pod.phase == "new" and constraints.pause:
+            restore = restore or Reason.PAUSED
+        if untouchable:
+            requests = requests_at(shape, shape.current, exemption or Reason.NOT_READY)
+        elif restore:
+            requests = requests_at(shape, shape.written, restore)
+        else:
+            self._restrain(requests, pod, settled=settled)
+        for request in each_of(requests) if pod.phase != "new" else ():
+            request.value = request.value or request.current  # a resize cannot take a request away
+        sizes, reasons = sizes_of(requests), reasons_of(requests)
+        urgency = timing.urgency_of_raise(each_of(requests), restoring=bool(restore))
+
+        # 3. How far a resize can take it, and whether a cut is worth making now.
         if pod.phase != "new":
-            self._keep_resizable(pod, requests)
-        in_place = sizes_of(requests)
-        # 4. Whether that is worth doing now.
-        urgency = Urgency.RESTORE if owed else min(raises, default=None)
-        if urgency is None and in_place != pod.shape.current:
-            urgency = self._urgency_of_cut(pod, every, in_place, restoring=bool(restore), rested=rested)
-        found = {
-            reason
-            for each in (advised_reasons, reasons, _reasons(requests))
-            for both in each.values()
-            for reason in both
-        }
-        touchable = pod.sized and exemption not in exemptions.UNTOUCHABLE
+            keep_resizable(requests, pod, cluster_can_resize=constraints.in_place)
+            if urgency is None:
+                urgency = timing.urgency_of_cut(pod, requests, restoring=bool(restore), rested=rested)
+
+        given = (*advised_reasons.values(), *reasons.values(), *reasons_of(requests).values())
+        obstacles = {reason for both in given for reason in both if reason.is_obstacle}
+        ours = pod.sized and not untouchable
         return PodPlan(
             pod=pod,
             sizes=sizes,
             reasons=reasons,
             advised=advised,
             advised_reasons=advised_reasons,
-            in_place=in_place,
-            obstacles=tuple(sorted((each for each in found if each.is_obstacle), key=ORDER.__getitem__)),
+            in_place=sizes_of(requests),
+            obstacles=tuple(sorted(obstacles, key=ORDER.__getitem__)),
             urgency=None if pod.phase == "new" else urgency,
-            replaceable=touchable and pod.phase == "running" and has_way_back(self.setting, pod),
-            release=touchable
-            and pod.phase != "ending"
-            and bool(exemption or self.setting.constraints.off)
-            and pod.shape.current == pod.shape.written,
+            replaceable=ours and pod.phase == "running" and has_way_back(self.setting, pod),
+            release=ours and bool(exemption or constraints.off) and shape.current == shape.written,
         )
 
-    def _hold_back(self, pod: Pod, request: Request, *, settled: bool) -> None:
-        workload = self.setting.workload
-        # Under an HPA, more than was written is never safe to keep.
-        kept = min(request.current, request.written) if request.reason == Reason.HPA else request.current
-        need = own_needs(workload, pod).get(request.container.name) or (
-            workload.needs and workload.needs.containers.get(request.container.name)
-        )
-        if (
-            need
-            and request.reason == Reason.LEARNING
-            and pod.phase == "running"
-            and request.current < request.written
-        ):
-            # It was lowered when less learning was asked for. It keeps that while it is enough.
-            needed = (need.cpu, max(need.memory, need.killed_memory))[request.resource]
-            request.value = min(max(needed, request.current), request.written)
-        if self.no_cuts:
-            request.at_least(kept, self.no_cuts[0])
-        if Reason.STALE in self.no_cuts and request.resource == CPU and workload.needs:
-            # Nobody may be there to raise it in the morning.
-            request.at_least(
-                min(need.peak_cpu if need and not workload.hpas else math.inf, request.written), Reason.STALE
+    def _restrain(self, requests: Requests, pod: Pod, *, settled: bool) -> None:
+        workload, constraints = self.setting.workload, self.setting.constraints
+        for request in each_of(requests):
+            restraints.while_in_doubt(
+                request, pod, need_of(workload, pod, request.container.name), self.no_cuts
             )
-        if pod.phase == "running" and not (pod.ready and settled and workload.kind != "job"):
-            request.at_least(
-                kept, Reason.NEW_PODS_ONLY if workload.kind == "job" and pod.sized else Reason.NOT_READY
-            )
-        if pod.phase == "pending":  # with more, it would only be harder to place
-            request.at_most(
-                request.written if settled else max(request.written, request.current), Reason.NODE_SIZE
-            )
-            request.value = request.value or min(request.current, 1 / UNITS_IN[request.resource])
-        if request.resource in self._suffering and request.value <= request.written:
-            if request.reason not in (Reason.MEMORY_AT_LIMIT, Reason.DOWNWARD_API):
-                request.exactly(request.written, Reason.SUFFERED)
-        elif request.resource in self._suffering and request.current < request.written:
-            request.reason = Reason.SUFFERED
-
-    def _keep_startable(self, pod: Pod, requests: Requests) -> None:
-        """A sized DaemonSet's pod can run on one node only, so it takes what is free there and grows later."""
-        workload, room = self.setting.workload, self.setting.constraints.node_room.get(pod.node, UNBOUNDED)
-        if workload.kind != "daemon" or pod.phase not in ("new", "pending"):
-            return
-        for resource in range(PAIR):
-            column = [both[resource] for both in requests.values() if not both[resource].reason.is_obstacle]
-            excess = pod.shape.effective(sizes_of(requests))[resource] - room[resource]
-            take_together(
-                column, [min(each.value, SMALLEST[resource]) for each in column], excess, Reason.NODE_SIZE
-            )
-
-    def _keep_resizable(self, pod: Pod, requests: Requests) -> None:
-        shape = pod.shape
-        fixed = None
-        if shape.is_best_effort():
-            fixed = Reason.BEST_EFFORT
-        elif shape.is_guaranteed(shape.current) or not (pod.resizable and self.setting.constraints.in_place):
-            fixed = Reason.NEW_PODS_ONLY
-        for request in (request for both in requests.values() for request in both):
-            name, container = RESOURCES[request.resource], request.container
-            at_limit = (
-                request.resource == MEMORY and request.current == request.written == container.limit.memory
-            )
-            reason = (
-                fixed
-                or (Reason.INFEASIBLE if name in pod.infeasible else None)
-                or (
-                    Reason.RESTART_ON_RESIZE
-                    if name in container.restarting and pod.phase == "running"
-                    else None
-                )
-                or (Reason.NEW_PODS_ONLY if at_limit else None)
-            )
-            if reason and request.value != request.current:
-                request.exactly(request.current, reason)
-        _keep_burstable(pod, requests)
-
-    def _urgency_of_cut(
-        self, pod: Pod, every: Sequence[Request], in_place: Sizes, *, restoring: bool, rested: bool
-    ) -> Urgency | None:
-        if pod.phase == "pending":
-            worth = restoring or any(each.current > each.written >= each.value for each in every)
-            lower = timing.is_worth_cutting(
-                pod, pod.shape.effective(pod.shape.current), pod.shape.effective(in_place)
-            )
-            return Urgency.UNBLOCK if worth or lower or pod.node else None
-        if restoring or any(map(timing.is_over_a_bound, every)):
-            return Urgency.CUT
-        held, wanted = pod.shape.effective(pod.shape.current), pod.shape.effective(in_place)
-        return Urgency.CUT if rested and timing.is_worth_cutting(pod, held, wanted) else None
-
-
-def _as_written(pod: Pod, reason: Reason) -> Requests:
-    return {
-        each.name: (
-            Request(each, CPU, each.written.cpu, reason),
-            Request(each, MEMORY, each.written.memory, reason),
-        )
-        for each in pod.shape.containers
-    }
-
-
-def _reasons(requests: Requests) -> dict[str, tuple[Reason, Reason]]:
-    return {name: (cpu.reason, memory.reason) for name, (cpu, memory) in requests.items()}
-
-
-def _keep_burstable(pod: Pod, requests: Requests) -> None:
-    """A pod with every request at its limit would change its QoS class, so one stays just under."""
-    shape = pod.shape
-    if shape.is_guaranteed(sizes_of(requests)) and not shape.is_guaranteed(shape.current):
-        short = next(each for both in requests.values() for each in both if each.current < each.value)
-        unit = 1 / UNITS_IN[short.resource]
-        short.value = max(round(short.value - unit, 3), short.current)
+            if pod.phase == "running" and workload.kind == "job":
+                request.no_cut(Reason.RUNNING_JOB)
+            elif pod.phase == "running" and not (pod.ready and settled):
+                request.no_cut(Reason.NOT_READY)
+            elif pod.phase == "pending":
+                restraints.while_pending(request, given_up=settled)
+            restraints.while_suffering(request, self._suffering)
+        if workload.kind == "daemon" and pod.phase != "running" and Reason.LEARNING not in self.no_cuts:
+            restraints.keep_startable(requests, pod, constraints.node_room.get(pod.node, UNBOUNDED))
+        keep_burstable(requests, pod)

@@ -43,6 +43,7 @@ class Reason(StrEnum):
     NEW_PODS_ONLY = "NewPodsOnly"
     # What else set a size. These are the usual course of things, and no obstacles.
     NOT_READY = "NotReady"
+    RUNNING_JOB = "RunningJob"
     LIMIT = "Limit"
     QUOTA = "Quota"
     NODE_SIZE = "NodeSize"
@@ -101,13 +102,14 @@ _MESSAGES = {
     Reason.REPLACED: "Something kept replacing its sized pods, so they stay as written.",
     Reason.LEARNING: "Its Ready pods have not yet reported each container's usage for sizing.learnFor.",
     Reason.STALE: "Its usage is not being reported, so nothing is lowered.",
-    Reason.CHANGED: "Its written requests were raised, so nothing is lowered until sizing.learnFor has passed.",
+    Reason.CHANGED: "Its team raised a request, so nothing is lowered until sizing.learnFor has passed.",
     Reason.SUFFERED: "A lowered pod suffered, so it has its written request back for a while.",
     Reason.RESTART_ON_RESIZE: "A resize would restart a container, so only its new pods are fully sized.",
     Reason.BEST_EFFORT: "A running pod without requests cannot be given any, so only its new pods are sized.",
     Reason.INFEASIBLE: "Its node cannot resize it in place, so only its new pods are fully sized.",
     Reason.NEW_PODS_ONLY: "This request cannot be lowered in a running pod, so only its new pods are sized.",
     Reason.NOT_READY: "A pod that is not Ready, or has only just started, is not lowered.",
+    Reason.RUNNING_JOB: "A job's pod is sized when it is created, and is not lowered while it runs.",
     Reason.LIMIT: "A request cannot pass its container's limit.",
     Reason.QUOTA: "Its namespace's quota has no room to spare for a request above the written one.",
     Reason.NODE_SIZE: "A larger request might find no node with room.",

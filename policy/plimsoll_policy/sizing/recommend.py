@@ -30,7 +30,7 @@ EACH = Pacing(raise_ahead=1.5 * HOUR, hold_ahead=10 * HOUR, surge=1.25)  # for o
 TOGETHER = Pacing(raise_ahead=0.75 * HOUR, hold_ahead=3 * HOUR, surge=1.0)  # for what an HPA sees
 LEAST_RAISE, LEAST_CUT = 1.15, 1.6  # factors
 OVER_PRESENT = 1.1  # new advice is at least this factor over present use
-HPA_HOT = 0.75
+HPA_LINE = 0.75  # in place of the hot line: lower, since no neighbour's slack keeps an HPA at rest
 _DEVIATIONS_TO_UPPER = 1.28  # from the median to the forecast's level of 0.9
 STARTING_SHARE = 0.25  # of the replicas start at once in a default rollout
 DIFFERS = 1.25  # a replica this far from the others, either way, is sized by itself
@@ -83,14 +83,14 @@ def advise(
         present=present_total,
         least=present_total,
         margins=margins,
-        hot=HPA_HOT,
+        hot=HPA_LINE,
         pacing=TOGETHER,
     )
     memory = peaks.highest(table.peaks[rows])
     advised = held | {
         "cpu": cpu,
         "total_cpu": total,
-        "peak_cpu": np.maximum(_in_steps(table.busiest[rows], _CPU_GRAIN, step=LEAST_RAISE), cpu),
+        "peak_cpu": np.maximum(_in_steps(table.busiest[rows] / hot[CPU], _CPU_GRAIN, step=OVER_PRESENT), cpu),
         "memory": memory_for(memory[:, LASTING], hot),
         "brief_memory": _in_steps(memory[:, BRIEF], _MIB),
         "killed_memory": _in_grains(memory[:, KILLED], _MIB),
@@ -128,7 +128,7 @@ def _in_steps(values: Floats, grain: float, *, step: float = _PEAK_STEP) -> Floa
 
 
 def own_factors(replicas: Replicas, rows: Indices, advised: Floats, known: NDArray[np.bool_]) -> Floats:
-    """Each replica's CPU over its workload's `advised`, or 0 if they are alike. Only a `known` one may get less."""
+    """Each replica's CPU over its workload's `advised`, or 0 if alike. Only a `known` one may get less."""
     held, advised = replicas.factor[rows], np.maximum(advised, _CPU_GRAIN)
     held = np.where(held > 0, held, 1)
     present, sustained = replicas.recent[rows].T / advised

@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from plimsoll_policy.sizing.advisor import Advisor
+from plimsoll_policy.sizing.pace import Pace
 from plimsoll_policy.sizing.plan import Plan, admit, plan
 from plimsoll_policy.sizing.shapes import UNSET, Container, Shape, Size
-from plimsoll_policy.sizing.steps import Evict, Pace, Resize
+from plimsoll_policy.sizing.steps import Evict, Resize
 from plimsoll_policy.sizing.workload import Constraints, Hpa, Kind, Pod, Workload
 
 ONLY = ""  # the name of a pod's container

@@ -12,7 +12,7 @@ MAX_REPLICAS = 10_000  # of a container; a new one replaces the oldest
 
 
 class Replicas:
-    """It keeps no key of its own for a row, as `Rows` does, since there is a row for every container in the cluster."""
+    """Unlike `Rows`, it makes no key for a row, since there is one for every container in the cluster."""
 
     def __init__(self, reserved: int = 2**18) -> None:
         self.sampled_at = np.zeros(reserved)
@@ -60,7 +60,7 @@ class Replicas:
         *,
         spans: Spans,
     ) -> Floats:
-        """One sample for each of some distinct rows. Returns the memory that each has now held for long, or 0."""
+        """One sample for each of some distinct rows. Returns the memory that each has held long, or 0."""
         peaks.age(self.peaks, rows, self.sampled_at[rows], now)
         self.sampled_at[rows] = now
         serving = cores >= 0

@@ -10,17 +10,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from plimsoll_policy.load.records import PAIR
-from plimsoll_policy.sizing.capping import Request, sizes_of, take_together
+from plimsoll_policy.sizing.capping import requests_at, sizes_of, take_together
 from plimsoll_policy.sizing.plan import Plan, PodPlan
 from plimsoll_policy.sizing.reasons import ORDER, Reason, Wait
 from plimsoll_policy.sizing.shapes import UNSET, Size, Sizes
 from plimsoll_policy.sizing.timing import LEAST_RAISE, Urgency
 from plimsoll_policy.sizing.workload import UNBOUNDED, Pod
 
-BURST = 50  # steps
-PODS_FOR_A_STEP_A_SECOND = 6000  # so 1% of the pods in a minute, and never under one a second
-RAISES_FOR_A_CUT = 5  # giving room back goes this much faster than taking it
-WORKLOAD_SHARE, WORKLOAD_REST_SECONDS = 0.25, 3.0
+AWAY_AT_ONCE = 0.25  # of a workload
 WORTH_AN_EVICTION = Size(0.2, 0.1)  # the share of a foreseen need that a pod must lack
 
 
@@ -37,7 +34,7 @@ class Cluster(Protocol):
         """The requests of the node's pods that are ending."""
 
     def may_evict(self, workload: str, pod: Pod) -> bool:
-        """Whether an eviction is worth asking for now, and its replacement would be admitted and scheduled."""
+        """Whether an eviction is worth asking for now, and its replacement would be admitted and placed."""
 
     def could_place(self, workload: str, pod: Pod, size: Size) -> bool:
         """Whether another node has room for its replacement, or an autoscaler would add one."""
@@ -78,77 +75,17 @@ class Waiting(NamedTuple):
 Step = Resize | Evict | Release | Waiting
 
 
-class Pace:
-    """Raises come before cuts, and namespaces take turns."""
-
-    def __init__(self) -> None:
-        self._allowance, self._topped_up_at = float(BURST), -math.inf
-        self._cut_at: dict[str, float] = {}  # by workload
-        self._served_at: dict[str, float] = {}  # by namespace
-
-    def steps(
-        self, plans: Sequence[Plan], cluster: Cluster, now: float, *, seconds: float = 1.0
-    ) -> list[Step]:
-        """A pod that is due gets no step if its turn has not come: pass its plan again.
-
-        `seconds` is how long the caller has to take the steps, before it asks for more.
-        """
-        rate = max(1.0, cluster.pod_count / PODS_FOR_A_STEP_A_SECOND)
-        self._allowance = min(self._allowance + rate * (now - self._topped_up_at), max(BURST, rate * seconds))
-        self._topped_up_at = now
-        self._cut_at = {key: at for key, at in self._cut_at.items() if now - at < WORKLOAD_REST_SECONDS}
-        self._served_at = {key: at for key, at in self._served_at.items() if now - at < 3600}
-        resting, rounds = set(self._cut_at), max(int(seconds / WORKLOAD_REST_SECONDS), 1)
-        work, cuts, steps = _Round(cluster), Counter[str](), list[Step]()
-        for each, planned in self._in_turn(plans):
-            key, cutting = each.workload.key, planned.urgency in (Urgency.CUT, None)
-            cost = 1.0 if cutting else 1 / RAISES_FOR_A_CUT
-            if cutting and (
-                key in resting or cuts[key] >= rounds * math.ceil(WORKLOAD_SHARE * len(each.pods))
-            ):
-                continue
-            if self._allowance < cost:
-                steps += [] if cutting else [Waiting(key, planned.pod, Wait.TURN)]
-                continue
-            taken = list(work.steps_for(each, planned))
-            if any(isinstance(step, Resize | Release) for step in taken):  # evictions have their own brakes
-                self._allowance -= cost
-                self._served_at[each.workload.namespace] = now
-                if cutting:
-                    cuts[key], self._cut_at[key] = cuts[key] + 1, now
-            steps += taken
-        return steps
-
-    def _in_turn(self, plans: Sequence[Plan]) -> list[tuple[Plan, PodPlan]]:
-        """Each namespace's most urgent raise, then each one's next, and so on. Then the cuts, in the same way."""
-        due = [
-            (each, planned)
-            for each in plans
-            for planned in each.pods
-            if planned.urgency is not None or planned.release
-        ]
-        due.sort(key=lambda item: Urgency.CUT if item[1].urgency is None else item[1].urgency)
-        seen, ranks = Counter[tuple[bool, str]](), []
-        for each, planned in due:
-            cutting, namespace = planned.urgency in (Urgency.CUT, None), each.workload.namespace
-            seen[cutting, namespace] += 1
-            ranks.append((cutting, seen[cutting, namespace], self._served_at.get(namespace, -math.inf)))
-        return [due[index] for index in sorted(range(len(due)), key=ranks.__getitem__)]
-
-
-class _Round:
+class Round:
     """Keeps count of the room and the evictions that earlier steps of one call have taken."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._room: dict[str, list[float]] = {}  # by node, as is the next
-        self._coming: dict[
-            str, list[float]
-        ] = {}  # room that leaving pods will free, and that nobody counts on yet
+        self._room: dict[str, list[float]] = {}  # by node
+        # By node: the room that leaving pods will free, and that nobody counts on yet.
+        self._coming: dict[str, list[float]] = {}
+        # By workload and node: the same for the pods that are in line to be evicted.
+        self._queued: dict[tuple[str, str], list[float]] = {}
         self._evicted: dict[str, set[str]] = {}  # by workload
-        self._queued: dict[
-            tuple[str, str], list[float]
-        ] = {}  # by workload and node: what later evictions free
 
     def steps_for(self, plan: Plan, planned: PodPlan) -> Iterator[Step]:
         key, pod = plan.workload.key, planned.pod
@@ -173,7 +110,7 @@ class _Round:
             if short and planned.urgency < Urgency.UNBLOCK
             else []
         )
-        gains = any(new > (1 + LEAST_RAISE) * old for new, old in zip(reached, held, strict=True))
+        gains = any(reached[each] > (1 + LEAST_RAISE[each]) * held[each] for each in range(PAIR))
         if (
             sizes != shape.current
             and (gains or sizes == planned.in_place or planned.urgency >= Urgency.UNBLOCK)
@@ -252,7 +189,7 @@ class _Round:
         )
         evicted = len(self._evicted.get(plan.workload.key, ()))
         away = max(phases["ending"], phases["pending"] + unready) + evicted
-        return away < max(math.floor(WORKLOAD_SHARE * (len(plan.pods) - phases["ending"])), 1)
+        return away < max(math.floor(AWAY_AT_ONCE * (len(plan.pods) - phases["ending"])), 1)
 
     def _neighbour(self, plan: Plan, pod: Pod, lacking: Size) -> tuple[Plan, PodPlan] | None:
         """The smallest that frees enough, or else the one that frees most, if all together free enough."""
@@ -291,13 +228,7 @@ def _within(planned: PodPlan, room: Sequence[float]) -> Sizes:
     excess = [want - have - max(free, 0) for want, have, free in zip(wanted, held, room, strict=True)]
     if max(excess) <= 1e-9:
         return planned.in_place
-    requests = {
-        each.name: (
-            Request(each, 0, planned.in_place[each.name].cpu, Reason.NODE_SIZE),
-            Request(each, 1, planned.in_place[each.name].memory, Reason.NODE_SIZE),
-        )
-        for each in shape.containers
-    }
+    requests = requests_at(shape, planned.in_place, Reason.NODE_SIZE)
     for resource in range(PAIR):
         column = [both[resource] for both in requests.values()]
         take_together(column, [each.current for each in column], excess[resource], Reason.NODE_SIZE)

@@ -2,11 +2,12 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 from enum import IntEnum
 
 from plimsoll_policy.load.history import HOUR
 from plimsoll_policy.load.records import CPU, GIB, MEMORY
-from plimsoll_policy.sizing.capping import Request
+from plimsoll_policy.sizing.capping import Request, Requests, each_of, sizes_of
 from plimsoll_policy.sizing.reasons import Reason
 from plimsoll_policy.sizing.shapes import Size
 from plimsoll_policy.sizing.workload import Constraints, Pod, Workload
@@ -23,7 +24,7 @@ class Urgency(IntEnum):
     CUT = 5
 
 
-LEAST_RAISE = 0.05
+LEAST_RAISE = Size(0.05, 0.03)  # shares of what it holds
 LEAST_FIRST_CUT = 0.1  # of a pod that is as written
 # A later cut must be worth the pods that the autoscaler will move for it: this share of a pod of one core,
 # or of 4 GiB. The threshold grows as the root of the size, as a pod's part in its node's spread does.
@@ -46,36 +47,47 @@ def may_cut_at(workload: Workload, pod: Pod, constraints: Constraints) -> float:
     return max(pod.sized_at + rest if pod.sized else settled_at(pod, constraints), turn)
 
 
-def urgency_of_raise(request: Request) -> Urgency | None:
-    if request.value <= request.current:
-        return None
+def urgency_of_raise(requests: Sequence[Request], *, restoring: bool) -> Urgency | None:
+    rising = [each for each in requests if each.value > each.current]
+    if rising and restoring:
+        return Urgency.RESTORE
+    return min((urgency for urgency in map(_urgency_of, rising) if urgency is not None), default=None)
+
+
+def _urgency_of(request: Request) -> Urgency | None:
     if request.reason == Reason.SUFFERED:
         return Urgency.SUFFERING
     if request.reason in _OWED and request.value == request.written:
         return Urgency.RESTORE
-    exact = request.reason in _OWED or request.value in (
-        request.written,
-        request.container.limit[request.resource],
-    )
-    if not exact and request.value <= (1 + LEAST_RAISE) * request.current:
+    ends = request.written, request.container.limit[request.resource]
+    slight = request.value <= (1 + LEAST_RAISE[request.resource]) * request.current
+    if slight and request.reason not in _OWED and request.value not in ends:
         return None
     return Urgency.MEMORY if request.resource == MEMORY else Urgency.RAISE
 
 
-def is_over_a_bound(request: Request) -> bool:
-    """A cut that is not for the saving: an HPA came later, or the team has set a ceiling."""
-    if request.reason == Reason.HPA:
-        return request.current > request.written > 0
-    return request.reason == Reason.POLICY and request.current > request.value
+def urgency_of_cut(pod: Pod, requests: Requests, *, restoring: bool, rested: bool) -> Urgency | None:
+    falling = [each for each in each_of(requests) if each.value < each.current]
+    if not falling:
+        return None
+    if pod.phase == "pending":
+        return Urgency.UNBLOCK
+    if restoring or any(map(_is_over_a_bound, falling)):
+        return Urgency.CUT
+    return Urgency.CUT if rested and _is_worth_cutting(pod, pod.shape.effective(sizes_of(requests))) else None
 
 
-def is_worth_cutting(pod: Pod, held: Size, wanted: Size) -> bool:
-    return any(
-        held[resource] - wanted[resource]
-        > (
-            WORTHWHILE * math.sqrt(held[resource] * _ONE[resource])
-            if pod.shape.is_lowered(resource)
-            else LEAST_FIRST_CUT * held[resource]
-        )
-        for resource in (CPU, MEMORY)
-    )
+def _is_over_a_bound(request: Request) -> bool:
+    """A cut that is not for the saving: an HPA came later, or the team has set a bound."""
+    return (request.under_hpa and request.current > request.written) or request.reason == Reason.POLICY
+
+
+def _is_worth_cutting(pod: Pod, wanted: Size) -> bool:
+    held = pod.shape.effective(pod.shape.current)
+    for resource in CPU, MEMORY:
+        least = LEAST_FIRST_CUT * held[resource]
+        if pod.shape.is_lowered(resource):
+            least = WORTHWHILE * math.sqrt(held[resource] * _ONE[resource])
+        if held[resource] - wanted[resource] > least:
+            return True
+    return False
