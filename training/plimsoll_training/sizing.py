@@ -18,7 +18,7 @@ from plimsoll_policy.load.history import DAY, History
 from plimsoll_policy.load.records import CPU, Floats
 from plimsoll_policy.sizing.fitting import LARGEST_SHARE
 from plimsoll_policy.sizing.margins import Margins
-from plimsoll_policy.sizing.recommend import EACH, foresee, steady_cores
+from plimsoll_policy.sizing.recommend import DAY_HOURS, EACH, foresee, highest_of_last, steady_cores
 from plimsoll_policy.sizing.spans import Spans
 from plimsoll_traces import PlacementTrace, TraceError
 
@@ -45,6 +45,7 @@ class Forecasts:
         rows = np.arange(trace.workload_id.max() + 1)
         self._coming = np.zeros((trace.steps, len(rows), 2, 2), np.float32)
         self._recent = np.zeros((trace.steps, len(rows), 2), np.float32)  # present and sustained cores
+        self._day_peak = np.zeros((trace.steps, len(rows)), np.float32)
         for step in range(1, trace.steps):
             now, (pods, usage) = step * trace.step, trace.usage.at(step - 1)
             replicas = np.bincount(trace.workload_id[pods], minlength=len(rows))
@@ -52,15 +53,26 @@ class Forecasts:
             history.add(rows, np.where(replicas > 0, cores, np.nan), trace.step, now)
             gains = spans.gains(trace.step * np.sign(replicas), np.full(len(rows), now))
             self._recent[step] = self._recent[step - 1] + gains * (cores[:, None] - self._recent[step - 1])
-            due = now >= DAY and now % spans.forecast < trace.step
-            self._coming[step] = foresee(forecast, history, rows, now, EACH) if due else self._coming[step - 1]
+            self._coming[step], self._day_peak[step] = self._coming[step - 1], self._day_peak[step - 1]
+            if now >= DAY and now % spans.forecast < trace.step:
+                self._coming[step] = foresee(forecast, history, rows, now, EACH)
+                self._day_peak[step] = highest_of_last(history, rows, now, hours=DAY_HOURS)
 
     def advice(self, margins: Margins) -> Floats:
         """(steps, workloads), and 0 during the first day."""
         advice = np.zeros(self._coming.shape[:2])
         for step in range(int(DAY // self.trace.step), len(advice)):
             present, sustained = self._recent[step].T
-            advice[step] = steady_cores(advice[step - 1], self._coming[step], present=present, least=sustained, margins=margins, hot=HOT[CPU], pacing=EACH)
+            advice[step] = steady_cores(
+                advice[step - 1],
+                self._coming[step],
+                present=present,
+                least=sustained,
+                day_peak=self._day_peak[step],
+                margins=margins,
+                hot=HOT[CPU],
+                pacing=EACH,
+            )
         return advice
 
     def judge(self, margins: Margins, seed: int) -> Outcome:

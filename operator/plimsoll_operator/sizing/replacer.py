@@ -20,7 +20,7 @@ from plimsoll_operator.sizing.placeholders import Placeholder, Placeholders
 from plimsoll_operator.sizing.preflight import Clearance, Departure, NotEvictableError, clear, metadata_of
 from plimsoll_operator.sizing.resizer import Delay, Resizer
 from plimsoll_policy.sizing.reasons import Wait
-from plimsoll_policy.sizing.steps import WORKLOAD_SHARE
+from plimsoll_policy.sizing.steps import AWAY_AT_ONCE
 
 logger = logging.getLogger(__name__)
 
@@ -253,7 +253,7 @@ class Replacer:
             for each in self._cache.pods.of(going.pod.workload)
             if each.owner == going.pod.owner and each.uid not in self._evicted
         )
-        return replicas - serving < max(math.floor(WORKLOAD_SHARE * replicas), 1)
+        return replicas - serving < max(math.floor(AWAY_AT_ONCE * replicas), 1)
 
     async def _scheduler_is_alive(self) -> bool:
         async with self._scheduler_lock:

@@ -20,10 +20,11 @@ from plimsoll_operator.sizing.replacer import Replacer
 from plimsoll_operator.sizing.reports import Reports
 from plimsoll_operator.sizing.resizer import Delay, Resizer
 from plimsoll_policy.sizing.exemptions import UNTOUCHABLE
+from plimsoll_policy.sizing.pace import Pace
 from plimsoll_policy.sizing.plan import Plan, PodPlan
 from plimsoll_policy.sizing.reasons import Wait
 from plimsoll_policy.sizing.shapes import Size
-from plimsoll_policy.sizing.steps import Evict, Pace, Release, Resize, Step, Waiting
+from plimsoll_policy.sizing.steps import Evict, Release, Resize, Step, Waiting
 from plimsoll_policy.sizing.timing import Urgency
 from plimsoll_policy.sizing.workload import Pod
 

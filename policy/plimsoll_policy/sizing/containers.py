@@ -30,6 +30,7 @@ class Containers(Rows):
         self.coming = np.zeros(
             (size, 2, 2, 2), np.float32
         )  # of each of those, as `recommend.foresee` gives it
+        self.day_peak = np.zeros((size, 2))  # of each of those, in the last day
         self.busiest = np.zeros(size)  # the cores of a mean replica in its busiest five minutes
         self.peaks = np.zeros((size, 3, peaks.DAYS), np.float32)
         self.kills = np.zeros(size)

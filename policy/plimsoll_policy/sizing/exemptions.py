@@ -4,7 +4,9 @@ from plimsoll_policy.sizing import terms
 from plimsoll_policy.sizing.reasons import ORDER, Reason
 from plimsoll_policy.sizing.workload import Constraints, Pod, Workload
 
-UNTOUCHABLE = frozenset((Reason.STATIC_POD, Reason.SYSTEM_NAMESPACE, Reason.POD_LEVEL_RESOURCES, Reason.KUEUE, Reason.VPA))
+UNTOUCHABLE = frozenset(
+    (Reason.STATIC_POD, Reason.SYSTEM_NAMESPACE, Reason.POD_LEVEL_RESOURCES, Reason.KUEUE, Reason.VPA)
+)
 
 
 def is_untouchable(exemption: Reason | None, pod: Pod) -> bool:

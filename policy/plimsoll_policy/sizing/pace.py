@@ -38,9 +38,7 @@ class Pace:
         for each, planned in self._in_turn(plans):
             key, cutting = each.workload.key, planned.urgency in (Urgency.CUT, None)
             cost = 1.0 if cutting else 1 / RAISES_FOR_A_CUT
-            if cutting and (
-                key in resting or cuts[key] >= rounds * math.ceil(CUT_AT_ONCE * len(each.pods))
-            ):
+            if cutting and (key in resting or cuts[key] >= rounds * math.ceil(CUT_AT_ONCE * len(each.pods))):
                 continue
             if self._allowance < cost:
                 steps += [] if cutting else [Waiting(key, planned.pod, Wait.TURN)]
@@ -69,5 +67,3 @@ class Pace:
             seen[cutting, namespace] += 1
             ranks.append((cutting, seen[cutting, namespace], self._served_at.get(namespace, -math.inf)))
         return [due[index] for index in sorted(range(len(due)), key=ranks.__getitem__)]
-
-

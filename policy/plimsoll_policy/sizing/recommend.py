@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll_policy.load.forecast_model import Forecast
-from plimsoll_policy.load.history import HOUR, WINDOW, History
+from plimsoll_policy.load.history import HOUR, HOURS, WINDOW, History
 from plimsoll_policy.load.records import CPU, MEMORY, Floats, Indices
 from plimsoll_policy.load.traits import AHEAD
 from plimsoll_policy.sizing import peaks
@@ -29,9 +29,11 @@ class Pacing(NamedTuple):
 EACH = Pacing(raise_ahead=1.5 * HOUR, hold_ahead=10 * HOUR, surge=1.25)  # for one replica's use
 TOGETHER = Pacing(raise_ahead=0.75 * HOUR, hold_ahead=3 * HOUR, surge=1.0)  # for what an HPA sees
 LEAST_RAISE, LEAST_CUT = 1.15, 1.6  # factors
+LEAST_LASTING_CUT = 1.2  # of advice that no moment of the last day called for
 OVER_PRESENT = 1.1  # new advice is at least this factor over present use
-HPA_LINE = 0.75  # in place of the hot line: lower, since no neighbour's slack keeps an HPA at rest
+HPA_LINE = 0.8  # in place of the hot line: lower, since no neighbour's slack keeps an HPA at rest
 _DEVIATIONS_TO_UPPER = 1.28  # from the median to the forecast's level of 0.9
+DAY_HOURS = 25  # with the one under way
 STARTING_SHARE = 0.25  # of the replicas start at once in a default rollout
 DIFFERS = 1.25  # a replica this far from the others, either way, is sized by itself
 _PEAK_STEP = 1.04  # peaks are advised in steps, so that a slow climb is not a change with every sample
@@ -48,22 +50,29 @@ def foresee(forecast: Forecast, history: History, rows: Indices, now: float, pac
     return found
 
 
+def highest_of_last(history: History, rows: Indices, now: float, *, hours: int) -> Floats:
+    found: Floats = np.nan_to_num(np.fmax.reduce(history.hours(rows, now, hours)[1], 1))
+    return found
+
+
 def steady_cores(
     held: Floats,
     coming: Floats,
     *,
     present: Floats,
     least: Floats,
+    day_peak: Floats,
     margins: Margins,
     hot: float,
     pacing: Pacing,
 ) -> Floats:
     """The advice that follows `held`, from what `foresee` gave. It is never under `least`."""
     soon, later = margins.cores(coming[:, :, 0], coming[:, :, 1], hot).T
-    wanted = np.maximum(np.maximum(soon, later), OVER_PRESENT * np.maximum(present, least))
+    wanted = np.maximum(np.maximum(soon, later), np.maximum(OVER_PRESENT * present, least / hot))
     short = (soon - margins.noise * coming[:, 0, 1] > held) | (least > held) | (present > pacing.surge * held)
     wanted = np.where(short, np.maximum(wanted, LEAST_RAISE * held), wanted)
-    return np.where(short | (held == 0) | (LEAST_CUT * wanted < held), _in_grains(wanted, _CPU_GRAIN), held)
+    ample = (LEAST_CUT * wanted < held) | (LEAST_LASTING_CUT * np.maximum(wanted, day_peak) < held)
+    return np.where(short | ample | (held == 0), _in_grains(wanted, _CPU_GRAIN), held)
 
 
 def advise(
@@ -72,9 +81,17 @@ def advise(
     """The columns of ADVISED, but for `busiest_cpu`. `startup` is the cores that a start takes beyond use."""
     held = dict(zip(ADVISED, table.advised[rows].T, strict=True))
     (present, present_total), coming = table.recent[rows].T, table.coming[rows]
+    day_peak, day_peak_total = table.day_peak[rows].T
     least = table.sustained[rows] + STARTING_SHARE * startup
     cpu = steady_cores(
-        held["cpu"], coming[:, 0], present=present, least=least, margins=margins, hot=hot[CPU], pacing=EACH
+        held["cpu"],
+        coming[:, 0],
+        present=present,
+        least=least,
+        day_peak=day_peak,
+        margins=margins,
+        hot=hot[CPU],
+        pacing=EACH,
     )
     cpu = np.maximum(cpu, table.inherited_cpu[rows] * (now < table.inherited_until[rows]))
     total = steady_cores(
@@ -82,6 +99,7 @@ def advise(
         coming[:, 1],
         present=present_total,
         least=present_total,
+        day_peak=day_peak_total,
         margins=margins,
         hot=HPA_LINE,
         pacing=TOGETHER,
@@ -108,7 +126,8 @@ def renew_forecasts(
     if len(rows := rows[table.foreseen_at[rows] // period != now // period]):
         for series, (history, pacing) in enumerate(((table.cpu, EACH), (table.total_cpu, TOGETHER))):
             table.coming[rows, series] = foresee(forecast, history, rows, now, pacing)
-        table.busiest[rows] = np.nan_to_num(np.fmax.reduce(table.cpu.hours(rows, now)[1], 1))
+            table.day_peak[rows, series] = highest_of_last(history, rows, now, hours=DAY_HOURS)
+        table.busiest[rows] = highest_of_last(table.cpu, rows, now, hours=HOURS)
         table.foreseen_at[rows] = now
 
 
@@ -118,7 +137,7 @@ def memory_for(peak: Floats, hot: Floats) -> Floats:
 
 
 def _in_grains(values: Floats, grain: float) -> Floats:
-    found: Floats = (np.ceil(values / grain - 1e-6) * grain).round(12)
+    found: Floats = abs(np.ceil(values / grain - 1e-6) * grain).round(12)
     return found
 
 
