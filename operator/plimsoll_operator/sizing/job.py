@@ -46,12 +46,13 @@ class Sizing:
         placeholder_image: str,
         lease_seconds: int,
         registry: CollectorRegistry,
+        clock: Callable[[], float] = time.time,
     ) -> None:
-        self._client, self._namespace = client, namespace
-        self._cache = cache = SizingCache(client, own_namespace=namespace, learn_for=learn_for_seconds)
-        self._placeholders = Placeholders(client, namespace=namespace, image=placeholder_image)
+        self._client, self._namespace, self._clock = client, namespace, clock
+        self.cache = cache = SizingCache(client, own_namespace=namespace, learn_for=learn_for_seconds)
+        self.placeholders = Placeholders(client, namespace=namespace, image=placeholder_image)
         self._metrics = Metrics(cache, registry)
-        self._refusals, self._churn = Refusals(client, cache), Churn(cache.pods)
+        self.refusals, self._churn = Refusals(client, cache), Churn(cache.pods)
         self._election = Election(
             client,
             namespace=namespace,
@@ -68,82 +69,88 @@ class Sizing:
 
     def unready(self) -> str | None:
         """Only at the start. Later it admits pods as written, and the other webhooks must go on."""
-        return None if self._synced else self._cache.problem() or "sizing is starting"
+        return None if self._synced else self.cache.problem() or "sizing is starting"
 
     async def run(self) -> None:
         usage = follow_lease(
             self._client,
-            self._cache.usage,
+            self.cache.usage,
             namespace=self._namespace,
             name=USAGE_LEASE,
             read=self._usage_read,
         )
         try:
             async with asyncio.TaskGroup() as tasks:
-                for job in (self._cache.run(), self._placeholders.watch.run(), usage, self._follow_version()):
+                for job in (self.cache.run(), self.placeholders.watch.run(), usage, self._follow_version()):
                     tasks.create_task(job)
-                for read in (self._usage_read, self._version_read, self._placeholders.watch.synced):
+                for read in (self._usage_read, self._version_read, self.placeholders.watch.synced):
                     await read.wait()
-                while self._cache.problem():
+                while self.cache.problem():
                     await asyncio.sleep(0.05)
                 self._synced = True
                 tasks.create_task(self._election.run())
-                tasks.create_task(_again_and_again(lambda: self._refusals.look(time.time())))
-                await _again_and_again(self._round)
+                tasks.create_task(_again_and_again(lambda: self.refusals.look(self._clock())))
+                await _again_and_again(self.run_round)
         finally:
             await self._election.release()
 
-    async def _round(self) -> None:
+    async def run_round(self) -> None:
         """Every replica follows the churn, so that a new leader knows it."""
-        victims = self._churn.look(time.time())
+        victims = self._churn.look(self._clock())
         self._metrics.refresh(self._rounds.reports.waits_for_room() if self._rounds else ())
-        if not self._election.leading:
+        if not self.leads():
             self._rounds = None
-            self._cache.changed_workloads.clear()  # a new leader plans everything
-            self._cache.changed_namespaces.clear()
+            self.cache.changed_workloads.clear()  # a new leader plans everything
+            self.cache.changed_namespaces.clear()
         if not self._may_act():
             return
         for pod in victims:
             detail = f"They were deleted and made again {STRIKES} times in a row, the last being {pod.name}."
             await set_back(
                 self._client,
-                self._cache,
+                self.cache,
                 pod.workload,
                 owner=pod.owner,
                 reason="Replaced",
                 detail=detail,
-                now=time.time(),
+                now=self._clock(),
             )
         self._rounds = self._rounds or Rounds(
-            self._client, self._cache, self._placeholders, self._metrics, may_act=self._may_act
+            self._client, self.cache, self.placeholders, self._metrics, may_act=self._may_act
         )
-        await self._rounds.run_one()
+        await self._rounds.run_one(self._clock)
+
+    def leads(self) -> bool:
+        return self._election.leading
 
     def _may_act(self) -> bool:
-        return self._election.leading and not self._cache.problem()
+        return self.leads() and not self.cache.problem()
 
     def _arrived(self, pod: CachedPod) -> None:
         if self._rounds:
             self._rounds.arrivals.append(pod)
-            self._placeholders.replacement_arrived(pod)
+            self.placeholders.replacement_arrived(pod)
 
     async def _follow_version(self) -> None:
-        while not self._cache.in_place:
+        while not self.cache.in_place:
             with suppress(KubeError):
                 version = (await self._client.get("/version"))["gitVersion"]
-                self._cache.in_place = [
+                self.cache.in_place = [
                     int(part) for part in re.findall(r"\d+", version)[:2]
                 ] >= _IN_PLACE_FROM
                 self._version_read.set()
             await asyncio.sleep(_VERSION_SECONDS if self._version_read.is_set() else 1)
 
     async def _answer(self, request: Json) -> Json:
-        outcome, patch, sized = webhook.answer(self._cache, request, time.time())
+        return patching(self.size_new_pod(request))
+
+    def size_new_pod(self, request: Json) -> list[Json]:
+        outcome, patch, sized = webhook.answer(self.cache, request, self._clock())
         if not webhook.is_trial(request):
             self._metrics.admissions.labels(outcome).inc()
         if sized and not request.get("dryRun"):
-            self._refusals.expect(sized)
-        return patching(patch)
+            self.refusals.expect(sized)
+        return patch
 
 
 async def _again_and_again(work: Callable[[], Awaitable[None]]) -> None:

@@ -118,7 +118,7 @@ class Placeholders:
         self._by_name: dict[str, Placeholder] = {}
         self._deleted: set[str] = set()  # until the watch says so too
         self.watch = Watch(
-            client, self._path, Pod, changed=self._changed, gone=self._gone, params={"labelSelector": LABEL}
+            client, self._path, Pod, changed=self.changed, gone=self.gone, params={"labelSelector": LABEL}
         )
 
     def of(self, workload: str) -> list[Placeholder]:
@@ -141,7 +141,7 @@ class Placeholders:
             await self._client.create(self._path, self._manifest(order, priority_class)), Pod
         )
         if pod.metadata.name not in self._by_name:
-            self._changed("", pod)
+            self.changed("", pod)
         self._by_name[pod.metadata.name].wanted_at = now
         return self._by_name[pod.metadata.name]
 
@@ -179,7 +179,7 @@ class Placeholders:
         if self._by_name.pop(placeholder.name, None):
             self._deleted.add(placeholder.name)
 
-    def _changed(self, _: str, pod: Pod) -> None:
+    def changed(self, _: str, pod: Pod) -> None:
         metadata, requests = pod.metadata, pod_requests(pod)
         if metadata.name in self._deleted:
             return
@@ -199,7 +199,7 @@ class Placeholders:
         since = scheduled.last_transition_time if scheduled and scheduled.status == "False" else None
         kept.unplaced_since = since.timestamp() if since else None
 
-    def _gone(self, key: str) -> None:
+    def gone(self, key: str) -> None:
         name = key.partition("/")[2]
         self._by_name.pop(name, None)
         self._deleted.discard(name)

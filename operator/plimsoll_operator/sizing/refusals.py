@@ -6,7 +6,6 @@ The sign is that the pod never appears. A controller's Events would not do, sinc
 import asyncio
 import logging
 import secrets
-import time
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -64,9 +63,9 @@ class Refusals:
             for pod in self._awaited.within(namespace)
             if now - pod.at > _APPEARS_WITHIN_SECONDS
         }
-        await asyncio.gather(*(self._look_into(missing[key]) for key in in_turn(missing, _MOST_AT_ONCE)))
+        await asyncio.gather(*(self._look_into(missing[key], now) for key in in_turn(missing, _MOST_AT_ONCE)))
 
-    async def _look_into(self, pod: SizedPod) -> None:
+    async def _look_into(self, pod: SizedPod, now: float) -> None:
         self._awaited.gone(pod.workload)
         namespace = namespace_of(pod.workload)
         try:
@@ -83,7 +82,7 @@ class Refusals:
                 owner=pod.owner,
                 reason="Refused",
                 detail=f"It said: {refusal}",
-                now=time.time(),
+                now=now,
             )
             # Left alone, a controller may wait 1,000 s to try again.
             if path := pod.owner and owner_path(namespace, pod.owner):

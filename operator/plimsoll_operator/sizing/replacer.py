@@ -224,7 +224,7 @@ class Replacer:
             return Delay(Wait.REPLACEMENTS)
         if delay := await self._check(going, now):
             return delay
-        paused = self._cache.around.pause(pod.facts.origin.namespace, time.time())
+        paused = self._cache.around.pause(pod.facts.origin.namespace, now)
         if (paused and not paused.restore) or not self._may_act():
             return Delay(Wait.TURN)
         if not placeholder.suits(self._cleared[pod.uid].order):

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -98,7 +97,7 @@ class Rounds:
         self._paces = {True: Pace(), False: Pace()}
         self._at_once = asyncio.Semaphore(_AT_ONCE)
 
-    async def run_one(self, clock: Callable[[], float] = time.time) -> None:
+    async def run_one(self, clock: Callable[[], float]) -> None:
         # 1. Plan whatever has changed.
         self._resizer.forget_old(clock())
         await self._plans.update(clock())

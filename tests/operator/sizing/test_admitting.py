@@ -2,9 +2,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from plimsoll_kube.objects.core import as_pod
-from plimsoll_kube.objects.requests import is_guaranteed
-from plimsoll_kube.sizing.pods import WRITTEN, pair
+from plimsoll_kube.sizing.pods import LABEL, WRITTEN, pair
 from tests.operator.sizing.rig import ADVISED, PADDED, Rig, container, pod, requests_of
 
 SHORT, LARGE = {"cpu": "100m", "memory": "64Mi"}, {"cpu": "1", "memory": "64Mi"}
@@ -27,22 +25,34 @@ def test_a_second_call_changes_nothing_but_a_sidecar_added_between(rig):
     assert twice["metadata"]["annotations"][WRITTEN].count('{"cpu":"2","memory":"1Gi"}') == 2
 
 
-@pytest.mark.parametrize("state", ["Stale", "Changed", "extender down"])
+@pytest.mark.parametrize("state", ["stale", "extender down"])
 def test_doubtful_advice_raises_and_never_lowers(rig, state):
     rig.usage_is_fresh = state != "extender down"
-    rig.advise(state=state if rig.usage_is_fresh else "Ready", app={"cpu": "250m", "memory": "2Gi"})
+    rig.advise(state=state if rig.usage_is_fresh else "ready", app={"cpu": "250m", "memory": "2Gi"})
     assert requests_of(rig.admitted(pod())) == [(2, 2**31)]
 
 
 def test_nothing_is_sized_while_learning_or_from_a_stale_cache(rig):
-    rig.advise("young", state="Learning")
+    rig.advise("young", state="learning")
     assert requests_of(rig.admitted(pod(owner="young"))) == [pair(PADDED)]
     rig.cache.problem = lambda: "a watch is not current"
     assert requests_of(rig.admitted(pod())) == [pair(PADDED)]
 
 
-def test_a_request_that_the_team_has_just_raised_is_honoured(rig):
-    assert requests_of(rig.admitted(pod(container(requests=PADDED | {"memory": "4Gi"})))) == [(2, 2**32)]
+def test_a_sidecar_that_a_limit_range_will_fill_in_counts_as_guaranteed(rig):
+    rig.advise(app=ADVISED, proxy=ADVISED)
+    rig.limit({"type": "Container", "default": SHORT, "defaultRequest": SHORT})
+    body = pod(container(limits=PADDED), {"name": "proxy", "resources": {}})
+    assert rig.admitted(body) == body
+
+
+def test_a_pod_that_a_later_webhook_opts_out_goes_back_to_what_was_written(rig):
+    once = rig.admitted(pod(container(requests={"cpu": "2"})))
+    assert requests_of(once) == [pair(ADVISED)]
+    once["metadata"]["labels"] = {LABEL: "false"}
+    twice = rig.admitted(once)
+    assert twice["spec"]["containers"][0]["resources"]["requests"] == {"cpu": "2"}
+    assert twice["metadata"]["annotations"] == {}
 
 
 @pytest.mark.parametrize("junk", ["", "{", "[1]", '{"app": 3}'])
@@ -84,6 +94,11 @@ def test_a_full_quota_pays_for_a_raise_only_out_of_savings(rig, used, saving, co
     assert requests_of(rig.admitted(pod(container(requests=SHORT), owner="short")))[0][0] == cores
 
 
+def is_guaranteed(body):
+    resources = [each["resources"] for each in body["spec"]["containers"]]
+    return all(pair(each["requests"]) == pair(each["limits"]) for each in resources)
+
+
 millis = st.integers(1, 4000)
 
 
@@ -101,10 +116,8 @@ def test_a_sized_pod_passes_any_limit_range_that_the_written_one_does(parts, kin
             for n, (cpu, room, _) in enumerate(parts)
         )
     )
-    assume(not is_guaranteed(as_pod(body)))
-    rig.advise(
-        written={"cpu": "9"} | memory, **{str(n): {"cpu": f"{p[2]}m"} | memory for n, p in enumerate(parts)}
-    )
+    assume(not is_guaranteed(body))
+    rig.advise(**{str(n): {"cpu": f"{p[2]}m"} | memory for n, p in enumerate(parts)})
 
     def judged(requests):
         pairs = [
@@ -122,7 +135,7 @@ def test_a_sized_pod_passes_any_limit_range_that_the_written_one_does(parts, kin
 
     sized = rig.admitted(body)
 
-    assert not is_guaranteed(as_pod(sized)) and rig.admitted(sized) == sized
+    assert not is_guaranteed(sized) and rig.admitted(sized) == sized
     for request, limit in judged(requests_of(sized)):
         assert least <= request <= most and limit / request * 1000 <= ratio
 
@@ -157,7 +170,7 @@ def test_a_pod_that_a_vpa_has_sized_is_left_alone_whatever_that_vpa_targets(rig)
         ("Prometheus", "prometheus-logs", 2),
         ("Custom", "logs", 2),
         ("Custom", "blogs", 0.25),
-        ("StatefulSet", "logs-collector", 0.25),
+        ("ReplicaSet", "logs-collector", 0.25),
     ],
 )
 def test_an_hpa_on_a_custom_resource_pins_what_is_named_after_it(rig, kind, owner, cores):

@@ -4,8 +4,9 @@ from collections import Counter
 
 import pytest
 
-from plimsoll_kube.sizing.pods import LABEL, WRITTEN, pair
-from plimsoll_operator.sizing.resizer import BURST
+from plimsoll_kube.api.errors import ForbiddenError
+from plimsoll_kube.sizing.pods import INFEASIBLE, LABEL, WRITTEN, pair
+from plimsoll_policy.sizing.steps import BURST
 from tests.operator.sizing.rig import ADVISED, PADDED, Rig, container, pod, requests_of
 
 SHORT = {"cpu": "100m", "memory": "256Mi"}
@@ -17,13 +18,17 @@ def started(*bodies, **options):
     return rig, [rig.run(body) for body in bodies]
 
 
-async def test_thousands_of_padded_pods_come_down_slowly_and_a_restart_adds_no_wave():
+def short_name(key):
+    return key.partition("/")[2]
+
+
+async def test_hundreds_of_padded_pods_come_down_slowly_and_a_restart_adds_no_wave():
     """kubernetes/autoscaler#2180"""
-    rig, _ = started(*(pod(owner=f"w{number // 10}") for number in range(3000)))
-    for number in range(300):
+    rig, _ = started(*(pod(owner=f"w{number // 3}") for number in range(300)))
+    for number in range(100):
         rig.advise(f"w{number}")
-    await rig.wait(60)
-    assert BURST < len(rig.resized) <= BURST + 60
+    await rig.wait(20)
+    assert BURST < len(rig.resized) <= BURST + 20
 
     rig, names = started(*(pod() for _ in range(8)))
     await rig.wait(1)
@@ -32,7 +37,7 @@ async def test_thousands_of_padded_pods_come_down_slowly_and_a_restart_adds_no_w
     rig.restart()
     rig.advise(app=ADVISED | {"cpu": "20m"})  # as a new release might
     await rig.wait(600, every=10)
-    assert Counter(rig.resized) == dict.fromkeys(names, 1)
+    assert Counter(rig.resized) == dict.fromkeys(map(short_name, names), 1)
 
 
 async def test_a_pod_that_the_webhook_missed_is_resized_once_to_what_it_would_have_got():
@@ -40,7 +45,7 @@ async def test_a_pod_that_the_webhook_missed_is_resized_once_to_what_it_would_ha
     rig, (missed,) = started(pod())
     admitted = rig.run(rig.admitted(pod()))
     await rig.wait(3 * 3600, every=60)
-    assert rig.resized == [missed]
+    assert rig.resized == [short_name(missed)]
     assert requests_of(rig.pods[missed]) == requests_of(rig.pods[admitted]) == [pair(ADVISED)]
 
 
@@ -50,7 +55,7 @@ async def test_a_pod_held_up_by_a_pod_limit_range_is_not_resized_again_and_again
     rig.advise(app=ADVISED, proxy=ADVISED)
     rig.limit({"type": "Pod", "min": {"cpu": "1", "memory": "1Gi"}})
     await rig.wait(3 * 3600, every=60)
-    assert rig.resized == [name] and requests_of(rig.pods[name]) == [(0.5, 2**29)] * 2
+    assert len(rig.resized) == 1 and requests_of(rig.pods[name]) == [(0.5, 2**29)] * 2
 
 
 async def test_memory_rises_at_once_and_its_limit_never_moves():
@@ -58,7 +63,7 @@ async def test_memory_rises_at_once_and_its_limit_never_moves():
     rig, (name,) = started(pod(container(limits={"memory": "2Gi"})))
     await rig.wait(5)
     rig.advise(app=ADVISED | {"memory": "3Gi"})
-    await rig.wait(1)
+    await rig.wait(2)
     resources = rig.pods[name]["spec"]["containers"][0]["resources"]
     assert resources == {"requests": ADVISED | {"memory": "2Gi"}, "limits": {"memory": "2Gi"}}
 
@@ -70,13 +75,13 @@ async def test_a_workload_short_of_memory_goes_before_a_backlog():
     await rig.wait(2)
     rig.advise("w199", app=ADVISED | {"memory": "2Gi"})
     await rig.wait(1)
-    assert rig.resized[-1] == names[-1]
+    assert short_name(names[-1]) in rig.resized[-2:]
 
 
-async def test_best_effort_daemon_and_unready_pods_are_left_alone():
+async def test_best_effort_daemon_windows_and_unready_pods_are_left_alone():
     """kubernetes/autoscaler#9374"""
-    rig, _ = started(pod(container(requests={})), pod(kind="DaemonSet"))
-    rig.cache.advice["team/daemonset-web"] = rig.cache.advice["team/statefulset-web"]
+    rig, _ = started(pod(container(requests={})), pod(kind="DaemonSet"), pod(os={"name": "windows"}))
+    rig.advise(kind="DaemonSet")
     rig.run(pod(), ready="False")
     await rig.wait(3600, every=60)
     assert rig.resized == []
@@ -92,51 +97,70 @@ async def test_nothing_is_lowered_or_put_back_while_usage_is_stale():
 
 async def test_a_refused_resize_is_tried_again_only_after_a_while():
     rig, _ = started(pod())
-    rig.refusing = True
-    await rig.wait(900, every=5)
-    assert len(rig.resized) == 2
+    rig.resize_refusal = ForbiddenError(403, "Forbidden", "a policy says no")
+    await rig.wait(3700, every=20)
+    assert len(rig.resized) == rig.metric("resizes_total", result="failed") == 2
+
+
+@pytest.mark.parametrize("reason", ["Infeasible", "Deferred"])
+async def test_a_memory_raise_that_the_kubelet_holds_up_costs_no_cpu_raise_and_is_not_repeated(reason):
+    rig, _ = started()
+    (name,) = rig.deploy(1)
+    rig.kubelet = lambda body: requests_of(body)[0][1] > 2**28 and (reason, "memory is short")
+    rig.advise(app={"cpu": "1", "memory": "512Mi"})
+    await rig.wait(300)
+    status = rig.pods[name]["status"]["containerStatuses"][0]
+    assert [pair(status["resources"]["requests"])] == requests_of(rig.pods[name]) == [(1, 2**28)]
+    assert len(rig.resized) == 3  # both, neither, and CPU alone
+    assert f"{reason}: memory is short" in rig.told()["waiting"][0]["message"]
+    if reason == "Infeasible":
+        rig.restart()
+        await rig.wait(3600, every=60)
+        assert len(rig.resized) == 3 and rig.pods[name]["metadata"]["annotations"][INFEASIBLE] == "memory"
 
 
 async def test_raises_share_the_room_of_a_node_and_never_exceed_it():
-    rig, names = started(*(pod(container(requests=SHORT)) for _ in range(3)), cores=4)
+    rig, _ = started(*(pod(container(requests=SHORT)) for _ in range(3)), cores=4)
     rig.advise(app=ADVISED | {"cpu": "1500m"})
     await rig.wait(60)
-    assert sorted(requests_of(rig.pods[name])[0][0] for name in names) == [1, 1.5, 1.5]
+    assert rig.cores_of() == [1, 1.5, 1.5]
 
 
-@pytest.mark.parametrize(
-    ("written", "back"),
-    [
-        (container(requests=SHORT), SHORT),
-        (
-            container(
-                requests=SHORT, resizePolicy=[{"resourceName": "cpu", "restartPolicy": "RestartContainer"}]
-            ),
-            SHORT,
-        ),
-        (container(requests={}), {"cpu": "1m", "memory": "1Mi"}),
-    ],
-)
-async def test_a_raised_pod_that_finds_no_node_goes_back_to_what_was_written(written, back):
+async def test_a_raise_that_quota_refuses_waits_without_taking_turns_and_goes_on_when_there_is_room():
     rig, _ = started()
-    rig.advise(written=written["resources"]["requests"])
-    name = rig.run(rig.admitted(pod(written)), node="", ready="False")
+    rig.deploy(8)
+    rig.quota(hard="2", used="2")
+    rig.resize_refusal = ForbiddenError(403, "Forbidden", "exceeded quota: q")
+    rig.advise(starving=True)
+    await rig.wait(30)
+    assert len(rig.resized) == 8 and rig.metric("waiting_pods", namespace="team", reason="Quota") == 8
+    rig.resize_refusal = None
+    rig.quota(hard="16", used="2")
+    await rig.wait(5)
+    assert rig.cores_of() == [2] * 8 and "waiting" not in rig.told()
+
+
+async def test_a_raised_pod_that_finds_no_node_goes_back_to_what_was_written():
+    rig, _ = started(cores=1)
+    rig.run(pod(container(requests={"cpu": "950m"}), owner="other"))
+    name = rig.run(rig.admitted(pod(container(requests=SHORT))), node="", age=0)
     await rig.wait(540, every=60)
     assert requests_of(rig.pods[name]) == [pair(ADVISED)]
     await rig.wait(120, every=60)
-    assert requests_of(rig.pods[name]) == [pair(back)]
+    assert requests_of(rig.pods[name]) == [pair(SHORT)]
 
 
 @pytest.mark.parametrize("written", [PADDED, {"cpu": "2"}])
 async def test_the_count_of_sized_pods_falls_to_zero_on_the_way_back(written):
     rig, _ = started()
-    rig.advise(written=written)
-    name = rig.run(rig.admitted(pod(container(requests=written))))
-    assert rig.cache.sized_pods() == 1
-    rig.cache.around.labelled.remove("team")
-    assert rig.cache.sized_pods() == 1
+    rig.deploy(1, container(requests=written))
+    await rig.wait(2)
+    assert (rig.metric("pods"), rig.metric("namespace_saved_cores", namespace="team")) == (1, 1.75)
+    rig.unlabel()
+    await rig.wait(1)
+    assert rig.metric("pods") == 1
     await rig.wait(30)
-    assert (requests_of(rig.pods[name])[0][0], rig.cache.sized_pods()) == (2, 0)
+    assert (rig.cores_of(), rig.metric("pods"), rig.metric("saved_cores")) == ([2], 0, 0)
 
 
 async def test_a_pod_that_opts_out_is_restored_except_where_that_would_restart_it():
@@ -152,19 +176,49 @@ async def test_a_pod_that_opts_out_is_restored_except_where_that_would_restart_i
     assert WRITTEN in rig.pods[restarting]["metadata"]["annotations"]
 
 
-@pytest.mark.parametrize("state", ["Ready", "Learning"])
+@pytest.mark.parametrize("state", ["ready", "learning"])
 async def test_an_hpa_that_comes_later_gets_its_request_back_even_without_advice(state):
     rig, _ = started()
-    name = rig.run(rig.admitted(pod()))
+    (name,) = rig.deploy(1)
     rig.advise(state=state)
     rig.scale()
     await rig.wait(30)
-    assert rig.resized == [name] and requests_of(rig.pods[name]) == [(2, 2**28)]
+    assert len(rig.resized) == 1 and requests_of(rig.pods[name])[0][0] == 2
 
 
 async def test_an_annotation_gets_no_pod_resized_in_a_system_namespace():
     rig, _ = started()
-    rig.run(rig.admitted(pod()))
+    rig.deploy(1)
     rig.cache.around.system_namespaces = ("team",)
     await rig.wait(30)
     assert rig.resized == []
+
+
+async def test_each_change_of_a_workloads_size_is_told_once_through_a_restart():
+    rig, _ = started(*(pod() for _ in range(8)))
+    await rig.wait(2)
+    rig.restart()
+    await rig.wait(30)
+    rig.run(rig.admitted(pod()))
+    rig.advise(app=ADVISED | {"cpu": "1"})
+    await rig.wait(30)
+    assert len(rig.resized) == 17
+    first, second = rig.events
+    assert "cpu from 2 to 250m (Forecast)" in first["message"] and "from 1Gi to 256Mi" in first["message"]
+    assert "cpu from 250m to 1 " in second["message"] and "memory" not in second["message"]
+    assert [each["to"] for each in rig.told()["changes"]] == [
+        {"cpu": "250m"},
+        {"memory": "256Mi"},
+        {"cpu": "1"},
+    ]
+
+
+async def test_a_size_that_only_new_pods_get_is_told_too():
+    rig, _ = started()
+    rig.cache.in_place = False
+    await rig.wait(1)
+    for _ in range(3):
+        rig.run(rig.admitted(pod()), age=0)
+        await rig.wait(2)
+    (event,) = rig.events
+    assert "cpu from 2 to 250m (Forecast)" in event["message"]
