@@ -17,6 +17,7 @@ from plimsoll_kube.sizing.profiles import PROFILES, Profile, WaitingPod
 
 _LOOK_SECONDS = 1.0
 _QUIET_LOOKS = 3  # an evicted pod's replacement takes a moment to appear
+_REPORT_SECONDS = 5.0  # between two lines of progress
 _STALLED_SECONDS = 20.0  # without progress, and the report says why
 _MOST_LISTED = 20
 
@@ -108,15 +109,15 @@ async def follow_restore(
     await watch.relist()
     following = asyncio.create_task(watch.run())
     deadline, said, quiet_looks = time.monotonic() + wait_seconds, "", 0
-    explain_at = math.inf
+    said_at, explain_at = -math.inf, math.inf
     try:
         while True:
             left, now = progress.left(), time.monotonic()
             quiet_looks = 0 if left else quiet_looks + 1
             if quiet_looks >= _QUIET_LOOKS or now >= deadline:
                 return await _explained(client, namespace, left)
-            if left and _summary(left) != said:
-                said, explain_at = _summary(left), now + _STALLED_SECONDS
+            if left and _summary(left) != said and now - said_at >= _REPORT_SECONDS:
+                said, said_at, explain_at = _summary(left), now, now + _STALLED_SECONDS
                 say(said)
             elif left and now >= explain_at:
                 explain_at = now + 3 * _STALLED_SECONDS
