@@ -16,7 +16,7 @@ from plimsoll_policy.load import HOT
 from plimsoll_policy.savings.account import summed
 from plimsoll_policy.sizing.shapes import UNSET, Size
 
-_EVENT_REASONS = ("NodeHot", "MovedOffHotNode", "ReplacedForRoom")
+_EVENT_REASONS = ("NodeHot", "MovedOffHotNode", "EvictedForRoom")
 _MOST_EVENTS = 200
 
 

@@ -47,7 +47,7 @@ def _team_quota(requests: list[Request], quotas: Iterable[Quota], use: Amounts) 
     return TeamQuota(
         holdings=[
             {"key": key} | {name: float(held[name][key]) if key in held[name] else None for name in FIGURES}
-            for key in sorted(held["firm"].keys() | held["asked"].keys(), key=keys.in_order)
+            for key in sorted(held["granted"].keys() | held["asked"].keys(), key=keys.in_order)
         ],
         requests=[request_report(request, quotas) for request in requests],
     )
