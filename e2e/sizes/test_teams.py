@@ -75,12 +75,14 @@ def test_a_viewer_sees_the_money_the_edits_and_the_reasons_before_the_label_is_s
     def learned(found):
         reasons = {each["workload"]: each["why_not_sized"] for each in found["workloads"]}
         lasting = {"web": "SizingOff", "scaled": "HPA", "keda": "HPA", "init": "InitContainer"}
-        return reasons == lasting and found["web"]["ready_cores"] > 3 and len(found["edits"]) == 2
+        if reasons != lasting:
+            return False
+        held = [found[name] for name in ("scaled", "keda", "init")]
+        nothing_ready = all(each["ready_cores"] == 0 and each["held_back_cores"] > 3 for each in held)
+        return nothing_ready and found["web"]["ready_cores"] > 3 and len(found["edits"]) == 2
 
     found = eventually(account, learned)
     assert found["web"]["ready_monthly"] == pytest.approx(73 * found["web"]["ready_cores"], abs=0.1)
-    for name in ("scaled", "keda", "init"):
-        assert found[name]["ready_cores"] == 0 and found[name]["held_back_cores"] > 3
     assert {each["edit"] for each in found["edits"]} == {"AverageValue", "InitContainer"}
     assert found["nodes"] is None
 

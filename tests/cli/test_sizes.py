@@ -11,6 +11,7 @@ from plimsoll_cli.main import app
 from plimsoll_cli.sizes.findings import Findings
 from plimsoll_cli.sizes.records import as_csv, as_json
 from plimsoll_cli.sizes.tables import as_table
+from plimsoll_kube.objects.quantities import amount
 from plimsoll_kube.savings.accounts import Nodes
 from plimsoll_policy.savings.prices import Prices
 from plimsoll_policy.sizing import Size
@@ -94,7 +95,7 @@ def test_a_patch_covers_the_day_whether_it_is_made_at_midnight_or_at_noon(tmp_pa
     (patch,) = yaml.safe_load(sizes("--trace", week, "-o", "kustomize").stdout)["patches"]
     cpu, memory = yaml.safe_load(patch["patch"])
     assert patch["target"] == {"kind": "Deployment", "name": "web"} and memory["path"].endswith("/memory")
-    assert 1000 < int(cpu["value"].removesuffix("m")) < 1600
+    assert 1.1 <= amount(cpu["value"]) < 1.6
 
 
 def test_no_patch_is_made_before_a_week_has_been_seen(trace):

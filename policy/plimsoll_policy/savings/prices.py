@@ -15,7 +15,7 @@ NODES_MUST_GO = (
 _GIB_AS_CORES = 1 / 8  # about what clouds charge
 # A comma is a decimal mark only where it cannot be one between thousands.
 _PRICE = re.compile(
-    r"[$€£¥]? ?(\d*\.?\d+(?:e-?\d{1,2})?|0,\d+|\d+,(?:\d\d?|\d{4,})) ?[$€£¥]?", re.ASCII | re.I
+    r"[$€£¥]? ?(\d*\.?\d+(?:e[-+]?\d{1,2})?|0,\d+|\d+,(?:\d\d?|\d{4,})) ?[$€£¥]?", re.ASCII | re.I
 )
 
 
