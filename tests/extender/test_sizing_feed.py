@@ -9,7 +9,7 @@ import pytest
 from plimsoll_extender.profiles import storage
 from plimsoll_extender.profiles.turns import Turns
 from plimsoll_kube.objects.scaling import Hpa
-from plimsoll_kube.sizing.pods import WRITTEN, pair
+from plimsoll_kube.sizing.pods import PLACEHOLDER, WRITTEN, pair
 from plimsoll_policy.load import idle
 from plimsoll_policy.placement import node_loads
 from tests.extender.profiles_rig import Extender, advised, stamp
@@ -187,6 +187,15 @@ async def test_an_absurd_request_leaves_its_nodes_room_counted_right():
     await extender.run(60)
     extender.cluster.pod_gone(key(absurd))
     assert node_loads(extender.cluster.ledger).requested.tolist() == [[0.25, 2**28]]
+
+
+@pytest.mark.parametrize(("namespace", "counts"), [("plimsoll-system", False), ("team", True)])
+async def test_the_operators_placeholders_are_no_load_and_no_workload(namespace, counts):
+    extender, body = Extender(), pod()
+    body["metadata"] |= {"namespace": namespace, "labels": {PLACEHOLDER: "true"}}
+    extender.start(body)
+    await extender.run(30)
+    assert bool(extender.profiles) == bool(node_loads(extender.cluster.ledger).pods[0]) == counts
 
 
 async def test_a_raise_is_written_before_another_namespaces_flood():

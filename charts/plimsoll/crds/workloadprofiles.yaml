@@ -153,16 +153,6 @@ spec:
                     sized:
                       description: Whether any of its pods is sized.
                       type: boolean
-                    floor:
-                      description: The least that the replacement of an evicted pod gets, until the time given.
-                      type: object
-                      required: [since, until]
-                      properties:
-                        containers:
-                          type: object
-                          additionalProperties: {type: object, additionalProperties: {type: string}}
-                        since: {type: string, format: date-time}
-                        until: {type: string, format: date-time}
                     waitingPods:
                       description: The number of pods that should hold more than they do.
                       type: integer

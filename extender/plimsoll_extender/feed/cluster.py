@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,13 +17,15 @@ from plimsoll_kube.objects import core as objects
 from plimsoll_kube.objects.reading import read_pod
 from plimsoll_kube.objects.workloads import workload_key
 from plimsoll_kube.sizing.nodes import Nodes
-from plimsoll_kube.sizing.pods import MAX_REQUEST, SizablePod
+from plimsoll_kube.sizing.pods import MAX_REQUEST, PLACEHOLDER, SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
 from plimsoll_policy.placement import Ledger, Node, Pod, node_loads
 from plimsoll_policy.sizing import Advisor
 
 MAX_CHOICES = 10_000
 _SAMPLE_EXPIRY_SECONDS = 180.0
+
+Repeated = TypeVar("Repeated", str, float)
 
 
 class Choice(NamedTuple):
@@ -35,9 +37,9 @@ class Choice(NamedTuple):
 
 
 @lru_cache(maxsize=16_384)
-def _shared(text: str) -> str:
-    """One copy of a name that many pods repeat. Unlike `sys.intern`, it lets go on every Python."""
-    return text
+def _shared(value: Repeated) -> Repeated:
+    """One copy of what many pods repeat. Unlike `sys.intern`, it lets go on every Python."""
+    return value
 
 
 def pod_record(pod: objects.Pod) -> Pod:
@@ -48,9 +50,9 @@ def pod_record(pod: objects.Pod) -> Pod:
         workload=_shared(workload),
         revision=_shared(f"{workload}/{revision}") if reading.runs_as == "replica" else "",
         finite=reading.runs_as == "job",
-        cpu_request=min(reading.requests.get("cpu", 0.0), MAX_REQUEST.cpu),
-        memory_request=min(reading.requests.get("memory", 0.0), MAX_REQUEST.memory),
-        cpu_limit=reading.ceilings["cpu"],
+        cpu_request=_shared(min(reading.requests.get("cpu", 0.0), MAX_REQUEST.cpu)),
+        memory_request=_shared(min(reading.requests.get("memory", 0.0), MAX_REQUEST.memory)),
+        cpu_limit=_shared(reading.ceilings["cpu"]),
     )
 
 
@@ -69,7 +71,7 @@ class Cluster:
         self.seen_pod_affinity = False  # a bound pod's affinity also draws or repels pods that have none
         self.incomplete: set[str] = set()  # nodes whose latest sample lacks a resource
         self.choices: OrderedDict[str, Choice] = OrderedDict()  # by UID, the latest last
-        self._zone_label = settings.zone_label
+        self._zone_label, self._namespace = settings.zone_label, settings.namespace
         self._metrics = metrics
         self.uids: dict[str, str] = {}  # by namespace/name, which is all that a sample tells
 
@@ -119,7 +121,8 @@ class Cluster:
         self.incomplete.discard(name)
 
     def pod_changed(self, key: str, pod: SizablePod) -> None:
-        if pod.finished or not pod.spec.node_name:
+        holds_room = pod.metadata.namespace == self._namespace and PLACEHOLDER in (pod.metadata.labels or ())
+        if pod.finished or holds_room or not pod.spec.node_name:
             self.pod_gone(key)
             return
         record, node = pod_record(pod), _shared(pod.spec.node_name)

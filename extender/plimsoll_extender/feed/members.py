@@ -6,38 +6,42 @@ from functools import lru_cache
 
 import msgspec
 
-from plimsoll_kube.sizing.facts import Origin, PodFacts
+from plimsoll_kube.sizing.facts import Origin, PodFacts, replica_of
 from plimsoll_policy.sizing.shapes import Shape
 from plimsoll_policy.sizing.workload import Pod
 
 
-class Member(msgspec.Struct, gc=False):
+class Member(msgspec.Struct, gc=False, eq=False):
+    key: str  # namespace/name
     uid: str
     origin: Origin
     common: Pod  # without the fields that differ between replicas, which follow
     node: str
     created_at: float
     sized_at: float
-    ready_at: float = math.inf
+    ready_at: float = math.inf  # 0 once a whole sample has been taken since
     sampled_at: float = 0.0
     killed_at: float = 0.0
     restarts: int = 0
 
     @classmethod
-    def of(cls, facts: PodFacts, *, uid: str, node: str) -> "Member":
+    def of(cls, facts: PodFacts, *, key: str, uid: str, node: str) -> "Member":
         common = _shared(replace(facts.pod, name="", replica="", node="", sized_at=0.0))
-        return cls(uid, facts.origin, common, node, facts.created_at, facts.pod.sized_at)
+        sized_at = facts.created_at if facts.pod.sized_at == facts.created_at else facts.pod.sized_at
+        return cls(key, uid, facts.origin, common, node, facts.created_at, sized_at)
 
     @property
     def shape(self) -> Shape:
         return self.common.shape
 
-    def replica(self, key: str) -> str:
-        return self.node if self.origin.kind == "daemon" else key.partition("/")[2]
+    @property
+    def replica(self) -> str:
+        return replica_of(self.origin, key=self.key, node=self.node)
 
-    def facts(self, key: str) -> PodFacts:
+    @property
+    def facts(self) -> PodFacts:
         pod = replace(
-            self.common, name=key, replica=self.replica(key), node=self.node, sized_at=self.sized_at
+            self.common, name=self.key, replica=self.replica, node=self.node, sized_at=self.sized_at
         )
         return PodFacts(pod, self.origin, self.created_at)
 

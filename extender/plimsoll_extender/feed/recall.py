@@ -101,7 +101,7 @@ class Recall:
         lineage = Lineage()
         for namespace in filter(turn.part.has, self._members):
             for workload in self._members[namespace]:
-                lineage.add(workload.key, workload.members)
+                lineage.add(workload.key, [member.key for member in workload.members])
                 await asyncio.sleep(0)
         async for key, containers in self._reader.read(
             turn.part, lineage, wanted=turn.wants, now=self._cluster.clock()
@@ -124,7 +124,7 @@ class Recall:
         """Without containers that its pods no longer have, or that run only before the others start."""
         if (workload := self._workloads.known.get(key)) is None:
             return {name: past for name, past in containers.items() if name}
-        shapes = {workload.newest.shape, *(member.shape for member in workload.members.values())}
+        shapes = {workload.newest.shape, *(member.shape for member in workload.members)}
         names = {container.name for shape in shapes for container in shape.containers}
         if len(names) == 1 and containers.keys() == {""}:
             return dict.fromkeys(names, containers[""])

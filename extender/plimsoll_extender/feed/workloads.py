@@ -31,7 +31,7 @@ class Workload:
     key: str  # namespace/kind/name
     newest: Member  # it is kept after its pod has gone
     seen_at: float  # when it last gained or lost a pod
-    members: dict[str, Member] = field(default_factory=dict)  # by namespace/name
+    members: list[Member] = field(default_factory=list)
     raised_at: float = 0.0  # when its team last wrote a larger request
     killed_at: float = 0.0
     check_at: float = 0.0  # for whether it is over, while it has no pods
@@ -64,7 +64,7 @@ class Workloads:
     def pod_changed(self, key: str, pod: SizablePod, *, uid: str, node: str) -> None:
         """`uid` and `node` are the caller's copies, which are kept in place of new ones."""
         facts, before = facts_of(pod), self._members.get(key)
-        member = Member.of(facts, uid=uid, node=node)
+        member = Member.of(facts, key=before.key if before else key, uid=uid, node=node)
         if before and (before.uid, before.origin.workload) != (uid, facts.origin.workload):
             self.pod_gone(key)
             before = None
@@ -81,7 +81,10 @@ class Workloads:
             self._note_trouble(before, member)
         self._note_written(workload, before, member)
         workload.edits += before is None or (before.common, before.origin) != (member.common, member.origin)
-        self._members[key] = workload.members[key] = member
+        if before:
+            workload.members.remove(before)
+        workload.members.append(member)
+        self._members[key] = member
 
     def pod_failed(self, pod: SizablePod) -> None:
         """An eviction shows only once the pod has ended, and so does a kill that is not restarted."""
@@ -92,7 +95,7 @@ class Workloads:
     def pod_gone(self, key: str) -> None:
         if member := self._members.pop(key, None):
             workload = self.known[member.origin.workload]
-            del workload.members[key]
+            workload.members.remove(member)
             workload.seen_at, workload.edits = self._clock(), workload.edits + 1
             if not workload.members:
                 self._rest(workload.key)
@@ -108,8 +111,10 @@ class Workloads:
                 continue
             member.sampled_at, self.sampled_at = sample.time, now
             # A pod that is not serving uses little CPU, and that is no reason to give it little.
-            serving = member.ready_at <= sample.time - sample.window and member.common.phase == "running"
-            containers, replica = member.shape.containers, member.replica(sample.key)
+            if member.ready_at <= sample.time - sample.window:
+                member.ready_at = 0.0
+            serving = not member.ready_at and member.common.phase == "running"
+            containers, replica = member.shape.containers, member.replica
             used = {name: (cpu, memory) for name, cpu, memory in sample.containers}
             if not used and len(containers) == 1:
                 used = {containers[0].name: (sample.cpu, sample.memory)}
@@ -150,7 +155,7 @@ class Workloads:
     def compare_with_stored(self, workload: Workload, shape: Shape, *, created_at: float) -> None:
         """Notices a request that its team raised while no extender was watching."""
         newest = workload.newest
-        older = {each.shape for each in workload.members.values() if each.created_at <= created_at}
+        older = {each.shape for each in workload.members if each.created_at <= created_at}
         if newest.created_at > created_at and _is_raise(newest.shape.written, {shape, *older}):
             workload.raised_at = max(workload.raised_at, newest.created_at)
 
@@ -209,7 +214,7 @@ class Workloads:
                 workload.raised_at = self._clock()
         elif member.created_at >= newest.created_at and written != newest.shape.written:
             # Against every pod, so that a worker is no raise just because the head came last.
-            shapes = {newest.shape, *(each.shape for each in workload.members.values())}
+            shapes = {newest.shape, *(each.shape for each in workload.members)}
             if _is_raise(written, shapes):
                 workload.raised_at = member.created_at
         if member.created_at >= newest.created_at:

@@ -80,16 +80,14 @@ class Planner:
         return hash((workload.edits, self._changes[namespace], self._changes[""], paused))
 
     def _zones(self, workload: Workload) -> int:
-        nodes = filter(None, map(self._cluster.nodes.get, {each.node for each in workload.members.values()}))
+        nodes = filter(None, map(self._cluster.nodes.get, {each.node for each in workload.members}))
         return len({(node.metadata.labels or {}).get(self._zone_label) for node in nodes} - {None})
 
 
 def _pods(workload: Workload) -> list[PodFacts]:
     """Oldest first. A workload without any is planned for its next."""
     if workload.members:
-        return sorted(
-            (each.facts(key) for key, each in workload.members.items()), key=lambda each: each.created_at
-        )
+        return sorted((each.facts for each in workload.members), key=lambda each: each.created_at)
     last = workload.newest.common
     as_written = tuple(replace(each, current=each.written) for each in last.shape.containers)
     shape = replace(last.shape, containers=as_written)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from enum import IntEnum
@@ -31,7 +32,8 @@ WRITES_A_SECOND = 8
 EXTRA_RAISES_A_SECOND = 24  # so that a surge reaches the operator in seconds
 REVIEWS_A_SECOND = 300  # in turn, and up to as many again out of turn
 _SAVES_A_SECOND = 3  # of unchanged profiles, in a large cluster
-_REVIEW_BATCH = 20  # between two chances to score
+_REVIEW_BATCH = 20
+_WORK_SECONDS = 0.003  # between two chances to score
 _SAVE_SECONDS = (10.0, 1800.0)  # a restart loses little: a young profile is saved sooner than an old one
 _SETTLE_SECONDS = 10.0
 _RETRY_SECONDS = 30.0
@@ -77,7 +79,7 @@ class Publisher:
         self._urgent = Turns(1)
         self._unwritten = Turns(len(_Rank))
         self._retry_at: dict[str, float] = {}
-        self._renewed_at = 0.0
+        self._renewed_at = self._pause_at = 0.0
         self._problem = ""
         self._writes = CounterMetric(
             "plimsoll_profile_writes", "Writes of WorkloadProfiles.", ["result"], registry=registry
@@ -163,7 +165,10 @@ class Publisher:
         for key in self._workloads.advisor.review(self._clock(), keys):
             self._planner.outdate(key)
         for key in keys:
-            await asyncio.sleep(0)
+            # Each pause lets a whole batch of samples in, so one for each workload would hold up the writes.
+            if time.perf_counter() > self._pause_at:
+                await asyncio.sleep(0)
+                self._pause_at = time.perf_counter() + _WORK_SECONDS
             try:
                 if self._leading() and (rank := self._rank(key)) is not None:
                     self._unwritten.put(key, rank)
@@ -206,8 +211,7 @@ class Publisher:
         return self._clock() - self._started_at < self._workloads.advisor.ledger.max_sample_age
 
     def _is_sized(self, workload: Workload) -> bool:
-        members = workload.members.values()
-        return self.around.opted_in(workload.namespace) or any(each.common.sized for each in members)
+        return self.around.opted_in(workload.namespace) or any(each.common.sized for each in workload.members)
 
     async def _attempt(self, key: str) -> None:
         try:

@@ -75,13 +75,13 @@ def facts_of(pod: SizablePod, *, new: bool = False, defaults: Defaults = NO_DEFA
     infeasible = set((metadata.annotations or {}).get(INFEASIBLE, "").split(",")).intersection(RESOURCES)
     if held_up and asked and held_up.reason == "Infeasible":
         infeasible.update(_blamed(asked, shape, held_up.message))
-    node = pod.spec.node_name or _only_node(pod)
+    key, node = f"{metadata.namespace}/{metadata.name}", pod.spec.node_name or _only_node(pod)
     system = pod.spec.os.name if pod.spec.os else (pod.spec.node_selector or {}).get(OS_LABEL)
     translated = Pod(
-        name=f"{metadata.namespace}/{metadata.name}",
+        name=key,
         shape=_shared_shape(shape),
         phase="new" if new else _phase(pod),
-        replica=node if origin.kind == "daemon" else metadata.name,
+        replica=replica_of(origin, key=key, node=node),
         node=node,
         ready=not new and pod.ready_since is not None,
         sized=bool(written),
@@ -157,6 +157,11 @@ def why_unsizable(pod: core.Pod) -> str:
     return exemption_of(whole) or (
         Reason.GUARANTEED if shape.containers and shape.is_guaranteed(shape.written) else ""
     )
+
+
+def replica_of(origin: Origin, *, key: str, node: str) -> str:
+    """What a pod's own usage is learned under: its namespace/name, or in a DaemonSet its node."""
+    return node if origin.kind == "daemon" else key
 
 
 def kind_of(controller_kind: str, restart_policy: str = "") -> Kind:

@@ -17,6 +17,7 @@ from plimsoll_policy.sizing.shapes import UNSET, Size
 LABEL = "plimsoll.dev/sizing"
 WRITTEN = "plimsoll.dev/written-requests"  # JSON: by container, the requests before any sizing
 SIZED_AT = "plimsoll.dev/sized-at"
+PLACEHOLDER = "plimsoll.dev/placeholder"  # in Plimsoll's namespace, labels a pod that only holds room
 INFEASIBLE = "plimsoll.dev/infeasible"  # such as "memory": what its kubelet has refused to resize
 RESOURCES = ("cpu", "memory")
 # Above any real container, and small enough that sums with it lose no millicore or byte.

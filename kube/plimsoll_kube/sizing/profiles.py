@@ -94,12 +94,6 @@ class AsWritten(_Part, kw_only=True):
     until: datetime
 
 
-class Floor(_Part, kw_only=True):
-    containers: dict[str, Amounts] = {}
-    since: datetime
-    until: datetime
-
-
 class Change(_Part, kw_only=True):
     time: datetime
     container: str
@@ -114,7 +108,6 @@ class SizingStatus(_Part):
 
     sized: bool = False
     as_written: AsWritten | None = None
-    floor: Floor | None = None  # for the replacements of evicted pods
     waiting_pods: int = 0
     waiting: list[WaitingPod] = []  # those that have waited longest
     changes: list[Change] = []  # oldest first
