@@ -31,6 +31,7 @@ class Containers(Rows):
             (size, 2, 2, 2), np.float32
         )  # of each of those, as `recommend.foresee` gives it
         self.day_peak = np.zeros((size, 2))  # of each of those, in the last day
+        self.usual_memory = np.zeros(size)
         self.busiest = np.zeros(size)  # the cores of a mean replica in its busiest five minutes
         self.peaks = np.zeros((size, 3, peaks.DAYS), np.float32)
         self.kills = np.zeros(size)

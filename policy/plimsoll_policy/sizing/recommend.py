@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll_policy.load.forecast_model import Forecast
-from plimsoll_policy.load.history import HOUR, HOURS, WINDOW, History
+from plimsoll_policy.load.history import HOUR, HOURS, WINDOW, History, mean_and_peak
 from plimsoll_policy.load.records import CPU, MEMORY, Floats, Indices
 from plimsoll_policy.load.traits import AHEAD
 from plimsoll_policy.sizing import peaks
@@ -33,10 +33,11 @@ LEAST_LASTING_CUT = 1.2  # of advice that no moment of the last day called for
 OVER_PRESENT = 1.1  # new advice is at least this factor over present use
 HPA_LINE = 0.8  # in place of the hot line: lower, since no neighbour's slack keeps an HPA at rest
 _DEVIATIONS_TO_UPPER = 1.28  # from the median to the forecast's level of 0.9
+OVER_PEAK = 1.02  # of memory
 DAY_HOURS = 25  # with the one under way
 STARTING_SHARE = 0.25  # of the replicas start at once in a default rollout
 DIFFERS = 1.25  # a replica this far from the others, either way, is sized by itself
-_PEAK_STEP = 1.04  # peaks are advised in steps, so that a slow climb is not a change with every sample
+_PEAK_STEP = 1.035  # peaks are advised in steps, so that a slow climb is not a change with every sample
 _MIB, _CPU_GRAIN = 2.0**-10, 0.005
 
 
@@ -109,7 +110,7 @@ def advise(
         "cpu": cpu,
         "total_cpu": total,
         "peak_cpu": np.maximum(_in_steps(table.busiest[rows] / hot[CPU], _CPU_GRAIN, step=OVER_PRESENT), cpu),
-        "memory": memory_for(memory[:, LASTING], hot),
+        "memory": memory_for(memory[:, LASTING], table.usual_memory[rows], hot),
         "brief_memory": _in_steps(memory[:, BRIEF], _MIB),
         "killed_memory": _in_grains(memory[:, KILLED], _MIB),
     }
@@ -128,12 +129,22 @@ def renew_forecasts(
             table.coming[rows, series] = foresee(forecast, history, rows, now, pacing)
             table.day_peak[rows, series] = highest_of_last(history, rows, now, hours=DAY_HOURS)
         table.busiest[rows] = highest_of_last(table.cpu, rows, now, hours=HOURS)
+        table.usual_memory[rows] = _usual_memory(table.memory, rows, now)
         table.foreseen_at[rows] = now
 
 
-def memory_for(peak: Floats, hot: Floats) -> Floats:
-    """A node that is full by such requests stays under its hot line."""
-    return _in_steps(peak / hot[MEMORY], _MIB)
+def memory_for(peak: Floats, usual: Floats, hot: Floats) -> Floats:
+    """It covers the peak, and a node that is full by such requests is usually under its hot line."""
+    return _in_steps(np.maximum(OVER_PEAK * peak, np.minimum(usual, peak) / hot[MEMORY]), _MIB)
+
+
+def _usual_memory(history: History, rows: Indices, now: float) -> Floats:
+    """The mean of the week, or a higher level that has held for the last two hours. Infinite if unknown."""
+    week, _ = mean_and_peak(history.hours(rows, now)[0])
+    found: Floats = np.nan_to_num(
+        np.fmax(week, np.fmin.reduce(history.windows(rows, now), 1)), nan=np.inf, posinf=np.inf
+    )
+    return found
 
 
 def _in_grains(values: Floats, grain: float) -> Floats:
@@ -169,7 +180,7 @@ def own_memory(
     Only one that is learned `apart` may get less. Any may get more for a brief peak of its own.
     """
     lasting, brief = peaks.highest(replicas.peaks[rows]).T
-    lasting = memory_for(lasting, hot)
+    lasting = memory_for(lasting, lasting, hot)
     lasting *= apart & (lasting * _PEAK_STEP**2 < advised)
     brief = _in_steps(brief, _MIB)
     return np.column_stack((lasting, brief * (brief > np.where(lasting > 0, lasting, advised)))).astype(

@@ -230,6 +230,12 @@ def recall(
         table.runs[row] = max(table.runs[row], 1 + (np.diff(served) > 2 * seconds).sum())
         table.first_at[row] = min(table.first_at[row] or served[0], served[0])
         table.inherited_until[row] *= seconds * len(served) < DAY
+    if len(served) and served[-1] > table.sampled_at[row]:
+        last = np.flatnonzero(cores >= 0)[-1]
+        table.recent[row], table.sustained[row] = (
+            (cores[last], np.nan_to_num(cores * replicas)[last]),
+            cores[last],
+        )
     table.sampled_at[row], table.foreseen_at[row] = max(table.sampled_at[row], times[-1]), 0
     days, day = np.unique(times[gib >= 0] // DAY, return_inverse=True)
     ages = np.searchsorted(days, table.sampled_at[row] // DAY) - day
