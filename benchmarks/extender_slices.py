@@ -9,6 +9,7 @@ extender_scale.py measures, CPU time means much the same on a busy machine.
 import argparse
 import asyncio
 import gc
+import inspect
 import json
 import sys
 import tempfile
@@ -32,7 +33,9 @@ stretches: defaultdict[str, list[float]] = defaultdict(list)  # in ms, by task
 class Timed(Coroutine):
     def __init__(self, task: Coroutine) -> None:
         self._task = task
-        self._name = f"{task.__qualname__} {task.cr_frame.f_locals.get('what', '')}"
+        self._name = "other"
+        if inspect.iscoroutine(task):
+            self._name = task.cr_frame.f_locals.get("what", task.__qualname__)
 
     def send(self, value):
         began = time.thread_time()
@@ -80,10 +83,12 @@ async def measure(kubeconfig: Path, feed: int, rounds: int) -> None:
     time_collections()
     await until_sampled(1 + rounds)
     print(f"{'ms of CPU':<44}{'count':>8}{'total':>8}{'median':>8}{'p99':>8}{'longest':>8}")
-    for name, each in sorted(list(stretches.items()), key=lambda item: -sum(item[1]))[:9]:
+    for name, each in sorted(stretches.items(), key=lambda item: -sum(item[1]))[:9]:
         figures = "".join(f"{figure:8.2f}" for figure in np.percentile(each, [50, 99, 100]))
         print(f"{name[:43]:<44}{len(each):8}{sum(each):8.0f}{figures}", flush=True)
+    asyncio.get_running_loop().set_task_factory(None)
     serving.cancel()
+    await asyncio.wait([serving])
 
 
 def main() -> None:
