@@ -16,6 +16,7 @@ from plimsoll_extender.feed.sampling import Sampler, usage_source
 from plimsoll_extender.metrics import PREFIX, Metrics
 from plimsoll_extender.profiles.publisher import Publisher
 from plimsoll_extender.rebalancing.mover import Mover
+from plimsoll_extender.responsiveness import keep_collections_short
 from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.serving.app import create_app, scored_route
 from plimsoll_extender.serving.gauges import Gauges
@@ -96,6 +97,7 @@ async def _serve(settings: Settings, address: Address, metrics_address: Address)
         tasks.create_task(sampler.run(settings.usage_interval_seconds))
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(sampler.tried_all.wait(), _FIRST_USAGE_SECONDS)
+        tasks.create_task(keep_collections_short())
         waiting_for = None
         if settings.namespace:
             tasks.create_task(_campaign(election))

@@ -10,6 +10,7 @@ import numpy as np
 
 from plimsoll_extender.feed.workloads import Workloads
 from plimsoll_extender.metrics import Metrics
+from plimsoll_extender.responsiveness import Calls
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.watching import Watch
@@ -63,6 +64,7 @@ class Cluster:
         expiry = max(_SAMPLE_EXPIRY_SECONDS, 3 * settings.usage_interval_seconds)
         self.ledger = Ledger(max_sample_age=expiry, hot=settings.hot)
         self.clock = clock
+        self.calls = Calls()
         self.workloads = Workloads(Advisor(self.ledger, learn_for=settings.learn_for_seconds), metrics, clock)
         self.synced = False  # until the first lists are in, the ledger would mislead
         self.node_sizes = Nodes()
@@ -160,10 +162,14 @@ class Cluster:
         self.ledger.nodes_sampled(names, numbers[:, 2:], numbers[:, 0], numbers[:, 1], self.clock())
 
     def pods_sampled(self, samples: Sequence[Sample]) -> None:
+        self.pods_measured(samples)
+        self.workloads.pods_sampled(samples)
+
+    def pods_measured(self, samples: Sequence[Sample]) -> None:
+        """The ledger's half of `pods_sampled`."""
         keys, numbers = _columns(samples)
         uids = [self.uids.get(key, "") for key in keys]
         self.ledger.pods_sampled(uids, numbers[:, 2:], numbers[:, 0], numbers[:, 1], self.clock())
-        self.workloads.pods_sampled(samples)
 
     def _count_binding(self, choice: Choice, node: str) -> None:
         self._metrics.bindings["first" if node == choice.node else "other"].inc()

@@ -108,9 +108,9 @@ class Recall:
         ):
             self._tell_ledger(key, list(containers.values()))
             for name, past in self._by_present_names(key, containers).items():
-                await asyncio.sleep(0)
+                await self._cluster.calls.make_way()
                 self._workloads.advisor.recall(key, name, past.times, past.cpu, past.memory, past.replicas)
-            await asyncio.sleep(0)
+            await self._cluster.calls.make_way()
 
     def _tell_ledger(self, key: str, containers: list[Past]) -> None:
         replicas = np.fmax.reduce([past.replicas for past in containers])

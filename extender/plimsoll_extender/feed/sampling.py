@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -24,7 +24,9 @@ from plimsoll_policy.placement import counts, node_loads
 
 logger = logging.getLogger(__name__)
 
-_BATCH = 500  # samples that the ledger takes between two chances to score
+# Samples in one step, which takes a few milliseconds. Each step has a fixed cost of about half of that.
+_FOR_LEDGER, _FOR_ADVISOR = 300, 100
+_NODES = 1000  # a step for nodes walks every pod, so fewer steps are better
 _HISTORY_ATTEMPTS = 20
 _LONGEST_RETRY_SECONDS = 1800.0
 _PRESSURE_EVERY, _THROTTLING_EVERY = 2, 20  # intervals
@@ -108,10 +110,17 @@ class Sampler:
         return problem is None
 
     async def _read_pods(self) -> None:
-        await _feed(self._source.pods(), self._cluster.pods_sampled)
+        cluster = self._cluster
+        async for samples in self._in_steps(self._source.pods(), _FOR_LEDGER):
+            cluster.pods_measured(samples)
+            for start in range(0, len(samples), _FOR_ADVISOR):
+                await cluster.calls.make_way()
+                cluster.workloads.pods_sampled(samples[start : start + _FOR_ADVISOR])
 
     async def _read_nodes(self) -> None:
-        await _feed(self._source.nodes(self._cluster.nodes), self._cluster.nodes_sampled)
+        async for samples in self._in_steps(self._source.nodes(self._cluster.nodes), _NODES):
+            self._cluster.nodes_sampled(samples)
+        await self._cluster.calls.make_way()
         self._name_unmeasured_nodes()
         held = counts(self._cluster.ledger)
         if held["nodes"] and not held["measured_nodes"]:
@@ -141,14 +150,15 @@ class Sampler:
             for pod, container, share in batch:
                 self._cluster.workloads.throttling_sampled(pod, container, share)
 
-
-async def _feed(batches: AsyncIterator[list[Sample]], take: Callable[[Sequence[Sample]], None]) -> None:
-    waiting: list[Sample] = []
-    async for batch in batches:
-        waiting += batch
-        if len(waiting) >= _BATCH:
-            await asyncio.sleep(0)
-            take(waiting)
-            waiting = []
-    if waiting:
-        take(waiting)
+    async def _in_steps(self, batches: AsyncIterator[list[Sample]], size: int) -> AsyncIterator[list[Sample]]:
+        """Makes way for calls before each step, and before the source decodes more."""
+        waiting: list[Sample] = []
+        async for batch in batches:
+            waiting += batch
+            await self._cluster.calls.make_way()
+            while len(waiting) >= size:
+                yield waiting[:size]
+                del waiting[:size]
+                await self._cluster.calls.make_way()
+        if waiting:
+            yield waiting

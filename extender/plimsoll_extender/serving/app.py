@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from plimsoll_extender.explaining.explanation import explain
 from plimsoll_extender.feed.cluster import Cluster
 from plimsoll_extender.metrics import Metrics
+from plimsoll_extender.responsiveness import Calls
 from plimsoll_extender.scoring import Scorer
 from plimsoll_extender.serving import protocol
 from plimsoll_extender.serving.protocol import MAX_REQUEST_BYTES, Arguments, BadRequestError
@@ -35,7 +36,7 @@ def create_app(scorer: Scorer, metrics: Metrics) -> FastAPI:
     answers = {"prioritize": prioritize, "filter": filter_nodes, "explain": explanation}
     return _Service(
         {
-            f"/{verb}": _Endpoint(answer, metrics, metrics.latency.get(verb))
+            f"/{verb}": _Endpoint(answer, scorer.cluster.calls, metrics, metrics.latency.get(verb))
             for verb, answer in answers.items()
         }
     )
@@ -70,8 +71,8 @@ def scored_route(cluster: Cluster) -> web.RouteDef:
 class _Endpoint:
     """Plain ASGI, because building FastAPI's request and response would take as long as ranking does."""
 
-    def __init__(self, answer: Answer, metrics: Metrics, latency: Histogram | None) -> None:
-        self._answer = answer
+    def __init__(self, answer: Answer, calls: Calls, metrics: Metrics, latency: Histogram | None) -> None:
+        self._answer, self._calls = answer, calls
         self._bad_requests = metrics.bad_requests
         self._latency = latency
 
@@ -79,7 +80,9 @@ class _Endpoint:
         began = time.perf_counter()
         headers = [(b"content-type", b"application/json")]
         try:
-            status, body = 200, self._answer(*protocol.read_request(await _read_body(scope, receive)))
+            with self._calls.answering():
+                request = await _read_body(scope, receive)
+            status, body = 200, self._answer(*protocol.read_request(request))
         except BadRequestError as error:
             self._bad_requests.inc()
             status, body = error.status, protocol.encode({"Error": str(error)})

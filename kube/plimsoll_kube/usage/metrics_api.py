@@ -11,9 +11,11 @@ from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.paths import in_namespace
 from plimsoll_kube.objects.core import Quantities
 from plimsoll_kube.objects.durations import duration_seconds
-from plimsoll_kube.objects.quantities import amount
+from plimsoll_kube.objects.quantities import Quantity, amount
 
 _API = "/apis/metrics.k8s.io/v1beta1"
+_BATCH = 100  # samples that are decoded at a stretch
+_PLAIN_LENGTH = 16  # so few digits cannot pass the largest quantity
 
 
 class Sample(NamedTuple):
@@ -71,7 +73,10 @@ class MetricsApi:
     async def _samples(self, path: str) -> AsyncIterator[list[Sample]]:
         # No paging: some servers cut the list short at a limit, and offer no next page.
         async for batch in self._client.batches(path, {"limit": "0"}):
-            yield [sample for item in batch.items if (sample := read_sample(item))]
+            for start in range(0, len(batch.items), _BATCH):
+                yield [
+                    sample for item in batch.items[start : start + _BATCH] if (sample := read_sample(item))
+                ]
 
 
 def read_sample(item: bytes | msgspec.Raw) -> Sample | None:
@@ -84,10 +89,20 @@ def read_sample(item: bytes | msgspec.Raw) -> Sample | None:
     containers = []
     for part in metrics.containers or (_Container(usage=metrics.usage),):
         usage = part.usage or {}
-        cores, held = (amount(usage.get(name, ""), junk=math.nan) for name in ("cpu", "memory"))
+        cores, held = _measured(usage.get("cpu", "")), _measured(usage.get("memory", ""))
         cpu, memory = cpu + cores, memory + held
         if part.name:
             containers.append((part.name, cores, held))
     name, namespace = metrics.metadata.name, metrics.metadata.namespace
     key = f"{namespace}/{name}" if namespace else name
     return Sample(key, metrics.timestamp.timestamp(), window, cpu, memory, tuple(containers))
+
+
+def _measured(quantity: Quantity) -> float:
+    """metrics-server's two forms come first. No value repeats, so the cache of `amount` would not help."""
+    if isinstance(quantity, str) and len(quantity) <= _PLAIN_LENGTH and quantity.isascii():
+        if quantity.endswith("n") and quantity[:-1].isdigit():
+            return int(quantity[:-1]) / 1e9
+        if quantity.endswith("Ki") and quantity[:-2].isdigit():
+            return int(quantity[:-2]) * 1024.0
+    return amount(quantity, math.nan)

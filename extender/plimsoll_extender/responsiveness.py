@@ -1,0 +1,43 @@
+"""Keeps the event loop free for kube-scheduler, which waits on every answer."""
+
+import asyncio
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_TURNS = 3  # of the loop, in which a call that has arrived is read, started and answered
+_WAIT_SECONDS, _WAITS = 0.001, 5  # for a call's body, so that a stalled caller cannot stop other work
+_COLLECT_SECONDS = 3600.0
+
+
+class Calls:
+    """Calls go before background work."""
+
+    def __init__(self) -> None:
+        self._open = 0
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        self._open += 1
+        try:
+            yield
+        finally:
+            self._open -= 1
+
+    async def make_way(self) -> None:
+        """Long work awaits this every few milliseconds."""
+        for _ in range(_TURNS):
+            await asyncio.sleep(0)
+        for _ in range(_WAITS):
+            if not self._open:
+                return
+            await asyncio.sleep(_WAIT_SECONDS)
+
+
+async def keep_collections_short() -> None:
+    """A full collection walks every pod's records, so those that last are hidden from all but one an hour."""
+    while True:
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
+        await asyncio.sleep(_COLLECT_SECONDS)
