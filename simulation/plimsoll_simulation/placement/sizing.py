@@ -84,7 +84,8 @@ class Sizing(Sizer):
         return [(int(pod), np.array(size)) for pod, size in resizes]
 
     def replacements(self) -> list[int]:
-        return self._replacements
+        """This step's raises may have taken the room. The operator too checks again before it evicts."""
+        return [pod for pod in self._replacements if self._could_place(str(pod), Size(*self.size(pod)))]
 
     def _spec(self, pod: int) -> engine.Spec:
         return spec_of(self.cluster.trace, pod, self._informed.workloads[pod])
