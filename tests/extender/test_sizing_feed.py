@@ -180,6 +180,15 @@ async def test_a_tenant_that_relabels_a_pod_again_and_again_loses_only_its_own_p
     )
 
 
+def test_a_namespace_may_hold_fewer_idle_workloads_of_many_containers(monkeypatch):
+    monkeypatch.setattr(idle, "MAX_IDLE_IN_NAMESPACE", 40)
+    extender = Extender()
+    for _ in range(20):
+        extender.start(pod(containers=[{"name": f"c{number}"} for number in range(32)]))
+        extender.stop_all()
+    assert len(extender.cluster.workloads.known) == 5
+
+
 async def test_an_absurd_request_leaves_its_nodes_room_counted_right():
     extender, absurd = Extender(), pod("40P", memory="40P")
     extender.start(pod("250m"))

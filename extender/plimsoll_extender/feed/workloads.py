@@ -23,6 +23,7 @@ from plimsoll_policy.sizing.shapes import Shape, Size
 
 _KILL_IS_NEWS_SECONDS = 3600.0  # a pod's status shows its last kill for ever
 _CUT_IS_SUSPECT_SECONDS = 3600.0  # a later restart or loss of readiness is not put down to the cut
+_MANY_CONTAINERS, _WEIGHT_OF_MANY = 5, 8  # each container has histories of its own
 _RESTARTS_BEFORE_READY = 2  # one is common while a pod's dependencies start
 
 
@@ -35,6 +36,7 @@ class Workload:
     raised_at: float = 0.0  # when its team last wrote a larger request
     killed_at: float = 0.0
     check_at: float = 0.0  # for whether it is over, while it has no pods
+    containers: int = 0  # no fewer than the names that its pods have had
     edits: int = 0  # grows whenever one of its pods changes in a way that a plan may show
 
     @property
@@ -49,7 +51,7 @@ class Workloads:
         self.urgent: set[str] = set()  # whose needs may have risen, so that they are reviewed out of turn
         self.sampled_at = 0.0  # when fresh usage of any pod last came
         self._members: dict[str, Member] = {}  # by namespace/name
-        self._idle = IdleWorkloads()
+        self._idle, self._idle_large = IdleWorkloads(), IdleWorkloads(weight=_WEIGHT_OF_MANY)
         self._metrics = metrics
         self._clock = clock
 
@@ -75,7 +77,8 @@ class Workloads:
         killed_before = before.killed_at if before else workload.killed_at
         member.killed_at = self._note_kills(workload, pod, facts, after=killed_before)
         if before is None:
-            self._idle.discard(workload.key)
+            self._wake(workload.key)
+            workload.containers += len(member.shape.written.keys() - workload.newest.shape.written)
             workload.seen_at, workload.check_at = self._clock(), 0.0
         elif member.killed_at == killed_before:
             self._note_trouble(before, member)
@@ -147,7 +150,7 @@ class Workloads:
 
     def add(self, newest: Member, *, seen_at: float) -> Workload:
         key = newest.origin.workload
-        workload = self.known[key] = Workload(key, newest, seen_at)
+        workload = self.known[key] = Workload(key, newest, seen_at, containers=len(newest.shape.containers))
         self.advisor.track(key, newest.origin.kind)
         self._rest(key)
         return workload
@@ -161,14 +164,19 @@ class Workloads:
 
     def forget(self, key: str) -> None:
         """Only for a workload that has no pods."""
-        self._idle.discard(key)
+        self._wake(key)
         self.urgent.discard(key)
         self.known.pop(key, None)
         self.advisor.forget(key)
 
     def _rest(self, key: str) -> None:
-        if dropped := self._idle.add(key):
+        idle = self._idle if self.known[key].containers < _MANY_CONTAINERS else self._idle_large
+        if dropped := idle.add(key):
             self.forget(dropped)
+
+    def _wake(self, key: str) -> None:
+        self._idle.discard(key)
+        self._idle_large.discard(key)
 
     def _load_of(self, nodes: list[str]) -> Floats:
         """Each node's use over its allocatable, or NaN if it is not measured."""

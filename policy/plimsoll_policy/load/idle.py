@@ -9,7 +9,9 @@ MAX_IDLE_IN_NAMESPACE = 2_000
 class IdleWorkloads:
     """Each is named by a key that begins with its namespace and a slash."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, weight: int = 1) -> None:
+        """Each counts as `weight` workloads."""
+        self._weight = weight
         self._by_namespace: dict[str, OrderedDict[str, None]] = {}
         self._count = 0
 
@@ -19,9 +21,9 @@ class IdleWorkloads:
         own = self._by_namespace.setdefault(workload.partition("/")[0], OrderedDict())
         own[workload] = None
         self._count += 1
-        if len(own) > MAX_IDLE_IN_NAMESPACE:
+        if self._weight * len(own) > MAX_IDLE_IN_NAMESPACE:
             fullest = own
-        elif self._count > MAX_IDLE:
+        elif self._weight * self._count > MAX_IDLE:
             fullest = max(self._by_namespace.values(), key=len)
         else:
             return None
