@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from e2e.clusters import last_release
+from e2e.clusters.cluster import IMAGE_NAME
 from e2e.clusters.kind import build_image
 from e2e.clusters.usage import usage_source
 from e2e.install.helpers import (
@@ -142,7 +143,7 @@ def api(cluster, released):
     old = uids(own_pods(api, "scheduler") + own_pods(api, "operator"))
     values = {
         "placement": {"extender": {"extraArgs": ["--usage-interval=5"]}},
-        "sizing": {"enabled": True, "learnFor": "20s"},
+        "sizing": {"enabled": True, "learnFor": "20s", "placeholderImage": IMAGE_NAME},
         "rebalancing": {"mode": "evict", "hotFor": "5s"},
     }
     cluster.helm("upgrade", "plimsoll", chart_folder(), "--reset-then-reuse-values", "--wait", values=values)
@@ -262,3 +263,55 @@ def test_its_next_replica_is_sized_from_the_start(api, workloads):
     replica = pod("padded", resources={"requests": PADDED})
     replica["metadata"] |= {key: workloads.padded["metadata"][key] for key in ("labels", "ownerReferences")}
     eventually("the webhook to size it", lambda: shrunk(admitted(api, replica)["containers"][0]["resources"]))
+
+
+def cores_in_force(item):
+    return amount(item["status"]["containerStatuses"][0]["resources"]["requests"]["cpu"])
+
+
+def test_a_starved_pod_gets_its_cpu_back_in_place_or_by_replacement(cluster, api, kubernetes_version):
+    """Two pods that wrote 200m share the worker's 300m once they are lowered. Then both need it all."""
+    if kubernetes_version < "1.33":
+        pytest.skip("a running pod can be resized from Kubernetes 1.33")
+    roomy, worker = cluster.nodes
+    starving = workload(
+        "Deployment",
+        "starved",
+        "web",
+        spec={"replicas": 2},
+        command=["sh", "-c", "until grep -q surge /pod/annotations; do sleep 2; done; while :; do :; done"],
+        resources={"requests": {"cpu": "200m", "memory": "32Mi"}, "limits": {"cpu": "200m"}},
+        volumes=[
+            {
+                "name": "pod",
+                "downwardAPI": {
+                    "items": [{"path": "annotations", "fieldRef": {"fieldPath": "metadata.annotations"}}]
+                },
+            }
+        ],
+    )
+    starving["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = [
+        {"name": "pod", "mountPath": "/pod"}
+    ]
+    api.create_namespace("starved", {"plimsoll.dev/sizing": "enabled"})
+    api.patch(f"/api/v1/nodes/{roomy}", {"spec": {"unschedulable": True}})
+    try:
+        lowered = start(api, starving)  # the second runs only once both have been lowered
+    finally:
+        api.patch(f"/api/v1/nodes/{roomy}", {"spec": {"unschedulable": False}})
+    assert [item["spec"]["nodeName"] for item in lowered] == [worker] * 2
+    assert sum(map(cores_in_force, lowered)) <= 0.3
+
+    for item in lowered:
+        path = f"/api/v1/namespaces/starved/pods/{item['metadata']['name']}"
+        api.patch(path, {"metadata": {"annotations": {"load": "surge"}}})
+
+    def restored():
+        found = running_pods(api, "starved")
+        return list(map(cores_in_force, found)) == [amount("200m")] * 2 and found
+
+    by_node = {item["spec"]["nodeName"]: item for item in eventually("both to have their CPU back", restored)}
+    assert by_node[worker]["metadata"]["uid"] in uids(lowered)
+    assert by_node[worker]["status"]["containerStatuses"][0]["restartCount"] == 0
+    assert by_node[roomy]["metadata"]["uid"] not in uids(lowered)
+    api.delete("/apis/apps/v1/namespaces/starved/deployments/web")

@@ -13,6 +13,7 @@ from plimsoll_kube.api.paths import in_namespace
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.objects.core import Node
 from plimsoll_kube.sizing import owners
+from plimsoll_kube.sizing.budgets import BUDGETS, Budget, Budgets
 from plimsoll_kube.sizing.facts import PodFacts, facts_of
 from plimsoll_kube.sizing.nodes import Nodes
 from plimsoll_kube.sizing.owners import OptedOut, Owner
@@ -36,7 +37,7 @@ from plimsoll_policy.sizing.workload import LEARN_FOR, Constraints, Pod, Workloa
 _NAMESPACES, _NODES, _LIMIT_RANGES = "/api/v1/namespaces", "/api/v1/nodes", "/api/v1/limitranges"
 _LABELLED = {"labelSelector": f"{LABEL}=enabled"}
 
-Listed = TypeVar("Listed", Owner, Node, PauseObject, LimitRange)
+Listed = TypeVar("Listed", Owner, Node, PauseObject, LimitRange, Budget)
 
 
 class Situation(NamedTuple):
@@ -65,6 +66,7 @@ class Surroundings:
         self.labelled: set[str] = set()
         self.nodes = nodes or Nodes()
         self.ranges = LimitRanges(on_change)
+        self.budgets = Budgets(on_change)
         self.scalers = Scalers(client, on_change=on_change)
         self.policies = Policies(client, on_change=on_change)
         self.pauses = Pauses(client, own_namespace=own_namespace, changed=lambda: on_change(""))
@@ -77,6 +79,7 @@ class Surroundings:
         self._watches: list[Watch[Any]] = [
             Watch(client, _NAMESPACES, Owner, changed=self._label, gone=self._unlabel, params=_LABELLED),
             Watch(client, _LIMIT_RANGES, LimitRange, changed=self.ranges.changed, gone=self.ranges.gone),
+            Watch(client, BUDGETS, Budget, changed=self.budgets.changed, gone=self.budgets.gone),
             self.policies.watch,
             self.pauses.watch,
         ]
@@ -117,6 +120,8 @@ class Surroundings:
             self.nodes.changed(node.metadata.name, node)
         for each in await self._list(in_namespace(_LIMIT_RANGES, namespace), LimitRange):
             self.ranges.changed(f"{each.metadata.namespace}/{each.metadata.name}", each)
+        for budget in await self._list(in_namespace(BUDGETS, namespace), Budget):
+            self.budgets.changed(f"{budget.metadata.namespace}/{budget.metadata.name}", budget)
         for kind, path in (*owners.COLLECTIONS.items(), ("Rollout", owners.ROLLOUTS)):
             for owner in await self._list(in_namespace(path, namespace), Owner, owners.PARAMS.get(kind)):
                 self.opted_out[kind].changed(f"{owner.metadata.namespace}/{owner.metadata.name}", owner)
@@ -166,6 +171,11 @@ class Surroundings:
         pods = [
             replace(each.pod, resizable=False) if each.pod.node in windows else each.pod for each in members
         ]
+        if pinned := {id(o) for o in origins if self.budgets.forbid_eviction(namespace, dict(o.labels))}:
+            pods = [
+                replace(pod, pinned=True) if id(each.origin) in pinned else pod
+                for each, pod in zip(members, pods, strict=True)
+            ]
         return Situation(workload, pods, self._constraints(newest, now))
 
     def pause(self, namespace: str, now: float) -> Pause | None:

@@ -11,12 +11,11 @@ from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.objects.core import UNFINISHED_PODS, Node
 from plimsoll_kube.sizing.facts import PodFacts
+from plimsoll_kube.sizing.namespaces import ByNamespace, namespace_of
 from plimsoll_kube.sizing.pods import SizablePod, pair
 from plimsoll_kube.sizing.profiles import PROFILES, Profile, SizingStatus
 from plimsoll_kube.sizing.workloads import Situation, Surroundings
 from plimsoll_operator.liveness import Liveness
-from plimsoll_operator.sizing.budgets import BUDGETS, Budget, Budgets
-from plimsoll_operator.sizing.namespaces import ByNamespace, namespace_of
 from plimsoll_operator.sizing.placeholders import is_placeholder
 from plimsoll_operator.sizing.pods import CachedPod, Pods
 from plimsoll_operator.sizing.quotas import Quota, Quotas
@@ -50,7 +49,6 @@ class SizingCache:
         self.pods = Pods(self.touch)
         self.profiles: ByNamespace[Known] = ByNamespace()
         self.quotas = Quotas()
-        self.budgets = Budgets(self.changed_namespaces.add)
         self.usage = Liveness()
         self.in_place = False  # whether the cluster can resize running pods
         self.fresh_setbacks: dict[
@@ -65,7 +63,6 @@ class SizingCache:
             Watch(client, PROFILES, Profile, changed=self.profile_changed, gone=self._profile_gone),
             watch("/api/v1/nodes", Node, self.around.nodes),
             watch("/api/v1/resourcequotas", Quota, self.quotas),
-            watch(BUDGETS, Budget, self.budgets),
             watch("/api/v1/pods", SizablePod, self.pods, params={"fieldSelector": UNFINISHED_PODS}),
         ]
 
@@ -131,16 +128,6 @@ class SizingCache:
             raised_at=known.raised_at,
             setback=fresh if now < until else known.sizing.setback(now),
         )
-        origins = {id(each.origin): each.origin for each in members}
-        pinned = {
-            at
-            for at, origin in origins.items()
-            if self.budgets.forbid_eviction(namespace, dict(origin.labels))
-        }
-        pods = [
-            replace(pod, pinned=True) if id(each.origin) in pinned else pod
-            for each, pod in zip(members, pods, strict=True)
-        ]
         unbound = [pod.node for pod in pods if pod.node and pod.phase in ("new", "pending")]
         constraints = replace(
             constraints,

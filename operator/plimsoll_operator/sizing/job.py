@@ -97,7 +97,7 @@ class Sizing:
     async def run_round(self) -> None:
         """Every replica follows the churn, so that a new leader knows it."""
         victims = self._churn.look(self._clock())
-        self._metrics.refresh(self._rounds.reports.waits_for_room() if self._rounds else ())
+        self._metrics.refresh(self._rounds.reports.waits_for_room() if self._rounds else (), self._clock())
         if not self.leads():
             self._rounds = None
             self.cache.changed_workloads.clear()  # a new leader plans everything

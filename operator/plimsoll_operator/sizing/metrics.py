@@ -34,13 +34,13 @@ class Metrics(Collector):
         self._waiting: list[tuple[str, str, float]] = []
         registry.register(self)
 
-    def refresh(self, waiting: Iterable[tuple[str, str, float]]) -> None:
+    def refresh(self, waiting: Iterable[tuple[str, str, float]], now: float) -> None:
         """`waiting` has the namespace, the reason and the start of each wait."""
         cache = self._cache
         ours = list(filter(cache.is_ours, cache.pods.namespaces_with_sized()))
         self._saved = {namespace: cache.pods.saved_in(namespace) for namespace in ours}
         self._pods = sum(cache.pods.sized_in(each, all_of_them=cache.around.opted_in(each)) for each in ours)
-        self._waiting = list(waiting)
+        self._waiting = [(namespace, reason, now - since) for namespace, reason, since in waiting]
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         def gauge(name: str, text: str, value: float) -> GaugeMetricFamily:
@@ -54,7 +54,7 @@ class Metrics(Collector):
                 family.add_metric(key, value)
             return family
 
-        saved, now = self._saved, time.time()
+        saved = self._saved
         for index, unit in enumerate(("cores", "memory_bytes")):
             yield gauge(f"saved_{unit}", _SAVED, sum(size[index] for size in saved.values()))
             yield by(
@@ -65,9 +65,9 @@ class Metrics(Collector):
             "usage_fresh", "1 while requests may be lowered.", self._cache.usage.alive(time.monotonic())
         )
         pods, longest = Tally[tuple[str, ...]](), dict[tuple[str, ...], float]()
-        for namespace, reason, since in self._waiting:
+        for namespace, reason, seconds in self._waiting:
             pods[namespace, reason] += 1
-            longest[namespace, reason] = max(longest.get((namespace, reason), 0.0), now - since)
+            longest[namespace, reason] = max(longest.get((namespace, reason), 0.0), seconds)
         labels = ["namespace", "reason"]
         yield by("waiting_pods", "Lowered pods that wait for their room.", labels, dict(pods))
         yield by("longest_wait_seconds", "The longest that one of them has waited.", labels, longest)

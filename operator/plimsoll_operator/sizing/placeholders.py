@@ -14,18 +14,18 @@ from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import KubeError, NotFoundError
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.evictions import Candidate
-from plimsoll_kube.objects.core import Pod
+from plimsoll_kube.objects.core import Pod, as_pod
 from plimsoll_kube.objects.requests import pod_requests
-from plimsoll_kube.sizing.pods import quantities
-from plimsoll_operator.sizing.namespaces import namespace_of
+from plimsoll_kube.sizing.namespaces import namespace_of
+from plimsoll_kube.sizing.pods import PLACEHOLDER, quantities
 from plimsoll_operator.sizing.pods import CachedPod
 from plimsoll_policy.sizing.shapes import Size
 
 logger = logging.getLogger(__name__)
 
-LABEL = "plimsoll.dev/placeholder"  # its value is the same for placeholders that can stand in for each other
 WORKLOAD = "plimsoll.dev/holds-room-for"
 PRIORITY_CLASS = "plimsoll-placeholder"
+_CLASS_PATH = f"/apis/scheduling.k8s.io/v1/priorityclasses/{PRIORITY_CLASS}"
 MOST, MOST_FOR_A_NAMESPACE = 400, 100
 _HOSTNAME = "kubernetes.io/hostname"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -36,7 +36,7 @@ _LIFE_SECONDS = 1800  # so that it holds no node for long if the operator is gon
 
 def is_placeholder(pod: CachedPod, own_namespace: str) -> bool:
     origin = pod.facts.origin
-    return origin.namespace == own_namespace and any(key == LABEL for key, _ in origin.labels)
+    return origin.namespace == own_namespace and any(key == PLACEHOLDER for key, _ in origin.labels)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,7 +44,7 @@ class Order:
     """The room that one replacement needs."""
 
     workload: str
-    kind: str  # the value of LABEL
+    kind: str  # the value of its label, which placeholders share if they can stand in for each other
     size: Size
     spec: Json  # where it may run
 
@@ -81,7 +81,7 @@ def order_for(
         if term["topologyKey"] == _HOSTNAME
     ]
     if apart:
-        apart.append({"topologyKey": _HOSTNAME, "labelSelector": {"matchLabels": {LABEL: kind}}})
+        apart.append({"topologyKey": _HOSTNAME, "labelSelector": {"matchLabels": {PLACEHOLDER: kind}}})
         spec["affinity"]["podAntiAffinity"] = {_REQUIRED: apart}
     return Order(workload=workload, kind=kind, size=size, spec=spec)
 
@@ -117,8 +117,14 @@ class Placeholders:
         self._path = f"/api/v1/namespaces/{namespace}/pods"
         self._by_name: dict[str, Placeholder] = {}
         self._deleted: set[str] = set()  # until the watch says so too
+        self._class_read = "", 0.0  # the UID of their PriorityClass, and when
         self.watch = Watch(
-            client, self._path, Pod, changed=self.changed, gone=self.gone, params={"labelSelector": LABEL}
+            client,
+            self._path,
+            Pod,
+            changed=self.changed,
+            gone=self.gone,
+            params={"labelSelector": PLACEHOLDER},
         )
 
     def of(self, workload: str) -> list[Placeholder]:
@@ -134,12 +140,9 @@ class Placeholders:
         return own < MOST_FOR_A_NAMESPACE and len(self._by_name) < MOST
 
     async def order(self, order: Order, now: float) -> Placeholder:
-        priority_class = await self._client.get(
-            f"/apis/scheduling.k8s.io/v1/priorityclasses/{PRIORITY_CLASS}"
-        )
-        pod = msgspec.convert(
-            await self._client.create(self._path, self._manifest(order, priority_class)), Pod
-        )
+        if self._class_read[1] != now:
+            self._class_read = (await self._client.get(_CLASS_PATH))["metadata"]["uid"], now
+        pod = as_pod(await self._client.create(self._path, self._manifest(order, self._class_read[0])))
         if pod.metadata.name not in self._by_name:
             self.changed("", pod)
         self._by_name[pod.metadata.name].wanted_at = now
@@ -187,7 +190,7 @@ class Placeholders:
             self._by_name[metadata.name] = Placeholder(
                 name=metadata.name,
                 workload=(metadata.annotations or {}).get(WORKLOAD, ""),
-                kind=(metadata.labels or {})[LABEL],
+                kind=(metadata.labels or {})[PLACEHOLDER],
                 size=Size(requests.get("cpu", 0.0), requests.get("memory", 0.0)),
                 wanted_at=0.0,
             )
@@ -204,7 +207,7 @@ class Placeholders:
         self._by_name.pop(name, None)
         self._deleted.discard(name)
 
-    def _manifest(self, order: Order, priority_class: Json) -> Json:
+    def _manifest(self, order: Order, class_uid: str) -> Json:
         requests = quantities(order.size)
         container = {
             "name": "placeholder",
@@ -219,13 +222,13 @@ class Placeholders:
         owner = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "name": PRIORITY_CLASS}
         metadata = {
             "generateName": "plimsoll-placeholder-",
-            "labels": {LABEL: order.kind},
+            "labels": {PLACEHOLDER: order.kind},
             "annotations": {
                 WORKLOAD: order.workload,
                 "karpenter.sh/do-not-disrupt": "true",
                 "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
             },
-            "ownerReferences": [owner | {"uid": priority_class["metadata"]["uid"]}],
+            "ownerReferences": [owner | {"uid": class_uid}],
         }
         spec = order.spec | {
             "containers": [container],

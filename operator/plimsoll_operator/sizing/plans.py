@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections.abc import Iterable
 
+from plimsoll_kube.sizing.namespaces import in_turn, namespace_of
 from plimsoll_operator.sizing.cache import SizingCache
-from plimsoll_operator.sizing.namespaces import in_turn, namespace_of
 from plimsoll_operator.sizing.policies import PolicyStatuses
 from plimsoll_operator.sizing.reports import Reports
 from plimsoll_operator.sizing.resizer import Resizer

@@ -8,8 +8,8 @@ import msgspec
 
 from plimsoll_kube.objects.requests import pod_requests
 from plimsoll_kube.sizing.facts import PodFacts, facts_of
+from plimsoll_kube.sizing.namespaces import ByNamespace
 from plimsoll_kube.sizing.pods import SizablePod, pair
-from plimsoll_operator.sizing.namespaces import ByNamespace
 from plimsoll_policy.sizing.shapes import UNSET, Size
 
 _LARGEST_STEP_BACK = 100_000  # in resource versions: a larger one is a restore of etcd

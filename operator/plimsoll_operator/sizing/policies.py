@@ -6,10 +6,10 @@ import logging
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import KubeError, NotFoundError
 from plimsoll_kube.objects.constraints import selects
+from plimsoll_kube.sizing.namespaces import in_turn
 from plimsoll_kube.sizing.policies import status_path
 from plimsoll_kube.sizing.terms import Policy
 from plimsoll_operator.sizing.cache import SizingCache
-from plimsoll_operator.sizing.namespaces import in_turn
 from plimsoll_operator.sizing.setbacks import moment
 
 logger = logging.getLogger(__name__)

@@ -1,5 +1,6 @@
 """The checks before an eviction: the pod may go, and a replacement of the size that it needs would come."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from plimsoll_kube.api.client import Client
@@ -31,6 +32,13 @@ class Departure:
         return self.pod is self.helped
 
     @property
+    def likeness(self) -> Hashable:
+        """The same for departures that one clearance covers. Stateful replicas have their own disks."""
+        pod = self.pod
+        own = pod.uid if pod.facts.origin.kind == "stateful" else ""
+        return pod.workload, pod.owner, pod.node, own, self.size, self.for_itself
+
+    @property
     def rise(self) -> Size:
         """What the helped pod's namespace will be charged."""
         wanted = self.helped.facts.pod.shape.effective(self.helped_sizes)
@@ -41,7 +49,6 @@ class Departure:
 class Clearance:
     order: Order
     replicas: int  # that its controller wants
-    for_size: Size
     at: float
 
 
@@ -72,7 +79,7 @@ async def clear(
         raise NotEvictableError("Its replacement would be no larger.")
     node = cache.around.nodes.by_name.get(pod.node)
     order = order_for(pod.workload, candidate, replacement, size, (node and node.metadata.labels) or {})
-    return Clearance(order=order, replicas=candidate.replicas, for_size=going.size, at=now)
+    return Clearance(order=order, replicas=candidate.replicas, at=now)
 
 
 def _fits_quota_in_its_place(cache: SizingCache, going: Departure) -> bool:

@@ -9,8 +9,8 @@ import msgspec
 
 from plimsoll_kube.objects.core import Part, Quantities
 from plimsoll_kube.objects.quantities import amount
+from plimsoll_kube.sizing.namespaces import ByNamespace, namespace_of
 from plimsoll_kube.sizing.pods import RESOURCES
-from plimsoll_operator.sizing.namespaces import ByNamespace
 from plimsoll_policy.sizing.shapes import Size
 
 _UNSEEN_SECONDS = 5.0  # for an admitted pod to show in a quota's status
@@ -34,7 +34,7 @@ class Quotas(ByNamespace[Quota]):
 
     def gone(self, key: str) -> None:
         super().gone(key)
-        self._unseen.pop(key.partition("/")[0], None)
+        self._unseen.pop(namespace_of(key), None)
 
     def charge(self, namespace: str, identity: str, size: Size) -> None:
         """Counts a new pod, or a raise, until the quotas' statuses show it."""

@@ -11,10 +11,10 @@ from datetime import datetime
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import KubeError
+from plimsoll_kube.sizing.namespaces import ByNamespace, in_turn, namespace_of
 from plimsoll_operator.sizing import trials
 from plimsoll_operator.sizing.cache import SizingCache
 from plimsoll_operator.sizing.events import owner_path
-from plimsoll_operator.sizing.namespaces import ByNamespace, in_turn, namespace_of
 from plimsoll_operator.sizing.pods import CachedPod, Owner
 from plimsoll_operator.sizing.setbacks import set_back
 from plimsoll_policy.sizing.shapes import Shape, Sizes

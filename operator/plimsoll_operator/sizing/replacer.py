@@ -7,7 +7,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from plimsoll_kube.api.client import Client
@@ -24,7 +24,7 @@ from plimsoll_policy.sizing.steps import AWAY_AT_ONCE
 
 logger = logging.getLogger(__name__)
 
-_CLEARANCE_SECONDS = 30.0  # for ordering room. An eviction is always checked afresh.
+_CLEARANCE_SECONDS = 30.0  # for ordering room. An eviction needs one from its own round.
 _RECHECK_SECONDS = 10.0
 _SCHEDULER_SECONDS = 3.0  # for which a look at the scheduler's Lease is believed
 # How long a node may take to come, or a budget to allow the next eviction. It shrinks with `learnFor`.
@@ -61,8 +61,8 @@ class Replacer:
         self._client, self._cache, self._metrics = client, cache, metrics
         self._placeholders, self._resizer, self._may_act = placeholders, resizer, may_act
         self._patience = min(max(cache.learn_for, _LEAST_PATIENCE_SECONDS), _PATIENCE_SECONDS)
-        self._cleared: dict[str, Clearance] = {}  # by UID, as is the next
-        self._evicted: set[str] = set()  # while the watch still shows them
+        self._cleared: dict[Hashable, Clearance] = {}  # by likeness
+        self._evicted: set[str] = set()  # UIDs, while the watch still shows them
         self._blocks: dict[str, _Block] = {}  # by workload, as is the next
         self._allowed_at: dict[str, float] = {}  # when an eviction last was, or would have been
         self._scheduler = False, -math.inf  # whether it was alive, and when
@@ -92,7 +92,7 @@ class Replacer:
     async def begin_round(self, now: float) -> None:
         self._inspection = Inspection(self._client, readiness=False)
         self._cleared = {
-            uid: each for uid, each in self._cleared.items() if now - each.at < _CLEARANCE_SECONDS
+            key: each for key, each in self._cleared.items() if now - each.at < _CLEARANCE_SECONDS
         }
         self._allowed_at = {key: at for key, at in self._allowed_at.items() if now - at < self._patience}
         if self._evicted:
@@ -144,7 +144,8 @@ class Replacer:
         if all(need <= spare + 1e-9 for need, spare in zip(rise, left, strict=True) if need):
             quota[namespace] = [spare - need for need, spare in zip(rise, left, strict=True)]
             return True
-        if going.due and any(need > spare + 1e-9 for need, spare in zip(rise, free, strict=True) if need):
+        lacking = any(need > spare + 1e-9 for need, spare in zip(rise, free, strict=True) if need)
+        if lacking and going.due and self._cache.in_place:
             # The quota refuses this, and a refusal is what asks for a loan.
             await self._resizer.resize(going.helped, going.helped_sizes, now)
         return False
@@ -153,9 +154,7 @@ class Replacer:
         self, going: Departure, free: list[Placeholder], now: float
     ) -> Placeholder | None:
         """Takes one out of `free`, or orders one. None while there are too many."""
-        cleared = self._cleared.get(going.pod.uid)
-        if cleared is None or cleared.for_size != going.size:
-            cleared = await self._clear(going, now)
+        cleared = self._cleared.get(going.likeness) or await self._clear(going, now)
         for each in free:
             if each.suits(cleared.order):
                 each.wanted_at = now
@@ -181,11 +180,13 @@ class Replacer:
         return Delay(Wait.NODE if placeholder else Wait.TURN)
 
     async def _clear(self, going: Departure, now: float) -> Clearance:
+        if (cleared := self._cleared.get(going.likeness)) and cleared.at == now:
+            return cleared
         try:
             cleared = await clear(self._client, self._cache, self._inspection, going, now)
         except NotFoundError as error:
             raise NotEvictableError("It has gone already.") from error
-        self._cleared[going.pod.uid] = cleared
+        self._cleared[going.likeness] = cleared
         return cleared
 
     async def _check(self, going: Departure, now: float) -> Delay | None:
@@ -227,7 +228,7 @@ class Replacer:
         paused = self._cache.around.pause(pod.facts.origin.namespace, now)
         if (paused and not paused.restore) or not self._may_act():
             return Delay(Wait.TURN)
-        if not placeholder.suits(self._cleared[pod.uid].order):
+        if not placeholder.suits(self._cleared[going.likeness].order):
             return Delay(Wait.NODE)
         # A deferred resize books the room, or the neighbour's replacement might take it again.
         if not going.for_itself and not await self._resizer.resize(going.helped, going.helped_sizes, now):
@@ -247,7 +248,7 @@ class Replacer:
 
     def _has_pod_to_spare(self, going: Departure) -> bool:
         """A plan sees only the pods that exist. Replacements that were never made are away too."""
-        replicas = self._cleared[going.pod.uid].replicas
+        replicas = self._cleared[going.likeness].replicas
         serving = sum(
             each.facts.pod.phase == "running" and (each.facts.pod.ready or not going.pod.facts.pod.ready)
             for each in self._cache.pods.of(going.pod.workload)

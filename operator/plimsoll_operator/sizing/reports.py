@@ -9,6 +9,7 @@ import msgspec
 
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import KubeError, NotFoundError
+from plimsoll_kube.sizing.namespaces import in_turn, namespace_of
 from plimsoll_kube.sizing.pods import quantities
 from plimsoll_kube.sizing.profiles import (
     MAX_MESSAGE_LENGTH,
@@ -21,7 +22,6 @@ from plimsoll_kube.sizing.profiles import (
 from plimsoll_operator.sizing.cache import SizingCache
 from plimsoll_operator.sizing.changes import ChangeLog, describe
 from plimsoll_operator.sizing.events import tell_owner
-from plimsoll_operator.sizing.namespaces import in_turn, namespace_of
 from plimsoll_operator.sizing.pods import CachedPod, Owner
 from plimsoll_operator.sizing.preflight import Departure
 from plimsoll_operator.sizing.resizer import Delay
@@ -113,7 +113,10 @@ class Reports:
             }
         self._unwritten[workload] = None
         too_small = Wait.CLUSTER_TOO_SMALL
-        said = any(each.delay.wait == too_small for each in before.values())
+        said = too_small in [
+            *(each.delay.wait for each in before.values()),
+            *(each.reason for each in stored),
+        ]
         name = next((name for name, (_, delay) in delays.items() if delay.wait == too_small), "")
         if not said and (pod := self._cache.pods.by_name.get(name)):
             message = f"Pod {name.partition('/')[2]} needs more room, and is not evicted. {too_small.message}"

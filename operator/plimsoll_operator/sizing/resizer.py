@@ -9,6 +9,7 @@ import msgspec
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import ApiError, ConflictError, KubeError, NotFoundError
 from plimsoll_kube.sizing.facts import PodFacts, written_annotation
+from plimsoll_kube.sizing.namespaces import namespace_of
 from plimsoll_kube.sizing.pods import INFEASIBLE, RESOURCES, SIZED_AT, WRITTEN, SizablePod, quantities
 from plimsoll_operator.sizing import trials
 from plimsoll_operator.sizing.cache import SizingCache
@@ -53,7 +54,7 @@ class Resizer:
 
     def forget_old(self, now: float) -> None:
         for uid, each in list(self._obstacles.items()):
-            free = self._cache.quotas.free(each.workload.partition("/")[0])
+            free = self._cache.quotas.free(namespace_of(each.workload))
             has_quota = any(each.lacking_quota) and all(map(float.__le__, each.lacking_quota, free))
             if now > each.until or (has_quota and now > each.since + _RETRY_SECONDS):
                 del self._obstacles[uid]

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import KubeError
+from plimsoll_kube.sizing.namespaces import in_turn, namespace_of
 from plimsoll_operator.sizing.cache import SizingCache, total_held
 from plimsoll_operator.sizing.metrics import Metrics
-from plimsoll_operator.sizing.namespaces import in_turn, namespace_of
 from plimsoll_operator.sizing.placeholders import Placeholders
 from plimsoll_operator.sizing.plans import Plans
 from plimsoll_operator.sizing.pods import CachedPod

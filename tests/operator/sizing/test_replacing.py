@@ -4,9 +4,9 @@ import msgspec
 import pytest
 
 from plimsoll_kube.api.errors import ForbiddenError, UnreachableError
+from plimsoll_kube.sizing.budgets import Budget
 from plimsoll_kube.sizing.pauses import Pause, PauseObject, pause_manifest
 from plimsoll_kube.sizing.pods import WRITTEN
-from plimsoll_operator.sizing.budgets import Budget
 from tests.operator.sizing.rig import ADVISED, Rig, container, pod, requests_of
 from tests.operator.sizing.server import BUDGET_SPENT, Crash
 
@@ -29,9 +29,9 @@ def reasons(rig, owner="web"):
 
 async def test_room_is_ordered_for_all_at_once_and_nothing_is_evicted_until_it_comes():
     rig = await packed()
-    await rig.wait(200)
+    await rig.wait(200, every=10)
     assert len(rig.placeholders()) >= 7 and not rig.evicted and "Node" in reasons(rig)
-    await rig.wait(420, every=2)
+    await rig.wait(420, every=10)
     assert "ClusterTooSmall" in reasons(rig) and not rig.evicted
     assert [event["reason"] for event in rig.events].count("ClusterTooSmall") == 1
     rig.restart()
@@ -46,7 +46,7 @@ async def test_room_is_ordered_for_all_at_once_and_nothing_is_evicted_until_it_c
 async def test_replacements_that_never_come_stop_it_at_a_quarter():
     rig = await packed(12, spare=100)
     rig.makes_replacements = False
-    await rig.wait(700, every=2)
+    await rig.wait(700, every=10)
     assert len(rig.evicted) == 3
 
 
@@ -99,7 +99,7 @@ async def test_a_neighbour_makes_room_and_its_replacement_does_not_take_it_again
             rig.store(body)
         budget = {"spec": {"selector": {"matchLabels": {"app": "web"}}}}
         budget["status"] = {"expectedPods": 2, "desiredHealthy": 2}
-        rig.cache.budgets.changed("team/b", msgspec.convert(budget, Budget))
+        rig.cache.around.budgets.changed("team/b", msgspec.convert(budget, Budget))
     rig.add_node("spare", 4)
     before = {body["metadata"]["uid"] for body in rig.pods_of()}
     rig.advise(starving=True)

@@ -63,6 +63,10 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [list, watch]
+  # A pod that its budget never lets go keeps enough for its peak.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -11,10 +11,7 @@ rules:
     resources: [workloadprofiles]
     verbs: [list, watch, patch]
   - apiGroups: [""]
-    resources: [pods, nodes, namespaces, limitranges, resourcequotas]
-    verbs: [list, watch]
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
+    resources: [pods, nodes, resourcequotas]
     verbs: [list, watch]
   # To tell whether a pod would be replaced, and where its disks can go.
   - apiGroups: [""]

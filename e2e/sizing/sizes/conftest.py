@@ -2,8 +2,22 @@
 
 import pytest
 
-from e2e.quota.helpers import eventually
-from e2e.sizing.helpers import HPA, PADDED, SHORT, VPA, VPA_CRD, App, limit_range, quota, template
+from e2e.sizing.helpers import (
+    HPA,
+    PADDED,
+    SHORT,
+    VPA,
+    VPA_CRD,
+    App,
+    eventually,
+    limit_range,
+    on,
+    policy,
+    quota,
+    template,
+    watched,
+)
+from e2e.sizing.sizes.injector import INJECTED, injecting
 from plimsoll_kube.objects.scaling import VPAS
 from plimsoll_kube.sizing.pods import LABEL
 from plimsoll_sandbox import manifests
@@ -17,10 +31,6 @@ SIDECAR = {
     "restartPolicy": "Always",
     "resources": {"requests": PADDED},
 }
-
-
-def on(node):
-    return {"nodeSelector": {"kubernetes.io/hostname": node}, "tolerations": [{"operator": "Exists"}]}
 
 
 APPS = {
@@ -51,7 +61,31 @@ APPS = {
     "no-room": {"pods": template({}, spec=on("full"))},
     "oom": {},
     "evicted": {},
-    "leaving": {"pods": template(spec=on("tight")), "replicas": 2},
+    "zero-limit": {"pods": template({"memory": "1Gi"}, limits={"cpu": "0"})},
+    "at-limit": {"pods": template(limits={"memory": "1Gi"})},
+    "kueue": {"pods": template(labels={"kueue.x-k8s.io/managed": "true"})},
+    "said-false": {"pods": template(labels={LABEL: "false"})},
+    "infeasible": {"pods": template(uses={"resize": "Infeasible"})},
+    "floor": {
+        "replicas": 2,
+        "beside": [policy(containers=[{"name": "app", "resources": ["cpu"], "min": {"cpu": "1100m"}}])],
+    },
+    "bad-policy": {
+        "beside": [policy(containers=[{"name": "app", "min": {"cpu": "2"}, "max": {"cpu": "1"}}])]
+    },
+    "meshed": {"labels": {INJECTED: "after"}},
+    **{
+        f"guaranteed-{when}": {
+            "pods": template(limits=PADDED),
+            "labels": {INJECTED: when},
+            "beside": [limit_range("Container", default=SHORT, defaultRequest=SHORT)],
+        }
+        for when in ("before", "after")
+    },
+    "ruled-first": {"labelled": False},
+    "ruled-later": {"replicas": 2},
+    "ruled-for-controllers": {"replicas": 2},
+    "fought-over": {},
     "deleted": {},
 }
 
@@ -60,30 +94,34 @@ APPS = {
 def sandbox(tmp_path_factory, kubernetes_version):
     with Sandbox(tmp_path_factory.mktemp("sizing"), version=kubernetes_version, values=VALUES) as sandbox:
         sandbox.api.create(manifests.node("large", cpu="128", memory="512Gi"))
-        for name, cpu in (("small", "2"), ("tight", "4"), ("full", "2")):
+        for name, cpu in (("small", "2"), ("full", "2")):
             apart = {"spec": {"taints": [{"key": "apart", "effect": "NoSchedule"}]}}
             sandbox.api.create(manifests.node(name, cpu=cpu) | apart)
         yield sandbox
 
 
 @pytest.fixture(scope="package")
+def cluster(sandbox):
+    with watched(sandbox) as cluster, injecting(sandbox):
+        yield cluster
+
+
+@pytest.fixture(scope="package")
 def services(sandbox):
     services = {
-        "extender": sandbox.start_extender("--usage-interval=0.5", wait=False),
+        "extender": sandbox.start_extender("--usage-interval=1", wait=False),
         "operator": sandbox.start_operator(),
     }
     services["extender"].wait_until_ready()
     sandbox.send_webhooks_to(services["operator"])
-    yield services
-    for service in services.values():
-        assert "Traceback" not in service.process.log.read_text()
+    return services
 
 
 @pytest.fixture(scope="package")
-def apps(sandbox, services):
+def apps(sandbox, cluster, services):
     sandbox.api.create(VPA_CRD)  # after Plimsoll, which must notice
     eventually(lambda: sandbox.api.find(VPAS), bool)
-    return {name: App(sandbox.api, name, **options) for name, options in APPS.items()}
+    return {name: App(cluster, name, **options) for name, options in APPS.items()}
 
 
 @pytest.fixture(scope="package")

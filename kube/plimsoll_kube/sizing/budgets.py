@@ -6,8 +6,8 @@ import msgspec
 
 from plimsoll_kube.api.client import Json
 from plimsoll_kube.objects.constraints import selects
-from plimsoll_kube.objects.core import Part
-from plimsoll_operator.sizing.namespaces import ByNamespace, namespace_of
+from plimsoll_kube.objects.core import Metadata, Part
+from plimsoll_kube.sizing.namespaces import ByNamespace, namespace_of
 
 BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
 
@@ -22,6 +22,7 @@ class _Status(Part):
 
 
 class Budget(Part):
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)
 

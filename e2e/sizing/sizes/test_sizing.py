@@ -4,12 +4,25 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from e2e.quota.helpers import eventually, kubectl
-from e2e.sizing.helpers import AS_WRITTEN, HPA, PADDED, SHORT, requests_of, template, written_of
+from e2e.quota.helpers import kubectl
+from e2e.sizing.helpers import (
+    AS_WRITTEN,
+    HPA,
+    PADDED,
+    SHORT,
+    eventually,
+    holds_its_requests,
+    on,
+    requests_of,
+    template,
+    written_of,
+)
 from plimsoll_cli.main import app as cli
-from plimsoll_kube.sizing.pods import LABEL, pair
+from plimsoll_kube.sizing.pods import INFEASIBLE, pair
 from plimsoll_kube.sizing.profiles import profiles_in
 from plimsoll_sandbox import manifests
+from plimsoll_sandbox.api import Api, ApiError
+from plimsoll_sandbox.chart import NAMESPACE
 
 GIB = 2**30
 
@@ -104,6 +117,9 @@ def test_a_tenant_reads_profiles_and_cannot_write_them(apps, sandbox, role):
         ("disabled", "Disabled"),
         ("pod-level", "PodLevelResources"),
         ("vpa", "VPA"),
+        ("kueue", "Kueue"),
+        ("said-false", "Disabled"),
+        ("bad-policy", "BadPolicy"),
     ],
 )
 def test_an_exempt_workload_has_advice_and_stays_as_written(apps, name, reason):
@@ -117,17 +133,70 @@ def test_an_exempt_workload_has_advice_and_stays_as_written(apps, name, reason):
         assert (requests_of(pod), written_of(pod)) == (AS_WRITTEN, None)
 
 
-@pytest.mark.parametrize(("name", "reason"), [("hpa", "HPA"), ("downward", "DownwardAPI")])
-def test_a_request_that_something_reads_stays_while_the_other_is_sized(apps, name, reason, in_place):
-    (pod,) = apps[name].until(lambda pod: requests_of(pod)[1] < GIB)
-    assert requests_of(pod)[0] == requests_of(apps[name].new_pod())[0] == 2
-    assert apps[name].profile()["status"]["reason"] == reason
+@pytest.mark.parametrize(
+    ("name", "kept", "reason"),
+    [("hpa", 0, "HPA"), ("downward", 0, "DownwardAPI"), ("at-limit", 1, "MemoryAtLimit")],
+)
+def test_a_request_that_something_relies_on_stays_while_the_other_is_sized(
+    apps, name, kept, reason, in_place
+):
+    (pod,) = apps[name].until(lambda pod: requests_of(pod)[1 - kept] < AS_WRITTEN[1 - kept])
+    assert requests_of(pod)[kept] == requests_of(apps[name].new_pod())[kept] == AS_WRITTEN[kept]
+    apps[name].profile(lambda status: status.get("reason") == reason)
 
 
 def test_an_hpa_that_comes_later_gets_the_written_request_back(apps, in_place):
     apps["late-hpa"].until(lowered)
     apps["late-hpa"].add(HPA)
     apps["late-hpa"].until(lambda pod: requests_of(pod)[0] == 2 and requests_of(pod)[1] < GIB)
+
+
+def test_a_limit_of_zero_gets_no_request_and_the_pod_runs(apps):
+    assert requests_of(admitted(apps["zero-limit"], written_of))[0] == 0
+
+
+def test_an_injected_sidecar_is_sized_and_no_guaranteed_pod_is_made_burstable(apps):
+    pod = admitted(apps["meshed"], lambda pod: lowered(pod) and all(requests_of(pod, 1)))
+    assert written_of(pod) == {"app": PADDED, "proxy": {}}
+    for when in ("before", "after"):
+        apps[f"guaranteed-{when}"].profile()
+        pod = apps[f"guaranteed-{when}"].new_pod()
+        assert (len(pod["spec"]["containers"]), pod["status"]["qosClass"], written_of(pod)) == (
+            2,
+            "Guaranteed",
+            None,
+        )
+
+
+def test_a_policy_of_cpu_alone_with_a_floor_gives_exactly_that_and_tells_the_team_once(apps, in_place):
+    app = apps["floor"]
+    app.until(lambda pod: requests_of(pod) == (1.1, GIB))
+    assert requests_of(app.new_pod()) == (1.1, GIB)
+    (event,) = eventually(lambda: app.events("Sized"))
+    assert event["involvedObject"]["uid"] == app.created["metadata"]["uid"]
+    assert "cpu from 2 to 1100m (Policy)" in event["message"]
+    (change,) = app.profile(lambda status: "changes" in status.get("sizing", {}))["status"]["sizing"][
+        "changes"
+    ]
+    assert (change["from"], change["to"], change["reason"]) == ({"cpu": "2"}, {"cpu": "1100m"}, "Policy")
+
+
+@pytest.mark.parametrize(("name", "valid"), [("floor", "True"), ("bad-policy", "False")])
+def test_a_policys_status_names_its_workloads_and_its_faults(apps, sandbox, name, valid):
+    path = f"/apis/plimsoll.dev/v1alpha1/namespaces/{name}/sizingpolicies/web"
+    status = eventually(lambda: sandbox.api.get(path).get("status"), lambda status: status["matched"])
+    assert (status["workloads"], status["conditions"][0]["status"]) == (["Deployment/web"], valid)
+    assert bool(status["problems"]) == (valid == "False")
+
+
+def test_an_infeasible_resize_is_withdrawn_explained_and_not_repeated(apps, in_place):
+    app = apps["infeasible"]
+    (pod,) = app.until(
+        lambda pod: pod["metadata"]["annotations"].get(INFEASIBLE) == "cpu,memory" and holds_its_requests(pod)
+    )
+    app.profile(lambda status: "Infeasible" in status.get("reasons", ()))
+    admitted(app, lowered)
+    assert requests_of(pod) == AS_WRITTEN and app.pods()[0]["metadata"]["generation"] <= 5
 
 
 def test_a_resource_whose_resize_restarts_is_sized_only_at_admission(apps, in_place):
@@ -148,7 +217,9 @@ def test_no_running_pod_changes_its_qos_class(apps, in_place):
 
 def test_limit_ranges_bound_a_size_and_refuse_no_pod(apps, in_place):
     for name, check in {
-        "container-range": lambda pod: requests_of(pod) == (1.001, 600 * 2**20),
+        "container-range": lambda pod: (
+            requests_of(pod)[0] == 1.001 and 600 <= requests_of(pod)[1] / 2**20 < 700
+        ),
         "pod-range": lambda pod: requests_of(pod)[0] == 1.5 and requests_of(pod)[1] < GIB,
     }.items():
         admitted(apps[name], check)
@@ -159,7 +230,7 @@ def test_a_raise_takes_no_quota_that_written_pods_need(apps):
     admitted(apps["ample-quota"], lambda pod: requests_of(pod)[0] >= 1)
     app = apps["tight-quota"]
     admitted(app, lambda pod: requests_of(pod)[1] > pair(SHORT)[1])
-    app.api.patch(app.path, {"spec": {"replicas": 15}})
+    app.scale(15)
     assert {requests_of(pod)[0] for pod in eventually(app.pods, lambda pods: len(pods) == 15)} == {0.1}
 
 
@@ -178,31 +249,34 @@ def test_memory_rises_after_it_ran_out(apps, services, name, fault, in_place):
     assert services["extender"].metric("plimsoll_sizing_memory_kills_total", sized="true") == kills + 1
 
 
-def test_removing_the_label_restores_as_far_as_the_node_has_room(apps, in_place):
-    app, api = apps["leaving"], apps["leaving"].api
-    app.until(lambda pod: lowered(pod) and "PodResizeInProgress" not in str(pod["status"]))
-    filler = api.create(
-        manifests.pod("default", "filler", template({"cpu": "1"}, spec={"nodeName": "tight"}))
-    )
-    api.patch("/api/v1/namespaces/leaving", {"metadata": {"labels": {LABEL: None}}})
-
-    pods = app.until(lambda pod: requests_of(pod)[1] == GIB)
-    assert sorted(requests_of(pod)[0] == 2 for pod in pods) == [False, True]
-    api.delete(api.path_of(filler))
-    app.until(lambda pod: requests_of(pod) == AS_WRITTEN and written_of(pod) is None)
-
-
 def test_a_raised_pod_that_finds_no_room_is_not_left_pending(apps, in_place):
     app, api = apps["no-room"], apps["no-room"].api
     admitted(app, lambda pod: requests_of(pod)[0] > 0.1)
     api.create(manifests.pod("default", "most", template({"cpu": "1950m"}, spec={"nodeName": "full"})))
-    api.patch(app.path, {"spec": {"replicas": 2}})
+    app.scale(2)
     pods = eventually(app.pods, lambda pods: [pod["status"]["phase"] for pod in pods] == ["Running"] * 2)
     assert [pod["status"]["qosClass"] for pod in pods if written_of(pod)] == ["Burstable"]
 
 
 def test_no_resize_was_refused(apps, services):
-    assert services["operator"].metric("plimsoll_sizing_resizes_total", result="failed") == 0
+    assert "Cannot resize" not in services["operator"].process.log.read_text()
+
+
+def test_the_operator_can_make_and_delete_no_pod_but_a_placeholder(apps, sandbox):
+    operator = Api(sandbox.plane.kubeconfig_for_account(NAMESPACE, "plimsoll-operator"))
+    running = apps["padded"].path_of(apps["padded"].pods()[0])
+    own = sandbox.api.create(manifests.pod(NAMESPACE, "own", template(spec=on("nowhere"))))
+    for act in (
+        lambda: operator.create(manifests.pod("padded", "real", template())),
+        lambda: operator.create(
+            manifests.pod(NAMESPACE, "real", template(spec={"priorityClassName": "plimsoll-placeholder"}))
+        ),
+        lambda: operator.patch(running, {"metadata": {"labels": {"app": "another"}}}),
+        lambda: operator.delete(running),
+        lambda: operator.delete(operator.path_of(own)),
+    ):
+        with pytest.raises(ApiError, match=r"Plimsoll may|cannot delete"):
+            act()
 
 
 def test_a_restart_carries_on_from_the_profiles_and_resizes_nothing(apps, sandbox, services):

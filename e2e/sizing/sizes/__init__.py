@@ -1,0 +1,1 @@
+"""Sizes, exemptions and refusals, on nodes that have room."""
