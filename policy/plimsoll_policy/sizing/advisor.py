@@ -1,7 +1,7 @@
 """Learns what each container uses, and says what it needs. It is told the time, and does no I/O."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from plimsoll_policy.load import Ledger
 from plimsoll_policy.load.forecast_model import Forecast, load_forecast
-from plimsoll_policy.load.history import DAY
 from plimsoll_policy.load.records import (
-    CPU,
     GIB,
     MAX_POD_LOAD,
     MEMORY,
@@ -21,12 +19,19 @@ from plimsoll_policy.load.records import (
     Floats,
     Indices,
 )
-from plimsoll_policy.sizing import peaks, recommend, stored, suffering
+from plimsoll_policy.sizing import differences, peaks, recommend, stored, suffering
 from plimsoll_policy.sizing.capping import rounded_up
-from plimsoll_policy.sizing.containers import ADVISED, BRIEF, KILLED, LASTING, MAX_CONTAINERS, Containers
+from plimsoll_policy.sizing.containers import (
+    ADVISED,
+    KILLED,
+    LASTING,
+    MAX_CONTAINERS,
+    REMEMBER,
+    Containers,
+)
 from plimsoll_policy.sizing.fitting import FIRST_WEEK
 from plimsoll_policy.sizing.margins import Margins, load_margins
-from plimsoll_policy.sizing.needs import MAX_REPLICAS_LISTED, Cause, Need, Needs, State, Suffering
+from plimsoll_policy.sizing.needs import MAX_REPLICAS_LISTED, Cause, Need, Needs, State, Suffering, highest_of
 from plimsoll_policy.sizing.replicas import Replicas
 from plimsoll_policy.sizing.shapes import MIB, Size
 from plimsoll_policy.sizing.spans import Spans
@@ -34,11 +39,9 @@ from plimsoll_policy.sizing.week import Week, week_of
 from plimsoll_policy.sizing.workload import LEARN_FOR, Kind
 
 KILL_RAISE, LEAST_KILL_RAISE = 1.25, 100 * MIB
-REMEMBER = 8 * DAY  # a kill, a container that has left its workload, and a replica that outlives its pod
 _RUNS_TO_LEARN = 2  # of a job, which may never run for a whole day in all
 _LEAST_USE = 0.001  # cores: an idle container shows as this, because 0 means that it was not measured
 _IN_BYTES = np.array([GIB if "memory" in name else 1.0 for name in ADVISED])
-_CPU, _MEMORY, _BUSIEST = map(ADVISED.index, ("cpu", "memory", "busiest_cpu"))
 
 
 @dataclass(slots=True)
@@ -88,12 +91,16 @@ class Advisor:
 
         CPU is NaN while a pod is not Ready. `node_load` is the use of each one's node, over allocatable.
         """
+        if now < self._latest - self.ledger.max_sample_age:
+            self._clock_stepped_back(now)
         used = np.asarray(usage, float).reshape(-1, PAIR)
         used = np.where((used >= 0) & (used < MAX_POD_LOAD * UNITS), used, np.nan)
         rows = np.fromiter(map(self._claim, workloads, containers), np.intp, len(used))
         own = np.fromiter(map(self._replicas.claim, rows.tolist(), replicas), np.intp, len(used))
         _, keep = np.unique(own, return_index=True)
-        keep = keep[(used[keep, MEMORY] >= 0) & (self._replicas.sampled_at[own[keep]] < now)]
+        keep = keep[
+            (rows[keep] >= 0) & (used[keep, MEMORY] >= 0) & (self._replicas.sampled_at[own[keep]] < now)
+        ]
         if not len(keep):
             return
         rows, own, table = rows[keep], own[keep], self._containers
@@ -118,6 +125,8 @@ class Advisor:
     def ran_out_of_memory(self, workload: str, container: str, *, held: float, now: float) -> None:
         """An OOM kill or a memory eviction, when it requested or used `held` bytes."""
         table, row = self._containers, self._claim(workload, container)
+        if row < 0:
+            return
         held = max(min(held, MAX_POD_LOAD * GIB), GIB * float(peaks.highest(table.peaks[row, LASTING])))
         wanted = max(held * KILL_RAISE, held + LEAST_KILL_RAISE) / GIB
         table.peaks[row, KILLED, 0] = max(table.peaks[row, KILLED, 0], wanted)
@@ -129,7 +138,9 @@ class Advisor:
         """A pod whose request for the resource was lowered is in trouble."""
         if known := self._known.get(workload):
             holds = {each.resource: each for each in known.suffering}
-            holds[resource] = suffering.renewed(holds.get(resource), resource, cause, now, self.learn_for)
+            holds[resource] = suffering.renewed(
+                holds.get(resource), resource, cause, float(now), self.learn_for
+            )
             known.has_news |= tuple(holds.values()) != known.suffering
             known.suffering = tuple(holds.values())
 
@@ -148,11 +159,12 @@ class Advisor:
     ) -> None:
         """A container's past, oldest first: a mean replica's cores, the most bytes, and the replicas."""
         series = (np.asarray(each, float) for each in (times, cpu, memory, replicas))
-        stored.recall(self._containers, self._claim(workload, container), *series)
+        if (row := self._claim(workload, container)) >= 0:
+            stored.recall(self._containers, row, *series)
 
     def review(self, now: float, workloads: Sequence[str] | None = None) -> list[str]:
         """Renews the needs, and returns the workloads whose needs changed."""
-        table = self._containers
+        table, now = self._containers, float(now)
         names = [name for name in (table.of if workloads is None else workloads) if table.of.get(name)]
         if not names:
             return []
@@ -176,21 +188,29 @@ class Advisor:
         longest = np.maximum.reduceat(observed, starts)
 
         # 2. What each container needs, and each replica that differs.
+        before, replicated, learned = table.advised[rows], table.replicated[rows], observed >= self.learn_for
         recommend.renew_forecasts(table, rows, self.forecast, now, every=self._spans.forecast)
         recent = table.recent[rows, 0] + 1e-6
         startup = profiles.startup[profile][owner] * recent / np.add.reduceat(recent, starts)[owner]
-        before, advised = (
-            table.advised[rows],
-            recommend.advise(table, rows, startup, self.margins, self.ledger.hot, now),
-        )
+        advised = recommend.advise(table, rows, startup, self.margins, self.ledger.hot, now)
         advised = np.where(stale[owner, None], np.maximum(advised, before), advised)
-        moved = self._review_replicas(rows, advised, np.isin(kinds, ("stateful", "daemon")), now)
-        moved |= (advised != before).any(1) | (table.learned[rows] != (observed >= self.learn_for))
-        table.advised[rows], table.learned[rows], table.reviewed_at[rows] = (
+        named = np.isin(kinds, differences.NAMED)
+        moved = differences.review(
+            table,
+            self._replicas,
+            rows,
             advised,
-            observed >= self.learn_for,
-            now,
+            named=named,
+            ledger=self.ledger,
+            learn_for=self.learn_for,
+            now=now,
         )
+        moved |= (
+            (advised != before).any(1)
+            | (table.replicated[rows] != replicated)
+            | (table.learned[rows] != learned)
+        )
+        table.advised[rows], table.learned[rows], table.reviewed_at[rows] = advised, learned, now
 
         # 3. Which of that is news.
         changed = []
@@ -213,49 +233,6 @@ class Advisor:
             self._drop(names[index], table.key[row].rpartition(" ")[2])
         return changed
 
-    def _review_replicas(
-        self, rows: Indices, advised: Floats, named: NDArray[np.bool_], now: float
-    ) -> NDArray[np.bool_]:
-        """Fills in `busiest_cpu`, and returns for each container whether a replica's own needs changed."""
-        table, replicas, hot = self._containers, self._replicas, self.ledger.hot
-        listed = [replicas.of.get(row, {}) for row in rows.tolist()]
-        own = np.fromiter((row for each in listed for row in each.values()), np.intp)
-        at = np.repeat(np.arange(len(rows)), [len(each) for each in listed])
-        silence = table.sampled_at[rows][at] - replicas.sampled_at[own]
-        gone = silence > np.where(named[at], REMEMBER, self.ledger.max_sample_age)
-
-        # A replica that outlives its pod is compared over days, and any other over hours.
-        horizon = self.learn_for * np.where(named[at], 1, 1 / 12)
-        heard = (replicas.sampled_at[own] > table.reviewed_at[rows][at]) & (replicas.observed[own] > 0)
-        elapsed = np.minimum(now - table.reviewed_at[rows][at], replicas.observed[own])
-        gain = heard * np.minimum(elapsed / np.clip(replicas.observed[own], 1e-3, horizon), 1)
-        both = np.column_stack((replicas.recent[own, 0], table.recent[rows, 0][at]))
-        replicas.compared[own] += gain[:, None] * (both - replicas.compared[own])
-        known = replicas.observed[own] >= horizon
-        factor = recommend.own_factors(replicas, own, advised[at, _CPU], known)
-        factor = np.where(heard, factor, replicas.factor[own]) * ~gone
-        memory = (
-            recommend.own_memory(replicas, own, advised[at, _MEMORY], known & named[at], hot) * ~gone[:, None]
-        )
-        moves = (factor != replicas.factor[own]) | (memory != replicas.memory[own]).any(1)
-        replicas.factor[own], replicas.memory[own] = factor, memory
-
-        busiest = np.zeros(len(rows))
-        np.maximum.at(busiest, at, factor * (factor > recommend.DIFFERS))
-        advised[:, _BUSIEST] = (busiest * advised[:, _CPU]).round(3)
-        # A brief peak is the workload's own once half of its replicas have had one.
-        spiked = np.bincount(at, memory[:, 1] > 0, len(rows))
-        for index in np.flatnonzero(2 * spiked >= np.maximum(np.bincount(at, ~gone, len(rows)), 1)).tolist():
-            today = np.sort(replicas.peaks[own[(at == index) & ~gone], BRIEF, 0])
-            table.peaks[rows[index], BRIEF, 0] = max(
-                table.peaks[rows[index], BRIEF, 0], today[len(today) // 2]
-            )
-        for index in np.unique(at[gone]).tolist():
-            for name, ended in zip(list(listed[index]), gone[at == index].tolist(), strict=True):
-                if ended:
-                    replicas.drop(int(rows[index]), name)
-        return np.bincount(at, moves, len(rows)) > 0
-
     def needs(self, workload: str) -> Needs | None:
         """None until the workload has been sampled and reviewed."""
         table, known = self._containers, self._known.get(workload)
@@ -276,39 +253,19 @@ class Advisor:
             )
             for at, (name, row) in enumerate(rows.items())
         }
+        own = differences.own_needs(self._replicas, rows, shared, named=known.kind in differences.NAMED)
+        for name in list(own)[MAX_REPLICAS_LISTED:]:  # the shared need must do for those that are not listed
+            for container, need in own.pop(name).items():
+                shared[container] = highest_of([shared[container], need])
         return Needs(
             state=known.state,
             observed_seconds=float(self._observed(indices, known.kind == "job").max()),
             containers=shared,
-            replicas=self._own_needs(rows, shared),
+            replicas=own,
             suffering=known.suffering,
+            replicated=bool(table.replicated[indices].any()),
             changed_at=known.changed_at,
         )
-
-    def _own_needs(self, rows: dict[str, int], shared: dict[str, Need]) -> dict[str, dict[str, Need]]:
-        replicas, found = self._replicas, dict[str, dict[str, Need]]()
-        for container, row in rows.items():
-            need = shared[container]
-            for name, own in replicas.of.get(row, {}).items():
-                factor, lasting, brief = (
-                    replicas.factor.item(own),
-                    replicas.memory.item(own, 0),
-                    replicas.memory.item(own, 1),
-                )
-                if factor or lasting or brief:
-                    found.setdefault(name, {})[container] = replace(
-                        need,
-                        cpu=rounded_up(round(need.cpu * (factor or 1), 4), CPU),
-                        peak_cpu=rounded_up(round(need.peak_cpu * (factor or 1), 4), CPU),
-                        memory=lasting * GIB or need.memory,
-                        brief_memory=max(brief * GIB, 0 if lasting else need.brief_memory),
-                    )
-        if len(found) <= MAX_REPLICAS_LISTED:
-            return found
-        busiest = sorted(
-            found, key=lambda name: -sum(need.cpu - shared[each].cpu for each, need in found[name].items())
-        )
-        return {name: found[name] for name in busiest[:MAX_REPLICAS_LISTED]}
 
     def week(self, workload: str, now: float) -> dict[str, Week]:
         """By container."""
@@ -347,8 +304,9 @@ class Advisor:
             return
         rows = np.array([self._claim(workload, name) for name in read.containers])
         for row, container in zip(rows.tolist(), read.containers.values(), strict=True):
-            stored.restore(self._containers, self._replicas, row, container)
-        known = self._known[workload]
+            if row >= 0:
+                stored.restore(self._containers, self._replicas, row, container)
+        known, rows = self._known[workload], rows[rows >= 0]
         holds = {
             each.resource: each
             for each in sorted((*known.suffering, *read.suffering), key=lambda each: each.until)
@@ -362,14 +320,25 @@ class Advisor:
         known.state = "stale" if self._containers.learned[rows].any() else "learning"
 
     def _claim(self, workload: str, container: str) -> int:
+        """Its row, or -1 if its workload has too many containers in use. Such a one stays as written."""
         table = self._containers
         rows = table.of.get(workload, {})
         if (row := rows.get(container)) is not None:
             return row
         if len(rows) >= MAX_CONTAINERS:
-            self._drop(workload, min(rows, key=lambda name: table.sampled_at[rows[name]]))
+            oldest = min(rows, key=lambda name: table.sampled_at[rows[name]] or np.inf)
+            if not 0 < table.sampled_at[rows[oldest]] < self._latest - self.ledger.max_sample_age:
+                return -1
+            self._drop(workload, oldest)
         self._known.setdefault(workload, _Known())
         return table.claim(workload, container)
+
+    def _clock_stepped_back(self, now: float) -> None:
+        """Otherwise every sample would look old, until the clock had caught up."""
+        table = self._containers
+        for times in table.sampled_at, table.reviewed_at, table.idle_at, self._replicas.sampled_at:
+            times[times > now] = now - self._interval
+        self._latest = now
 
     def _drop(self, workload: str, container: str) -> None:
         self._replicas.drop_all(self._containers.of[workload][container])

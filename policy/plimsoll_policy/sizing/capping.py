@@ -17,6 +17,7 @@ class Request:
     resource: int
     value: float
     reason: Reason
+    floor: float = math.inf  # the least that its namespace and its team allow
     under_hpa: bool = False  # an HPA divides by it, so it may never be above the written one
 
     @property

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from plimsoll_policy.load.history import History
+from plimsoll_policy.load.history import DAY, History
 from plimsoll_policy.load.records import Floats, Indices
 from plimsoll_policy.load.rows import Rows
 from plimsoll_policy.sizing import peaks
 from plimsoll_policy.sizing.spans import Spans
 
 MAX_CONTAINERS = 32  # of a workload; a new one replaces the longest unseen
+REMEMBER = 8 * DAY  # a kill, a container that has left its workload, and a replica that outlives its pod
 LASTING, BRIEF, KILLED = range(3)  # the kinds of memory peak
 # The columns of `advised`, which are those of a Need.
 ADVISED = ("cpu", "memory", "peak_cpu", "busiest_cpu", "brief_memory", "killed_memory", "total_cpu")
@@ -40,6 +41,7 @@ class Containers(Rows):
         self.inherited_cpu = np.zeros(size)  # advice stored without a history: a floor for a day
         self.inherited_until = np.zeros(size)
         self.advised = np.zeros((size, len(ADVISED)))
+        self.replicated = np.zeros(size, bool)
         self.learned = np.zeros(size, bool)
         # Samples that the histories have yet to take. Replicas may report in separate calls.
         self.pending_span = np.zeros(size)  # seconds on the clock

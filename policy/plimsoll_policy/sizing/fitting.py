@@ -47,7 +47,11 @@ def need_of(workload: Workload, pod: Pod, container: str) -> Need | None:
 
 def has_way_back(setting: Setting, pod: Pod) -> bool:
     """Whether a larger pod could replace it. A neighbour that could make room today may be gone tomorrow."""
-    return setting.workload.kind in ("service", "stateful") and setting.replicas > 1 and not pod.pinned
+    workload = setting.workload
+    several = (setting.replicas > 1 or pod.phase == "new") and (
+        workload.needs is None or workload.needs.replicated
+    )
+    return several and workload.kind in ("service", "stateful") and not pod.pinned
 
 
 def fit(setting: Setting, pod: Pod) -> Requests:
@@ -69,8 +73,10 @@ def fit(setting: Setting, pod: Pod) -> Requests:
             _bound(setting, request)
         requests[container.name] = both
     # 3. What holds for its containers together.
+    # A rollout has more pods than its HPA wants, so pods are counted only where no HPA says.
+    wanted_replicas = max((scaler.wanted_replicas for scaler in workload.hpas), default=0)
     for scaler in workload.hpas:
-        at_minimum = max(setting.replicas, scaler.wanted_replicas) <= scaler.min_replicas
+        at_minimum = (wanted_replicas or setting.replicas) <= scaler.min_replicas
         hpa.keep_at_rest(requests, scaler, shared, may_cut=at_minimum and not setting.for_git)
     for resource in range(PAIR):
         _keep_useful(setting, pod, requests, resource)
@@ -83,7 +89,7 @@ def _unlearned(container: Container, need: Need | None) -> tuple[Request, Reques
         Request(container, each, container.written[each], Reason.LEARNING) for each in (CPU, MEMORY)
     )
     if need:
-        memory.at_least(need.killed_memory, Reason.KILLED)
+        _allow_for_kills(memory, need)
     return cpu, memory
 
 
@@ -106,10 +112,16 @@ def _memory(setting: Setting, container: Container, need: Need) -> Request:
     if needs and needs.observed_seconds < FIRST_WEEK * setting.constraints.learn_for:
         padded = request.value + FIRST_WEEK_PADDING * (request.written - request.value)
         request.at_least(min(rounded_up(padded, MEMORY), request.written), Reason.FIRST_WEEK)
+    _allow_for_kills(request, need)
     if step := setting.memory_step.get(container.name):
         request.at_most(max(request.written, step), Reason.STEP)
-    request.at_least(need.killed_memory, Reason.KILLED)
     return request
+
+
+def _allow_for_kills(request: Request, need: Need) -> None:
+    """One step at most. A kill at a far higher limit was a spike, and no request would have prevented it."""
+    step = MEMORY_STEP * max(request.written, need.memory, SMALLEST.memory)
+    request.at_least(min(need.killed_memory, step), Reason.KILLED)
 
 
 def _add_headroom(setting: Setting, request: Request) -> None:
@@ -143,6 +155,7 @@ def _bound(setting: Setting, request: Request) -> None:
     request.at_least(min(least, request.written or least), Reason.LIMIT_RANGE)
     request.at_most(max(allowed.most[resource] or math.inf, request.written), Reason.LIMIT_RANGE)
     request.at_most(limit or math.inf, Reason.LIMIT)
+    request.floor = max(least, team.least[resource], SMALLEST[resource])
     return None
 
 

@@ -28,7 +28,11 @@ def keep_at_rest(requests: Requests, hpa: Hpa, needs: Mapping[str, Need], *, may
             each.at_most(each.written, Reason.HPA)
         written = sum(each.written for each in counted)
         least = math.inf
-        if resource == CPU and may_cut and all(name in needs and needs[name].learned for name in names):
+        if (
+            resource == CPU
+            and may_cut
+            and all(name in needs and needs[name].learned and needs[name].total_cpu for name in names)
+        ):
             coming = sum(needs[name].total_cpu for name in names) / max(hpa.min_replicas, 1)
             least = max(coming / target.utilisation, written / DEEPEST_CUT)
         if least > (1 - LEAST_CUT) * written:

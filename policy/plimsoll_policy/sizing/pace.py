@@ -29,9 +29,11 @@ class Pace:
         `seconds` is how long the caller has to take the steps, before it asks for more.
         """
         rate = max(1.0, cluster.pod_count / PODS_FOR_A_STEP_A_SECOND)
-        self._allowance = min(self._allowance + rate * (now - self._topped_up_at), max(BURST, rate * seconds))
+        self._allowance = min(
+            self._allowance + rate * max(now - self._topped_up_at, 0), max(BURST, rate * seconds)
+        )
         self._topped_up_at = now
-        self._cut_at = {key: at for key, at in self._cut_at.items() if now - at < WORKLOAD_REST_SECONDS}
+        self._cut_at = {key: at for key, at in self._cut_at.items() if 0 <= now - at < WORKLOAD_REST_SECONDS}
         self._served_at = {key: at for key, at in self._served_at.items() if now - at < 3600}
         resting, rounds = set(self._cut_at), max(int(seconds / WORKLOAD_REST_SECONDS), 1)
         work, cuts, steps = Round(cluster), Counter[str](), list[Step]()

@@ -13,7 +13,7 @@ from plimsoll_policy.sizing import exemptions, restraints, terms, timing
 from plimsoll_policy.sizing.capping import Requests, each_of, reasons_of, requests_at, sizes_of
 from plimsoll_policy.sizing.fitting import MEMORY_STEP, Setting, fit, has_way_back, need_of, own_needs
 from plimsoll_policy.sizing.in_place import keep_burstable, keep_resizable
-from plimsoll_policy.sizing.needs import Need
+from plimsoll_policy.sizing.needs import highest_of
 from plimsoll_policy.sizing.reasons import ORDER, Reason
 from plimsoll_policy.sizing.shapes import Shape, Sizes
 from plimsoll_policy.sizing.timing import Urgency
@@ -35,6 +35,7 @@ class PodPlan(NamedTuple):
         bool  # it may be evicted, if that is what it takes to get its room or to give a neighbour room
     )
     release: bool  # it is as written and out of sizing, so Plimsoll's annotations can go
+    stuck: bool = False  # it is not serving, and is too old to be just starting
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,7 +74,7 @@ def lasting_sizes(workload: Workload, shape: Shape, constraints: Constraints, no
     if workload.needs:
         needs = workload.needs
         highest = {
-            name: _highest([need, *(own[name] for own in needs.replicas.values() if name in own)])
+            name: highest_of([need, *(own[name] for own in needs.replicas.values() if name in own)])
             for name, need in needs.containers.items()
         }
         workload = replace(workload, needs=replace(needs, containers=highest, replicas={}))
@@ -81,11 +82,6 @@ def lasting_sizes(workload: Workload, shape: Shape, constraints: Constraints, no
     pod = Pod(name="", shape=replace(shape, containers=as_written), phase="new")
     setting = Setting(workload=workload, constraints=constraints, replicas=1, memory_step={}, for_git=True)
     return _Planner(setting, now).plan(pod)
-
-
-def _highest(needs: Sequence[Need]) -> Need:
-    columns = ("cpu", "memory", "peak_cpu", "brief_memory")
-    return replace(needs[0], **{name: max(getattr(each, name) for each in needs) for name in columns})
 
 
 def _setting(workload: Workload, pods: Sequence[Pod], constraints: Constraints, now: float) -> Setting:
@@ -160,14 +156,18 @@ class _Planner:
             self._restrain(requests, pod, settled=settled)
         for request in each_of(requests) if pod.phase != "new" else ():
             request.value = request.value or request.current  # a resize cannot take a request away
+            if restore == Reason.PAUSED:
+                request.no_cut(restore)
         sizes, reasons = sizes_of(requests), reasons_of(requests)
         urgency = timing.urgency_of_raise(each_of(requests), restoring=bool(restore))
 
         # 3. How far a resize can take it, and whether a cut is worth making now.
         if pod.phase != "new":
             keep_resizable(requests, pod, cluster_can_resize=constraints.in_place)
-            if urgency is None:
-                urgency = timing.urgency_of_cut(pod, requests, restoring=bool(restore), rested=rested)
+            cut = timing.urgency_of_cut(pod, requests, restoring=bool(restore), rested=rested)
+            for request in each_of(requests) if urgency is not None and cut is None else ():
+                request.no_cut(request.reason)  # a raise is no reason to hurry the other resource's cut
+            urgency = cut if urgency is None else urgency
 
         given = (*advised_reasons.values(), *reasons.values(), *reasons_of(requests).values())
         obstacles = {reason for both in given for reason in both if reason.is_obstacle}
@@ -182,7 +182,8 @@ class _Planner:
             obstacles=tuple(sorted(obstacles, key=ORDER.__getitem__)),
             urgency=None if pod.phase == "new" else urgency,
             replaceable=ours and pod.phase == "running" and has_way_back(self.setting, pod),
-            release=ours and bool(exemption or constraints.off) and shape.current == shape.written,
+            release=ours and bool(exemption or constraints.off) and shape.is_as_written(),
+            stuck=settled and (pod.phase == "pending" or (pod.phase == "running" and not pod.ready)),
         )
 
     def _restrain(self, requests: Requests, pod: Pod, *, settled: bool) -> None:

@@ -6,7 +6,6 @@ CPU rises before a foreseen peak, and falls only when the coming hours are all q
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from plimsoll_policy.load.forecast_model import Forecast
 from plimsoll_policy.load.history import HOUR, HOURS, WINDOW, History, mean_and_peak
@@ -15,7 +14,6 @@ from plimsoll_policy.load.traits import AHEAD
 from plimsoll_policy.sizing import peaks
 from plimsoll_policy.sizing.containers import ADVISED, BRIEF, KILLED, LASTING, Containers
 from plimsoll_policy.sizing.margins import Margins
-from plimsoll_policy.sizing.replicas import Replicas
 
 
 class Pacing(NamedTuple):
@@ -34,11 +32,11 @@ OVER_PRESENT = 1.1  # new advice is at least this factor over present use
 HPA_LINE = 0.8  # in place of the hot line: lower, since no neighbour's slack keeps an HPA at rest
 _DEVIATIONS_TO_UPPER = 1.28  # from the median to the forecast's level of 0.9
 OVER_PEAK = 1.02  # of memory
+_SEVERAL = 1.5  # replicas, as a mean: a rollout's extra pod does not make a lone replica several
 DAY_HOURS = 25  # with the one under way
 STARTING_SHARE = 0.25  # of the replicas start at once in a default rollout
-DIFFERS = 1.25  # a replica this far from the others, either way, is sized by itself
-_PEAK_STEP = 1.035  # peaks are advised in steps, so that a slow climb is not a change with every sample
-_MIB, _CPU_GRAIN = 2.0**-10, 0.005
+PEAK_STEP = 1.035  # peaks are advised in steps, so that a slow climb is not a change with every sample
+MEMORY_GRAIN, CPU_GRAIN = 2.0**-10, 0.005
 
 
 def foresee(forecast: Forecast, history: History, rows: Indices, now: float, pacing: Pacing) -> Floats:
@@ -73,7 +71,7 @@ def steady_cores(
     short = (soon - margins.noise * coming[:, 0, 1] > held) | (least > held) | (present > pacing.surge * held)
     wanted = np.where(short, np.maximum(wanted, LEAST_RAISE * held), wanted)
     ample = (LEAST_CUT * wanted < held) | (LEAST_LASTING_CUT * np.maximum(wanted, day_peak) < held)
-    return np.where(short | ample | (held == 0), _in_grains(wanted, _CPU_GRAIN), held)
+    return np.where(short | ample | (held == 0), _in_grains(wanted, CPU_GRAIN), held)
 
 
 def advise(
@@ -108,11 +106,11 @@ def advise(
     memory = peaks.highest(table.peaks[rows])
     advised = held | {
         "cpu": cpu,
-        "total_cpu": total,
-        "peak_cpu": np.maximum(_in_steps(table.busiest[rows] / hot[CPU], _CPU_GRAIN, step=OVER_PRESENT), cpu),
+        "total_cpu": np.maximum(total, CPU_GRAIN) * (now >= table.inherited_until[rows]),
+        "peak_cpu": np.maximum(in_steps(table.busiest[rows] / hot[CPU], CPU_GRAIN, step=OVER_PRESENT), cpu),
         "memory": memory_for(memory[:, LASTING], table.usual_memory[rows], hot),
-        "brief_memory": _in_steps(memory[:, BRIEF], _MIB),
-        "killed_memory": _in_grains(memory[:, KILLED], _MIB),
+        "brief_memory": in_steps(memory[:, BRIEF], MEMORY_GRAIN),
+        "killed_memory": _in_grains(memory[:, KILLED], MEMORY_GRAIN),
     }
     return np.column_stack([advised[name] for name in ADVISED])
 
@@ -130,12 +128,16 @@ def renew_forecasts(
             table.day_peak[rows, series] = highest_of_last(history, rows, now, hours=DAY_HOURS)
         table.busiest[rows] = highest_of_last(table.cpu, rows, now, hours=HOURS)
         table.usual_memory[rows] = _usual_memory(table.memory, rows, now)
+        each, together = (mean_and_peak(one.windows(rows, now))[0] for one in (table.cpu, table.total_cpu))
+        table.replicated[rows] = np.where(
+            each > 0, together > _SEVERAL * each, table.replicated[rows] | (each == 0)
+        )
         table.foreseen_at[rows] = now
 
 
 def memory_for(peak: Floats, usual: Floats, hot: Floats) -> Floats:
     """It covers the peak, and a node that is full by such requests is usually under its hot line."""
-    return _in_steps(np.maximum(OVER_PEAK * peak, np.minimum(usual, peak) / hot[MEMORY]), _MIB)
+    return in_steps(np.maximum(OVER_PEAK * peak, np.minimum(usual, peak) / hot[MEMORY]), MEMORY_GRAIN)
 
 
 def _usual_memory(history: History, rows: Indices, now: float) -> Floats:
@@ -152,37 +154,6 @@ def _in_grains(values: Floats, grain: float) -> Floats:
     return found
 
 
-def _in_steps(values: Floats, grain: float, *, step: float = _PEAK_STEP) -> Floats:
+def in_steps(values: Floats, grain: float, *, step: float = PEAK_STEP) -> Floats:
     steps = np.ceil(np.log(np.maximum(values, 1e-9)) / np.log(step) - 1e-6)
     return _in_grains(step**steps * (values > 0), grain)
-
-
-def own_factors(replicas: Replicas, rows: Indices, advised: Floats, known: NDArray[np.bool_]) -> Floats:
-    """Each replica's CPU over its workload's `advised`, or 0 if alike. Only a `known` one may get less."""
-    held, advised = replicas.factor[rows], np.maximum(advised, _CPU_GRAIN)
-    held = np.where(held > 0, held, 1)
-    present, sustained = replicas.recent[rows].T / advised
-    own, others = replicas.compared[rows].T
-    wanted = np.maximum(own / np.maximum(others, 1e-6), OVER_PRESENT * np.maximum(present, sustained))
-    wanted = np.maximum(wanted, np.where(known, 0.01, 1))
-    short = (sustained > held) | (present > EACH.surge * held)
-    moves = short | (own > DIFFERS * held * others) | (DIFFERS * wanted < held)
-    alike = ~short & (wanted <= OVER_PRESENT) & (DIFFERS * wanted >= 1)
-    factor = np.where(moves, np.where(alike, 1, np.ceil(wanted * 100) / 100), held)
-    return np.where(factor == 1, 0, factor).astype(np.float32)
-
-
-def own_memory(
-    replicas: Replicas, rows: Indices, advised: Floats, apart: NDArray[np.bool_], hot: Floats
-) -> Floats:
-    """Each replica's lasting and brief memory, or 0 where its workload's `advised` will do: (rows, 2).
-
-    Only one that is learned `apart` may get less. Any may get more for a brief peak of its own.
-    """
-    lasting, brief = peaks.highest(replicas.peaks[rows]).T
-    lasting = memory_for(lasting, lasting, hot)
-    lasting *= apart & (lasting * _PEAK_STEP**2 < advised)
-    brief = _in_steps(brief, _MIB)
-    return np.column_stack((lasting, brief * (brief > np.where(lasting > 0, lasting, advised)))).astype(
-        np.float32
-    )

@@ -37,6 +37,8 @@ class Replicas:
         self._end = 0
 
     def claim(self, container: int, replica: str) -> int:
+        if container < 0:
+            return -1
         rows = self.of.get(container) or self.of.setdefault(container, {})
         if (row := rows.get(replica)) is None:
             if len(rows) >= MAX_REPLICAS:
@@ -69,10 +71,14 @@ class Replicas:
         gain = spans.gains(added, self.observed[taught])
         self.recent[taught] += gain * (cores[serving, None] - self.recent[taught])
 
+        # A stretch begins with the last one's final sample, so that one sample alone is never lasting.
         length, least = self.stretch[rows].T
-        least, length = np.where(length > 0, np.minimum(least, memory), memory), length + seconds
+        length, least = (
+            (length + seconds) * (least > 0),
+            np.where(least > 0, np.minimum(least, memory), memory),
+        )
         over = length >= spans.lasting
-        self.stretch[rows] = np.column_stack((length * ~over, least))
+        self.stretch[rows] = np.column_stack((length * ~over, np.where(over, memory, least)))
         lasting: Floats = least * over
         for kind, value in (LASTING, lasting), (BRIEF, memory):
             self.peaks[rows, kind, 0] = np.maximum(self.peaks[rows, kind, 0], np.minimum(value, 60_000))

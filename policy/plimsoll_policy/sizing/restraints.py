@@ -6,7 +6,7 @@ from plimsoll_policy.load.records import CPU, PAIR
 from plimsoll_policy.sizing.capping import Request, Requests, sizes_of, take_together
 from plimsoll_policy.sizing.needs import Need
 from plimsoll_policy.sizing.reasons import Reason
-from plimsoll_policy.sizing.shapes import SMALLEST, UNITS_IN, Size
+from plimsoll_policy.sizing.shapes import UNITS_IN, Size
 from plimsoll_policy.sizing.workload import Pod
 
 
@@ -38,10 +38,7 @@ def while_pending(request: Request, *, given_up: bool) -> None:
 def keep_startable(requests: Requests, pod: Pod, room: Size) -> None:
     """A DaemonSet's pod can run on one node only, so it takes the `room` there, and grows once it runs."""
     for resource in range(PAIR):
-        column = [both[resource] for both in requests.values() if both[resource].reason not in _NEVER_SIZED]
+        column = [both[resource] for both in requests.values()]
         excess = pod.shape.effective(sizes_of(requests))[resource] - room[resource]
-        floors = [min(each.value, SMALLEST[resource]) for each in column]
+        floors = [min(each.value, each.floor) for each in column]
         take_together(column, floors, excess, Reason.NODE_SIZE)
-
-
-_NEVER_SIZED = (Reason.DOWNWARD_API, Reason.MEMORY_AT_LIMIT, Reason.POLICY, Reason.LIMIT_RANGE)

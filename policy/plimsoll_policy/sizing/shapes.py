@@ -83,3 +83,11 @@ class Shape:
 
     def is_lowered(self, resource: int) -> bool:
         return any(each.current[resource] < each.written[resource] for each in self.containers)
+
+    def is_as_written(self) -> bool:
+        """A request that was not written cannot be taken away again, so it does not count."""
+        return all(
+            written in (0, current)
+            for each in self.containers
+            for written, current in zip(each.written, each.current, strict=True)
+        )

@@ -144,7 +144,10 @@ class Round:
         if not plan.may_evict:
             return waiting(Wait.RESUME)
         why_not = self._why_stay(plan, planned)
-        if why_not == Wait.REPLACEMENTS:
+        # Behind a pod that never comes up, it would wait for ever.
+        if why_not == Wait.REPLACEMENTS and not any(
+            each.stuck and each.urgency is None for each in plan.pods
+        ):
             wait = self._queue(plan, pod, lacking if in_place else UNBOUNDED)
             return [Waiting(key, pod, wait, pod.shape.effective(planned.sizes) if wait == why_not else UNSET)]
         if why_not is None:

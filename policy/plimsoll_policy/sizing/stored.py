@@ -41,6 +41,7 @@ class _Part(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
 class _Replica(_Part, kw_only=True):
     sampled_at: _Number
     observed: _Number
+    recent: _Two
     compared: _Two
     factor: _Number
     memory: _Two
@@ -56,6 +57,7 @@ class _Container(_Part, kw_only=True):
     killed_at: _Number = 0.0
     inherited_cpu: _Number = 0.0
     inherited_until: _Number = 0.0
+    replicated: bool = True
     recent: _Two
     peaks: tuple[_Days, _Days, _Days]
     advised: Annotated[list[_Number], msgspec.Meta(min_length=len(ADVISED), max_length=len(ADVISED))]
@@ -120,6 +122,7 @@ def export(
             recent=_listed(table.recent[row]),
             peaks=_days(table.peaks[row]),
             advised=table.advised[row].tolist(),
+            replicated=bool(table.replicated[row]),
             histories={each: series for each, series in exported.items() if series},  # type: ignore[misc]
             replicas={replica: _replica(replicas, at) for replica, at in own[:MAX_REPLICAS_LISTED]},
         )
@@ -134,6 +137,7 @@ def _replica(replicas: Replicas, row: int) -> _Replica:
     return _Replica(
         sampled_at=round(replicas.sampled_at.item(row), 3),
         observed=round(replicas.observed.item(row)),
+        recent=_listed(replicas.recent[row]),
         compared=_listed(replicas.compared[row]),
         factor=round(replicas.factor.item(row), 2),
         memory=tuple(replicas.memory[row].tolist()),
@@ -192,6 +196,8 @@ def restore(table: Containers, replicas: Replicas, row: int, stored: _Container)
     if not fresher:
         table.recent[row], table.sustained[row] = stored.recent, stored.recent[0]
     table.advised[row], table.foreseen_at[row] = stored.advised, 0
+    table.reviewed_at[row] = max(table.reviewed_at[row], stored.sampled_at)
+    table.replicated[row] = stored.replicated
     _merge_peaks(table.peaks[row], stored.peaks)
     for name, series in stored.histories.items():
         getattr(table, name).restore(row, series)
@@ -199,7 +205,7 @@ def restore(table: Containers, replicas: Replicas, row: int, stored: _Container)
         at = replicas.claim(row, name)
         replicas.sampled_at[at] = max(replicas.sampled_at[at], each.sampled_at)
         if not replicas.observed[at]:
-            replicas.recent[at] = each.compared[0]
+            replicas.recent[at] = each.recent
         replicas.observed[at] = max(replicas.observed[at], each.observed)
         replicas.compared[at], replicas.factor[at], replicas.memory[at] = (
             each.compared,

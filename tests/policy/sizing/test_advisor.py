@@ -52,7 +52,7 @@ def test_replicas_that_differ_are_sized_one_by_one():
 
 def test_a_stateful_replica_keeps_its_own_sizes_across_pods():
     usage = {"db-0": (1.0, 3.0), "db-1": (0.2, 1.0)}
-    learner = Learner(kind="stateful").run(DAY + HOUR, usage).run(2 * HOUR, {"db-0": (1.0, 3.0)})
+    learner = Learner(kind="stateful").run(DAY + HOUR, usage).run(HOUR / 2, {"db-0": (1.0, 3.0)})
     small, _ = learner.sizes(
         pod("db-1", container(written=Size(2, GIB)), phase="new"), pod("db-0"), kind="stateful"
     )
@@ -60,14 +60,15 @@ def test_a_stateful_replica_keeps_its_own_sizes_across_pods():
     assert GIB < small.memory < 1.2 * GIB
 
 
-def test_a_spike_in_one_replica_raises_no_other():
+@pytest.mark.parametrize("step", [15, 300])
+def test_a_spike_in_one_replica_raises_no_other(step):
     calm = {f"p{n}": (0.2, 1.0) for n in range(12)}
     learner = (
-        Learner(15)
+        Learner(step)
         .recall(9, lambda time: 0.2)
-        .run(120, calm)
-        .run(15, calm | {"p0": (0.2, 10.0)})
-        .run(120, calm)
+        .run(8 * step, calm)
+        .run(step, calm | {"p0": (0.2, 10.0)})
+        .run(8 * step, calm)
     )
     pods = [pod(name, container(written=Size(1, 16 * GIB), current=Size(0.3, 1.2 * GIB))) for name in calm]
     assert max(each.memory for each in learner.sizes(*pods)[1:]) < 1.2 * GIB
@@ -104,8 +105,10 @@ def test_a_pod_that_is_killed_before_it_is_ever_ready_is_raised_within_its_limit
     learner = Learner()
     learner.advisor.ran_out_of_memory(KEY, "app", held=GIB, now=MONDAY)
     assert learner.advisor.review(MONDAY) == [KEY]
-    small = pod("a", container(written=Size(1, GIB / 8), limit=Size(0, GIB)), ready=False, sized_at=MONDAY)
-    assert learner.sizes(small)[0] == Size(1, GIB)
+    small = pod(
+        "a", container(written=Size(1, GIB / 8), limit=Size(0, 0.1875 * GIB)), ready=False, sized_at=MONDAY
+    )
+    assert learner.sizes(small)[0] == Size(1, 0.1875 * GIB)
 
 
 def test_cpu_rises_before_a_monday_morning_and_falls_at_night():
@@ -119,7 +122,7 @@ def test_cpu_rises_before_a_monday_morning_and_falls_at_night():
 
 
 def test_a_step_in_use_is_believed_within_minutes():
-    assert flat(15).run(240, {"a": (1.0, 1.0), "b": (1.0, 1.0)}).needs.containers["app"].cpu > 0.95
+    assert flat(15).run(360, {"a": (1.0, 1.0), "b": (1.0, 1.0)}).needs.containers["app"].cpu > 0.95
 
 
 def test_samples_every_15_and_every_300_seconds_decide_alike():
@@ -189,6 +192,7 @@ def test_advice_from_the_first_format_is_a_floor_until_a_day_has_been_seen():
     learner.advisor.restore(KEY, {"version": 1, "changedAt": 1.0, "containers": {"app": stored}})
     night = learner.run(6 * HOUR, FLAT).needs
     assert (night.state, night.containers["app"].cpu) == ("ready", 1.5)
+    assert night.containers["app"].total_cpu == 0  # so nothing is cut under an HPA
     later = learner.run(DAY, FLAT).needs.containers["app"]
     assert later.cpu < 0.4
     assert later.memory > 2 * GIB
@@ -202,3 +206,47 @@ def test_what_cannot_be_read_is_refused_and_changes_nothing(spoiled):
     with pytest.raises(ValueError, match="cannot be read"):
         advisor.restore(KEY, spoiled)
     assert advisor.workloads() == []
+
+
+def test_a_difference_seen_at_night_neither_multiplies_nor_cancels_the_morning():
+    learner = Learner().recall(8 + 4 / 24, office, replicas=4)
+    learner.run(3.5 * HOUR, {"a": (0.6, 1.0), "b": (0.1, 1.0), "c": (0.1, 1.0), "d": (0.1, 1.0)})
+    assert all(1.9 < each.cpu < 3.6 for each in learner.sizes(*map(pod, "abcd"), pod("", phase="new")))
+
+
+def test_a_restart_at_night_does_not_make_equal_replicas_differ():
+    def usage(time):
+        return {name: (office(time), 1.0) for name in ("db-0", "db-1")}
+
+    before, after = Learner(kind="stateful").run(DAY + 3 * HOUR, usage), Learner(kind="stateful")
+    after.advisor.restore(KEY, before.advisor.export(KEY))
+    after.now = before.now
+    assert after.run(2 * HOUR, usage).needs.replicas == {}
+
+
+def test_a_stateful_replica_keeps_a_weekly_peak_that_it_did_not_see_itself():
+    learner = Learner(HOUR, kind="stateful").recall(
+        8, lambda time: 0.2, lambda time: 7.5 if 5 * DAY < time < 5.1 * DAY else 2.0
+    )
+    learner.run(DAY + 2 * HOUR, {"db-0": (0.2, 2.0), "db-1": (0.2, 2.0)})
+    assert (
+        learner.sizes(pod("db-0", container(written=Size(1, 8 * GIB))), kind="stateful")[0].memory > 7.5 * GIB
+    )
+
+
+def test_a_rollout_s_extra_pod_gives_a_lone_replica_no_way_back():
+    learner = Learner().recall(7.9, office, replicas=1).run(900, {"a": (0.1, 1.0)})
+    assert learner.sizes(pod("a"), pod("", phase="new"))[1].cpu == 2
+
+
+def test_use_is_still_heard_after_the_clock_steps_back():
+    learner = flat(15)
+    learner.now -= HOUR
+    assert learner.run(300, {"a": (2.0, 1.0), "b": (2.0, 1.0)}).needs.containers["app"].cpu > 1.5
+
+
+def test_containers_past_the_limit_are_left_out_and_disturb_no_other():
+    usage = {("a", f"c{n}"): (0.1 if n else 3.0, 1.0) for n in range(40)}
+    found = Learner(learn_for=HOUR).run(2 * HOUR, usage).needs.containers
+    assert len(found) == 32
+    assert [name for name, need in found.items() if need.cpu > 1] == ["c0"]

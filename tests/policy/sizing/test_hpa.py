@@ -33,7 +33,7 @@ def test_cpu_falls_as_far_as_leaves_the_hpa_at_rest(total, cpu):
     assert (found.pods[0].sizes["app"].cpu, found.reasons) == (cpu, (Reason.HPA,))
 
 
-@pytest.mark.parametrize(("count", "wanted"), [(5, 5), (4, 6)])
+@pytest.mark.parametrize(("count", "wanted"), [(5, 5), (4, 6), (5, 0)])
 def test_the_cut_is_given_back_when_replicas_leave_the_minimum(count, wanted):
     found = planned(replicas(count, 0.4), needs(need(cpu=0.13, total_cpu=0.5)), hpas=hpa(wanted=wanted)).pods[
         0
@@ -81,8 +81,12 @@ def test_the_hpa_never_wants_fewer_replicas_and_a_cut_never_more(
 ):
     known = needs(need(cpu=cores, total_cpu=total), state=state)
     terms = (Terms(containers={"*": ContainerTerms(least=Size(floor, 0))}),)
-    found = planned(replicas(count, held, ready=ready), known, hpas=hpa(), terms=terms).pods[0]
+    found = planned(replicas(count, held, ready=ready), known, hpas=hpa(wanted=count), terms=terms).pods[0]
     cpu = found.sizes["app"].cpu
     assert cpu <= 1.0
     assert cpu == 1.0 or (count <= 4 and total / (4 * cpu) <= 0.6 + 1e-6)
     assert held <= 1.0 or found.urgency is not None
+
+
+def test_a_rollout_s_extra_pod_is_no_scale_out():
+    assert planned(replicas(5, 0.5), needs(need(cpu=0.13, total_cpu=1.2)), hpas=hpa()).pods[0].urgency is None

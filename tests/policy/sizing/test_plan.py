@@ -235,6 +235,8 @@ def test_a_daemon_set_s_pod_follows_its_node_and_can_always_start():
     assert first(new, known, **daemon).sizes["app"].cpu == 2
     full = constraints(node_room={"busy": Size(0.5, 8 * GIB)})
     assert first(new, known, limits=full, **daemon).sizes["app"].cpu == 0.5
+    ranged = replace(full, container_range=Range(least=Size(0.8, 0)))
+    assert first(new, known, limits=ranged, **daemon).sizes["app"].cpu == 0.8
 
 
 def test_sizes_for_git_do_at_every_hour_and_for_every_replica():
@@ -271,3 +273,20 @@ def test_a_plan_keeps_to_limits_and_to_the_pod_s_class_and_then_rests(drawn, pha
     resized = pod("a", *(replace(each, current=found.in_place[each.name]) for each in containers))
     again = first(resized, needs(containers=known))
     assert all(again.in_place[name].cpu == size.cpu for name, size in found.in_place.items())
+
+
+def test_a_kill_at_a_high_limit_raises_by_one_step():
+    spiky = pod("a", container(written=Size(0.3, GIB), limit=Size(0, 10 * GIB)), phase="new")
+    assert planned([spiky], needs(need(killed_memory=12 * GIB))).pods[0].sizes["app"].memory == 2 * GIB
+
+
+def test_a_pause_that_restores_cuts_no_raised_pod():
+    assert (
+        first(pod("a", container(current=Size(3, 4 * GIB))), limits=constraints(pause="restore")).urgency
+        is None
+    )
+
+
+def test_a_raise_does_not_hurry_the_other_resource_s_cut():
+    recent = pod("a", container(current=Size(1, GIB)), sized_at=NOW - 1200)
+    assert first(recent, needs(need(memory=2 * GIB))).in_place["app"] == Size(1, 2 * GIB)

@@ -53,7 +53,12 @@ def test_where_the_node_is_full_a_quarter_of_the_workload_is_replaced_at_a_time(
     evictions = steps(owed(), kind=Evict)
     assert [each.size for each in evictions] == [Size(2, 4 * GIB)] * 2
     starting = planned(
-        [*(lowered(f"p{n}") for n in range(6)), pod("x", phase="pending"), pod("y", ready=False)], limits=OFF
+        [
+            *(lowered(f"p{n}") for n in range(6)),
+            pod("x", phase="pending", sized_at=NOW),
+            pod("y", ready=False, sized_at=NOW),
+        ],
+        limits=OFF,
     )
     assert not steps(starting, kind=Evict)
 
@@ -103,3 +108,9 @@ def test_raises_come_before_cuts_and_namespaces_take_turns():
     assert found[:4] == ["late/w", "late/w", "greedy/w0", "modest/w"]
     assert len(found) < 55
     assert len(set(found[2:])) == len(found[2:])  # one pod of two at a time
+
+
+def test_behind_a_replica_that_never_comes_up_a_neighbour_makes_room():
+    broken = planned([lowered("a"), lowered("b"), pod("c", ready=False)], limits=OFF)
+    others = planned([lowered("x", cpu=1.8), lowered("y", cpu=1.8)], needs(need(cpu=1.8)), key="other/w")
+    assert [each.workload for each in steps(broken, others, kind=Evict)] == ["other/w"]
