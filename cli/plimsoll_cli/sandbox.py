@@ -120,7 +120,7 @@ def _serve(sandbox: "Sandbox", settings: list[str], *, first_command: str) -> No
     _print_addresses(sandbox)
     typer.echo(f"Logs: {plane.logs}\nCtrl-C stops it all.")
     while True:
-        plane.processes.check()
+        sandbox.check()
         if (wanted := files.read(files.wanted)) and wanted != release:
             sandbox.upgrade(wanted.settings, _SAMPLE_OFTEN)
             release = wanted

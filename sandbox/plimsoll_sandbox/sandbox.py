@@ -93,6 +93,14 @@ class Sandbox:
             if manifest["kind"] not in _NOT_APPLIED and "webhooks" not in manifest:
                 self.api.apply(manifest)
 
+    def check(self) -> None:
+        """Raises if a program has ended. A scheduler that lost its Lease, as after a stall, starts again."""
+        scheduler = self._scheduler
+        ended = scheduler and scheduler.exit_code == 1
+        if scheduler and ended and b"Leaderelection lost" in scheduler.log.read_bytes()[-200:]:
+            scheduler.start()
+        self.plane.processes.check()
+
     def upgrade(self, settings: Sequence[str], *extender_flags: str) -> dict[str, Service]:
         """Renders the chart with these settings in place of the first, and restarts the services.
 

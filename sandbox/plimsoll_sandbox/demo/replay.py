@@ -129,7 +129,7 @@ class Replay:
         )
 
         def settled() -> bool:
-            sandbox.plane.processes.check()
+            sandbox.check()
             ours = [pod for pod in pods.objects() if pod["metadata"]["namespace"] in SIDES]
             return all(map(_answered, ours)) and Counter(map(_identity, ours)) == wanted
 

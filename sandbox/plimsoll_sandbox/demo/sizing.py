@@ -159,7 +159,7 @@ def _watch(
     console.print("seconds  cores requested  used  unserved  hottest node  nodes")
     readings, shown, changed_at = [], None, time.monotonic()
     while True:
-        sandbox.plane.processes.check()
+        sandbox.check()
         readings.append(now := _read(sandbox))
         seconds, settled = now.time - readings[0].time, now.running == _REPLICAS
         if settled and (state := (now.nodes, round(now.requested / 4), bool(now.unserved))) != shown:
