@@ -20,6 +20,10 @@ from plimsoll_policy.sizing import Week
 Figure = dict[str, Any]
 
 _USE, _PEAK, _WRITTEN, _ACTUAL, _FORECAST = "#3b74ad", "#cfe0f1", "#6b7785", "#1b7f5c", "#b26b00"
+_TICKS = [  # by the milliseconds between them
+    {"dtickrange": [None, 1000 * DAY - 1], "value": "%a %H:%M"},
+    {"dtickrange": [1000 * DAY, None], "value": "%a %d"},
+]
 _UNITS = {CPU: 1.0, MEMORY: GIB}
 
 
@@ -30,7 +34,7 @@ class Chart(NamedTuple):
 
 
 def charts_of(container: ContainerOutlook, week: Week, changes: Sequence[Change], now: float) -> list[Chart]:
-    """None, until an hour has been seen."""
+    """There are none until an hour has been seen."""
     seen = week.times[np.isfinite(week.cpu) | np.isfinite(week.memory)]
     if not len(seen):
         return []
@@ -121,7 +125,7 @@ def _figure(lines: list[Figure], span: tuple[float, float], now: float, *, heigh
         "yaxis": axis | {"rangemode": "tozero", "fixedrange": True},
         "shapes": [present | {"line": {"color": "#9aa8b5", "width": 1}}],
     }
-    layout["xaxis"] |= {"tickformat": "%a %H:%M", "hoverformat": "%a %d %b, %H:%M UTC"}
+    layout["xaxis"] |= {"tickformatstops": _TICKS, "hoverformat": "%a %d %b, %H:%M UTC"}
     return {"data": lines, "layout": layout}
 
 

@@ -6,7 +6,7 @@ from markupsafe import Markup, escape
 
 from plimsoll_operator.quota.api import keys
 from plimsoll_policy.load.records import GIB
-from plimsoll_policy.sizing.shapes import MIB
+from plimsoll_policy.sizing.shapes import MIB, Size
 
 
 def number(value: float) -> str:
@@ -22,6 +22,12 @@ def cores(value: float) -> str:
 
 def memory(value: float) -> str:
     return f"{number(value / MIB)} MiB" if 0 < abs(value) < GIB else f"{number(value / GIB)} GiB"
+
+
+def size(value: Size) -> str:
+    """Without a part that rounds to nothing."""
+    parts = [text for text in (cores(value.cpu), memory(value.memory)) if not text.startswith("0 ")]
+    return ", ".join(parts) or cores(0)
 
 
 def request(value: float, resource: int) -> str:

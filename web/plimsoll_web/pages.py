@@ -15,7 +15,7 @@ from plimsoll_policy.savings.prices import NODES_MUST_GO, worth
 from plimsoll_policy.savings.summary import by_cause
 from plimsoll_policy.sizing import Reason
 from plimsoll_web import addresses, formats
-from plimsoll_web.snapshot import Snapshot
+from plimsoll_web.snapshot import Snapshot, team_with_most
 from plimsoll_web.workloads import read_details, suggestions_for
 
 CONTENT_POLICY = (
@@ -94,17 +94,19 @@ def _environment() -> Environment:
         "quota_title",
         "request",
         "sentence",
+        "size",
     ):
         environment.filters[name] = getattr(formats, name)
     environment.globals |= {
         "addresses": addresses,
+        "by_cause": by_cause,
         "content_policy": CONTENT_POLICY,
         "count": formats.count,
         "hot_line": HOT.tolist(),
         "nodes_must_go": NODES_MUST_GO,
         "quota_amounts": lambda texts: {key: float(size) for key, size in keys.amounts_of(texts).items()},
         "reason_messages": {reason.value: reason.message for reason in Reason},
-        "by_cause": by_cause,
+        "team_with_most": team_with_most,
         "version": version("kube-plimsoll"),
         "waiting_phases": ("Unanswered", "Waiting", "PartiallyGranted"),
         "worth": worth,

@@ -106,6 +106,16 @@ async def read_snapshot(client: Client, scope: Scope, progress: Progress) -> Sna
     )
 
 
+def team_with_most(cause: Cause, teams: dict[str, Savings], prices: Prices | None) -> str:
+    sizes = {
+        name: worth(each.size, prices)
+        for name, team in teams.items()
+        for each in team.causes
+        if (each.reason, each.ready) == (cause.reason, cause.ready)
+    }
+    return max(sizes, key=sizes.__getitem__)
+
+
 def add_up(
     entries: list[Entry], manifests: Manifests | None, prices: Prices | None, other_namespaces: list[str]
 ) -> tuple[Savings, dict[str, Savings]]:
