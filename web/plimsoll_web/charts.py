@@ -50,7 +50,7 @@ def charts_of(container: ContainerOutlook, week: Week, changes: Sequence[Change]
     if len(week.forecast_times):
         cpu += [
             _line("Forecast", week.forecast_times, week.forecast[:, 0], _FORECAST),
-            _line("Forecast, at most", week.forecast_times, week.forecast[:, 1], _FORECAST, dash="dot"),
+            _line("High forecast", week.forecast_times, week.forecast[:, 1], _FORECAST, dash="dot"),
         ]
     memory = [
         _line("Peak use", hours, week.memory / GIB, _USE, filled=True),
