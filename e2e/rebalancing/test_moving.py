@@ -72,6 +72,26 @@ def test_the_replica_that_is_called_steers_a_replacement_against_its_preference(
     wait_for("the move", lambda: set(case.placed().values()) == set(case.nodes[1:]), timeout_s=90)
 
 
+def test_a_routed_pod_moves_only_once_the_operator_runs(sandbox, new_case):
+    case = new_case()
+    routed = {"metadata": {"labels": {"plimsoll.dev/placement": "enabled"}}}
+    case.api.patch(f"/api/v1/namespaces/{case.namespace}", routed)
+    case.spread("web", schedulerName="default-scheduler")
+    before = case.placed()
+    case.heat(HOT)
+    case.told("No move: Plimsoll's operator is not running")
+    assert (case.placed(), case.journal()) == (before, [])
+
+    case.heat(0)  # the sandbox points the webhooks at an operator only after it has started
+    wait_for("the node to cool", lambda: case.load() < 0.5)
+    sandbox.send_webhooks_to(sandbox.start_operator())
+    case.heat(HOT)
+
+    wait_for("the move", lambda: set(case.placed().values()) == set(case.nodes[1:]), timeout_s=90)
+    (moved,) = case.api.items(case.pods, fieldSelector=f"spec.nodeName={case.nodes[2]}")
+    assert moved["spec"]["schedulerName"] == "plimsoll"
+
+
 def test_a_new_leader_does_not_repeat_a_move_that_is_under_way(new_case, extenders):
     (leader, standby), case = extenders, new_case()
     for name in ("web", "api"):
