@@ -53,19 +53,25 @@ def handler_times(bounds: np.ndarray, counts: np.ndarray) -> str:
     return f"handler ms: median {median:.2f}, p99 {slowest:.2f}"
 
 
+def start_feed(processes: Processes, folder: Path, nodes: int) -> int:
+    """Returns its port, and writes a kubeconfig for it into the folder."""
+    port = free_port()
+    script = Path(__file__).with_name("extender_feed.py")
+    processes.start("feed", [sys.executable, script, str(port), str(nodes)])
+    wait_for("the feed", lambda: call(port, "GET", "/state"))
+    config = {
+        "current-context": "feed",
+        "contexts": [{"name": "feed", "context": {"cluster": "feed"}}],
+        "clusters": [{"name": "feed", "cluster": {"server": f"http://127.0.0.1:{port}"}}],
+    }
+    (folder / "kubeconfig").write_text(json.dumps(config))
+    return port
+
+
 class Trial:
     def __init__(self, processes: Processes, folder: Path, nodes: int) -> None:
-        self.nodes, self.feed = nodes, free_port()
+        self.nodes, self.feed = nodes, start_feed(processes, folder, nodes)
         self.names = [node_name(number) for number in range(nodes)]
-        script = Path(__file__).with_name("extender_feed.py")
-        processes.start("feed", [sys.executable, script, str(self.feed), str(nodes)])
-        wait_for("the feed", lambda: call(self.feed, "GET", "/state"))
-        config = {
-            "current-context": "feed",
-            "contexts": [{"name": "feed", "context": {"cluster": "feed"}}],
-            "clusters": [{"name": "feed", "cluster": {"server": f"http://127.0.0.1:{self.feed}"}}],
-        }
-        (folder / "kubeconfig").write_text(json.dumps(config))
         port, metrics_port, began = free_port(), free_port(), time.monotonic()
         flags = [f"--kubeconfig={folder}/kubeconfig", f"--port={port}", f"--metrics-port={metrics_port}"]
         process = processes.start("extender", [sys.executable, "-m", "plimsoll_cli", "extender", *flags])

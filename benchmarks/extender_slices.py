@@ -11,7 +11,6 @@ import asyncio
 import gc
 import inspect
 import json
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -21,11 +20,11 @@ from pathlib import Path
 
 import numpy as np
 import uvloop
-from extender_scale import call
+from extender_scale import call, start_feed
 
 from plimsoll_extender import service
 from plimsoll_extender.settings import Settings
-from plimsoll_sandbox.processes import Processes, free_port, wait_for
+from plimsoll_sandbox.processes import Processes, free_port
 
 stretches: defaultdict[str, list[float]] = defaultdict(list)  # in ms, by task
 
@@ -97,16 +96,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=2, help="of reading every pod's usage")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, closing(Processes(Path(folder))) as processes:
-        feed, script = free_port(), Path(__file__).with_name("extender_feed.py")
-        processes.start("feed", [sys.executable, script, str(feed), str(options.nodes)])
-        wait_for("the feed", lambda: call(feed, "GET", "/state"))
-        config = {
-            "current-context": "feed",
-            "contexts": [{"name": "feed", "context": {"cluster": "feed"}}],
-            "clusters": [{"name": "feed", "cluster": {"server": f"http://127.0.0.1:{feed}"}}],
-        }
-        (kubeconfig := Path(folder) / "kubeconfig").write_text(json.dumps(config))
-        uvloop.run(measure(kubeconfig, feed, options.rounds))
+        feed = start_feed(processes, Path(folder), options.nodes)
+        uvloop.run(measure(Path(folder) / "kubeconfig", feed, options.rounds))
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ def history():
     yield "kube_pod_status_ready", sick | {"condition": "false"}, [(at, 1) for at in times]
     for night in range(1, 4):
         labels = {"namespace": "idle", "pod": f"backup-2987136{night}-b2c4d", "container": "app"}
-        yield from using(labels, NOW - night * DAY + np.arange(0, HOUR, 60), 3, 2)
+        yield from using(labels, NOW - night * DAY + np.arange(120, HOUR + 180, 60), 3, 2)
 
 
 def signs():
@@ -145,7 +145,7 @@ async def test_a_fresh_install_can_advise_every_kind_of_workload(
         assert rig.cluster.ledger.export_profile(workload)
     assert advisor.needs("shop/Rollout/web").containers["proxy"].cpu < 0.2
     assert advisor.week("shop/StatefulSet/db", NOW)["app"].cpu[-8:] == pytest.approx(0.2, abs=0.01)
-    assert np.nanmax(advisor.week("idle/CronJob/backup", NOW)["app"].cpu_peak) == pytest.approx(3, abs=0.01)
+    assert np.nanmin(advisor.week("idle/CronJob/backup", NOW)["app"].cpu) == pytest.approx(3, abs=0.01)
 
 
 async def test_a_part_that_fails_holds_up_no_other_and_a_known_week_is_not_read_again(access, monkeypatch):

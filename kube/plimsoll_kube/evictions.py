@@ -68,7 +68,8 @@ class Inspection:
     Without `readiness`, the caller judges for itself whether enough replicas are ready.
     """
 
-    def __init__(self, client: Client, *, readiness: bool = True) -> None:
+    def __init__(self, client: Client, *, readiness: bool = True, quotas: bool = True) -> None:
+        self._quotas = quotas  # False for a caller that evicts nothing, and so may not read them
         self._client, self._readiness = client, readiness
         self._read: dict[str, Json] = {}
 
@@ -86,7 +87,7 @@ class Inspection:
                 or _why_tied(candidate, body["spec"])
                 or await self._why_not_replaced(candidate, body["metadata"])
                 or await self._why_disks_stay(candidate)
-                or await self._why_not_admitted(candidate)
+                or (await self._why_not_admitted(candidate) if self._quotas else None)
             )
         except NotFoundError:
             candidate.exemption = _DISOWNED

@@ -12,7 +12,7 @@ from plimsoll_kube.objects.workloads import in_pod_group
 
 async def candidates_on(client: Client, node: str, settings: Settings) -> tuple[dict[str, Candidate], int]:
     """The node's pods by UID, and how many reads of the API server that took."""
-    inspection, found = Inspection(client), {}
+    inspection, found = Inspection(client, quotas=settings.rebalancing == "evict"), {}
     # From the API server's cache, which is indexed by node. etcd would read every pod in the cluster.
     query = {"fieldSelector": f"spec.nodeName={node}", "resourceVersion": "0"}
     for body in await client.list("/api/v1/pods", query):

@@ -79,10 +79,11 @@ class HistoryReader:
             began = time.monotonic()
             recorded = await replace(state, at=until).metadata()
             sums.recorded = {f"{namespace}/{pod}": found for (namespace, pod, _), found in recorded.items()}
-            start = max(until - span + WINDOW, sums.times[0])
+            # One window more at each end, to tell whether a pod ran all through those next to them.
+            start, stop = max(until - span, sums.times[0] - WINDOW), until + WINDOW
             for query, add in (memory_query, sums.add_memory), (cpu_query, sums.add_cpu):
                 async for batch in self._prometheus.query_range(
-                    query, start=start, end=until, step_seconds=WINDOW
+                    query, start=start, end=stop, step_seconds=WINDOW
                 ):
                     for series in batch:
                         if part.has(series.labels.get("namespace", "")):
@@ -117,13 +118,16 @@ class _Sums:
 
     def add_cpu(self, series: Series) -> None:
         if (sums := self._claim(series)) is not None:
-            at, cores = self._points(series)
+            times, cores = series.columns()
+            # A rate is too low in the windows in which a pod starts and ends.
+            whole = 1 + np.flatnonzero(times[2:] - times[:-2] < 2.5 * WINDOW)
+            at, cores = self._points(times[whole], cores[whole])
             sums[_CORES, at] += cores
             sums[_REPLICAS, at] += 1
 
     def add_memory(self, series: Series) -> None:
         if (sums := self._claim(series)) is not None:
-            at, held = self._points(series)
+            at, held = self._points(*series.columns())
             sums[_MEMORY, at] = np.maximum(sums[_MEMORY, at], held)
 
     def take(self, workload: str) -> dict[str, Past]:
@@ -135,8 +139,7 @@ class _Sums:
             )
         return found
 
-    def _points(self, series: Series) -> tuple[np.ndarray, Floats]:
-        times, values = series.columns()
+    def _points(self, times: Floats, values: Floats) -> tuple[np.ndarray, Floats]:
         at = np.rint((times - self.times[0]) / WINDOW)
         sound = (at >= 0) & (at < len(self.times)) & (values >= 0) & (values < 2.0**63)
         return at[sound].astype(np.intp), values[sound]

@@ -9,7 +9,6 @@ import ssl
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -56,8 +55,8 @@ class Series(msgspec.Struct, gc=False):
 
     def columns(self) -> tuple[np.ndarray, np.ndarray]:
         """A range query's times and numbers, as they came."""
-        flat = np.fromiter(map(float, chain.from_iterable(self.values or ())), float)
-        return flat[::2], flat[1::2]
+        pairs = self.values or ()
+        return np.array([time for time, _ in pairs]), np.array([float(text) for _, text in pairs])
 
     @property
     def number(self) -> float:

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import KubeError
 from plimsoll_kube.api.watching import Watch
-from plimsoll_operator.routing.rules import SCHEDULER
+from plimsoll_kube.evictions import SCHEDULER
 
 WAITING_PODS = f"spec.nodeName=,spec.schedulerName={SCHEDULER},status.phase=Pending"  # a field selector
 _VERSION_SECONDS = 300.0

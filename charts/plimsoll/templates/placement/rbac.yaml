@@ -15,10 +15,6 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
     verbs: [get, list]
-  # To move no pod whose replacement a quota would refuse.
-  - apiGroups: [""]
-    resources: [resourcequotas]
-    verbs: [list]
 {{- /* The cluster's own scheduler roles follow its version, where copies of them would go stale. */}}
 {{- range $name, $role := dict "plimsoll-scheduler" "system:kube-scheduler" "plimsoll-volume-scheduler" "system:volume-scheduler" "plimsoll-extender" "plimsoll-extender" }}
 ---
