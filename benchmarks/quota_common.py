@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from plimsoll_policy.quota import Policy
-from plimsoll_policy.quota.proposers.stances import Mode
+from plimsoll_policy.quota.proposers.constants import Mode
 from plimsoll_simulation.quota.measures import measure
-from plimsoll_simulation.quota.replaying import WARM_UP_SECONDS
+from plimsoll_simulation.quota.replays import WARM_UP_SECONDS
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
 from plimsoll_traces import QuotaTrace
 from plimsoll_traces.base import Floats
@@ -24,6 +24,7 @@ def side_by_side(traces: Sequence[QuotaTrace]) -> Scenario:
         asked=np.stack([trace.asked[..., 0] for trace in traces], axis=-1),
         demand=np.stack([trace.demand[..., 0] for trace in traces], axis=-1),
         capacity=np.stack([trace.capacity[..., 0] for trace in traces], axis=-1),
+        side_by_side=True,
     )
 
 
@@ -32,8 +33,9 @@ def quotas(scenario: Scenario, policy: Policy, mode: Mode) -> Floats:
     simulator = Simulator.in_mode(scenario, mode)
     quota = np.empty_like(scenario.asked)
     for step in range(len(quota)):
-        if fallback := simulator.decide(policy).fallback:
-            raise RuntimeError(f"the policy gave way to its fallback at step {step}: {fallback}")
+        simulator.decide(policy)
+        if simulator.fallbacks:
+            raise RuntimeError(f"the policy gave way to its fallback at step {step}")
         quota[step] = simulator.quota
     return quota
 
@@ -64,7 +66,7 @@ def interval(values: Sequence[float], digits: int = 2) -> str:
 def heading(title: str, *columns: str) -> None:
     print(f"\n## {title}\n")
     row(*columns)
-    print("|---" * len(columns) + "|")
+    row(*["---"] * len(columns))
 
 
 def row(*cells: object) -> None:

@@ -20,8 +20,8 @@ from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from plimsoll_policy.quota import Model, Policy, Proposal, View, load_model
+from plimsoll_policy.quota.proposers.constants import Mode
 from plimsoll_policy.quota.proposers.features import POOL_FEATURES, TENANT_FEATURES
-from plimsoll_policy.quota.proposers.stances import Mode
 from plimsoll_simulation.quota.environment import QuotaEnvironment, observations
 from plimsoll_simulation.quota.peers import Fixed, GreedyOracle, Random, direct
 from plimsoll_simulation.quota.rewards import rewards
@@ -33,8 +33,8 @@ from plimsoll_training.quota import Settings
 from plimsoll_training.quota.actor_critic import ActorCritic
 from plimsoll_training.quota.blank import blank_model, blank_network
 from plimsoll_training.quota.episodes import draw_episode
-from plimsoll_training.quota.playing import Explorer
-from plimsoll_training.quota.training import run_epochs
+from plimsoll_training.quota.exploration import Explorer
+from plimsoll_training.quota.stages import run_epochs
 
 TENANTS, EPISODE_HOURS = 16, 168
 BUDGET = Settings(
@@ -121,8 +121,8 @@ class Experiment:
             # The rule is there only for the features that read it. Each policy has one output, the action.
             start = Model(
                 rule=blank_model(rng).rule,
-                factor=blank_network(rng, tuple(POOL_FEATURES)[:14], 32, np.zeros((2, 1))),
-                allocation=blank_network(rng, tuple(TENANT_FEATURES)[:18], 32, np.zeros((3, 1))),
+                factor=blank_network(rng, tuple(POOL_FEATURES)[:14], 32, np.zeros((3, 1))),
+                allocation=blank_network(rng, tuple(TENANT_FEATURES)[:18], 32, np.zeros((4, 1))),
             )
             learner = ActorCritic(start, self.training, rng, settings, direct)
             model = Model.from_file(run_epochs(learner, self.epochs))

@@ -8,27 +8,25 @@ DATA holds quota/, quota-steady/ and sources/.
 import argparse
 import itertools
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from quota_common import heading, measures, quotas, row, side_by_side
 
-from plimsoll_policy.quota import Model, Policy, load_model
-from plimsoll_policy.quota.proposers.stances import Mode
+from plimsoll_policy.quota import Model, Policy, decide, load_model
+from plimsoll_policy.quota.proposers.constants import Mode
+from plimsoll_policy.quota.proposers.rule import Rule
 from plimsoll_simulation.quota.kinds import HELD_OUT_KINDS, TRAINED_KINDS, measured, varied_pools
 from plimsoll_simulation.quota.measures import OVERRUN_BUDGET, share_met
 from plimsoll_simulation.quota.peers import FIXED_RATIO_RULES, step_at_fixed_ratio
-from plimsoll_simulation.quota.replaying import WARM_UP_SECONDS
+from plimsoll_simulation.quota.replays import WARM_UP_SECONDS
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
 from plimsoll_traces import QuotaTrace, read_quota
 from plimsoll_traces.composing import QuotaRecipe, compose_quota, read_demand_series, read_usage_series
 from plimsoll_traces.composing.series import Series
 from plimsoll_training.quota import Settings
-from plimsoll_training.quota.batches import Batch, packed
-from plimsoll_training.quota.blank import RANKED
-from plimsoll_training.quota.compiled import play
-from plimsoll_training.quota.tracing import jit
+from plimsoll_training.quota.batches import Batch, by_size, pack
+from plimsoll_training.quota.rollouts import outcome
 
 TRACES = ("quota/cerit", "quota/helios", "quota/snowflake", "quota-steady")
 TRAINED_SOURCES = (
@@ -44,7 +42,7 @@ POOLS, SEED = 200, 9001  # no training run draws from this seed
 Measures = dict[str, float]
 
 
-def policies(model: Model) -> dict[str, Policy]:
+def policies(model: Model) -> dict[str, Model | Rule]:
     return {"masp": model, "rule": model.rule}
 
 
@@ -88,36 +86,28 @@ def at_every_ratio(trace: QuotaTrace, rule: str, mode: Mode) -> list[Measures]:
 
 
 def varied(data: Path, model: Model) -> None:
-    """New pools, through the compiled simulator."""
+    """New pools, side by side, with refused pods lent to in bulk."""
     for title, kinds, sources in (
         ("trained on", TRAINED_KINDS, TRAINED_SOURCES),
         ("held out", HELD_OUT_KINDS, HELD_OUT_SOURCES),
     ):
         kinds = kinds | {name: measured(read_source(data / "sources" / name)) for name in sources}
         pools = varied_pools(np.random.default_rng(SEED), kinds, steps=Settings.rounds)
-        packs = list(packed(itertools.islice(pools, POOLS), steps=Settings.rounds, columns=Settings.columns))
-        columns = "Unserved", "Over the budget", "Over 2%", "Worst overrun", "Interactions a CPU second"
-        heading(f"{POOLS} new pools of the kinds {title}", "Policy", "Mode", *columns)
+        batches = [pack(same_size) for same_size in by_size(itertools.islice(pools, POOLS))]
+        columns = "Policy", "Mode", "Unserved", "Over the budget", "Over 2%", "Worst overrun"
+        heading(f"{POOLS} new pools of the kinds {title}", *columns)
         for mode, (name, policy) in itertools.product(Mode, policies(model).items()):
-            if name == "masp" and RANKED.intersection(model.allocation.inputs):
-                row(name, mode, "these networks rank the teams, and cannot be compiled")
-            else:
-                row(name, mode, *varied_cells(packs, policy, mode))
+            row(name, mode, *varied_cells(batches, policy, mode))
 
 
 def read_source(path: Path) -> Series:
     return (read_usage_series if path.name.startswith("usage") else read_demand_series)(path)
 
 
-def varied_cells(packs: list[tuple[Batch, list[str]]], policy: Policy, mode: Mode) -> list[object]:
-    run = jit(partial(play, policy, mode=mode))
-    np.array(run(packs[0][0]))  # compiles it
-    started = time.process_time()
-    outcomes = np.hstack([np.array(run(batch))[:, : len(kinds)] for batch, kinds in packs])
-    rate = POOLS * Settings.rounds / (time.process_time() - started)
-    unserved, overrun, _ = np.asarray_chkfinite(outcomes)
+def varied_cells(batches: list[Batch], policy: Model | Rule, mode: Mode) -> list[object]:
+    unserved, overrun = np.asarray_chkfinite(np.hstack([outcome(policy, mode, batch) for batch in batches]))
     over = [(overrun > line).sum() for line in (OVERRUN_BUDGET, 2)]
-    return [f"{unserved.mean():.2f}", *over, f"{overrun.max():.2f}", f"{rate:,.0f}"]
+    return [f"{unserved.mean():.2f}", *over, f"{overrun.max():.2f}"]
 
 
 def padding(data: Path, model: Model) -> None:
@@ -146,9 +136,11 @@ def speed(_: Path, model: Model) -> None:
         recipe = QuotaRecipe(tenants=tenants, step=3600, days=4, resources=("cpu", "memory"))
         simulator, seconds = Simulator(Scenario.of(compose_quota(recipe)), lend=True), []
         while not simulator.done:
+            pool, now = simulator.pool(), float(simulator.scenario.times[simulator.step])
             started = time.process_time()
-            simulator.decide(model)
+            decide(pool, simulator.limits, simulator.memory, model=model, now=now)
             seconds.append(time.process_time() - started)
+            simulator.decide(model)
         row(tenants, f"{1000 * np.median(seconds):.1f}")
 
 

@@ -8,11 +8,12 @@ from typer.testing import CliRunner
 from plimsoll_cli.main import app
 from plimsoll_policy.models.files import read_model
 from plimsoll_policy.quota import load_model
-from plimsoll_policy.quota.proposers.stances import Mode
+from plimsoll_policy.quota.proposers.constants import Mode
 from plimsoll_traces import write_quota
 from plimsoll_traces.composing import QuotaRecipe, compose_quota
 from plimsoll_training.quota import Settings
 from plimsoll_training.quota.blank import blank_model
+from plimsoll_training.quota.settings import Plan
 
 
 @pytest.fixture(scope="module")
@@ -35,16 +36,16 @@ def test_the_table_has_every_peer_and_labels_the_oracle(trace):
 def test_training_from_nothing_fits_the_rule_and_the_networks_and_records_its_command(
     trace, tmp_path, monkeypatch
 ):
-    small = partial(Settings, modes=(Mode.FIRM,), rounds=24, columns=4)  # each mode takes seconds to compile
+    small = partial(Settings, modes=(Mode.FIRM,), rounds=24, plans={Mode.FIRM: Plan(24, 64, 1, 0.05)})
     monkeypatch.setattr("plimsoll_training.quota.Settings", small)
     model, log = tmp_path / "model.safetensors", tmp_path / "log.csv"
     result = plimsoll("train", "quota", trace, "--out", model, "--epochs", 1, "--updates", 2)
     assert result.exit_code == 0
-    assert result.stderr.endswith("Training: 20%\nTraining: 60%\nTraining: 100%\n")
+    assert result.stderr.endswith("Training: 10%\nTraining: 55%\nTraining: 100%\n")
     recipe = read_model(model, "quota").recipe
     assert recipe["command"].startswith("plimsoll train quota teams --seed 1")
     trained, blank = load_model(model), blank_model(np.random.default_rng())
-    assert trained.rule.stances[Mode.FIRM] != pytest.approx(blank.rule.stances[Mode.FIRM], rel=0.01)
+    assert trained.rule.constants[Mode.FIRM] != pytest.approx(blank.rule.constants[Mode.FIRM], rel=0.001)
     assert trained.allocation.layers[-1][0].any()
     result = plimsoll(
         "evaluate", "quota", trace, "--policy", "masp", "--model", model, "--json", "--decisions", log

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from plimsoll_policy import placement, quota
-from plimsoll_policy.quota.proposers.stances import Mode
+from plimsoll_policy.quota.proposers.constants import Mode
 from plimsoll_simulation import placement as placement_simulation
 from plimsoll_simulation import quota as quota_simulation
 from plimsoll_simulation.placement import AUTOSCALERS

@@ -46,7 +46,10 @@ def quota(
         bool, typer.Option("--reclaim", help="Under every policy, take back quota that was idle for 6 h.")
     ] = False,
     lend: Annotated[
-        bool, typer.Option("--lend", help="Under masp and rule, lend quota too. A loan falls after 1 h idle.")
+        bool,
+        typer.Option(
+            "--lend", help="Under masp and rule, lend quota to refused pods. An idle loan lasts 1 h."
+        ),
     ] = False,
     ratio: Annotated[
         float, typer.Option(help="The fixed overcommit ratio of all-or-nothing and max-min.")

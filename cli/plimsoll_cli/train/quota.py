@@ -45,8 +45,8 @@ def quota(
     from plimsoll_training.resuming import Checkpoint
 
     traces, source = traces or [], source or []
-    if start and not traces:
-        fail("--from needs a trace, to compare the old and the new model on")
+    if start and not (traces or source):
+        fail("--from needs a trace, to compare the old and the new model on, or a --source")
     check_outputs(out, traces=traces)
     with reported(TraceError, ModelError):
         old = read_model(starting_model(start, "quota"), "quota") if start else None
@@ -70,8 +70,12 @@ def quota(
             checkpoint=checkpoint,
             progress=_progress_lines(),
         )
-        if old and not is_better(
-            compare_quota(replayed, Model.from_file(old), Model.from_file(model), announce), out
+        if (
+            old
+            and replayed
+            and not is_better(
+                compare_quota(replayed, Model.from_file(old), Model.from_file(model), announce), out
+            )
         ):
             checkpoint.discard()
             return
@@ -82,11 +86,8 @@ def quota(
             out, replace(model, recipe=model.recipe | {"command": f"plimsoll train quota {names} {options}"})
         )
         checkpoint.discard()
-    scores, chosen = model.recipe["validation"], model.recipe["chosen_epoch"]
-    before, after = scores[0]["total"], scores[chosen]["total"]
-    typer.echo(
-        f"Wrote {out}: epoch {chosen}, with a validation reward of {after:.4f} ({before:.4f} at the start)"
-    )
+    chosen, interactions = model.recipe["chosen_epoch"], model.recipe["interactions"]
+    typer.echo(f"Wrote {out}: epoch {chosen}, from a run of {interactions:,} rounds in simulated pools")
 
 
 def _progress_lines() -> Callable[[float], None]:

@@ -1,6 +1,5 @@
 """The quota policy: one pure function, `decide`, runs a round for a pool."""
 
-from plimsoll_policy.quota.deciding import decide
 from plimsoll_policy.quota.groups.tree import Group, Groups
 from plimsoll_policy.quota.proposers.masp import Model, load_model
 from plimsoll_policy.quota.round.memory import Memory, MemoryFormatError
@@ -14,6 +13,7 @@ from plimsoll_policy.quota.round.snapshot import (
     Snapshot,
 )
 from plimsoll_policy.quota.round.view import Policy, Proposal, View
+from plimsoll_policy.quota.steps import decide
 
 __all__ = [
     "Decider",

@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from plimsoll_policy.quota.amounts import TINY, Floats, round_down
+from plimsoll_policy.quota.arrays import TINY, Floats, between, larger, round_down, where
 
 Sharing = Callable[[Floats, Floats, Floats], Floats]
 
 
 def proportionally(have: Floats, want: Floats, room: Floats) -> Floats:
     """Scales every increase down by the same factor, as the paper does."""
-    more = np.maximum(want - have, 0)
+    want = larger(have, want)
+    more = want - have
     total = more.sum(0)
-    scale = np.clip(room, 0, total) / np.maximum(total, TINY)
-    return np.where(total <= room, np.maximum(have, want), have + scale * more)
+    return where(total <= room, want, have + between(room, 0, total) / larger(total, TINY) * more)
 
 
 def max_min(have: Floats, want: Floats, room: Floats, weight: Floats | float = 1.0) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import gymnasium
 import numpy as np
 
-from plimsoll_policy.quota.amounts import TINY
+from plimsoll_policy.quota.arrays import TINY
 from plimsoll_policy.quota.proposers.features import Features
 from plimsoll_simulation.quota.peers import Fixed
 from plimsoll_simulation.quota.rewards import rewards

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from plimsoll_policy.quota import Proposal, View
-from plimsoll_policy.quota.amounts import TINY
-from plimsoll_policy.quota.deciding import prepare
+from plimsoll_policy.quota.arrays import TINY
 from plimsoll_policy.quota.sharing import Sharing, max_min
+from plimsoll_policy.quota.steps import prepare
 from plimsoll_simulation.quota.simulator import Simulator
 from plimsoll_traces.base import Floats
 
@@ -32,7 +32,7 @@ def step_at_fixed_ratio(simulator: Simulator, share: Sharing, ratio: Floats | fl
     """
     pool, limits = simulator.pool(), simulator.limits
     now = float(simulator.scenario.times[simulator.step])
-    state, _, memory, quota, _ = prepare(
+    state, memory, quota, _ = prepare(
         pool, limits, simulator.memory.aligned(pool.tenants, pool.resources), now=now
     )
     # Reclaimed quota is wanted again once its tenant presses, or the rule would hand it straight back.
@@ -45,7 +45,7 @@ def step_at_fixed_ratio(simulator: Simulator, share: Sharing, ratio: Floats | fl
 
 def direct(view: View, factor_action: Floats, ratio_action: Floats) -> Proposal:
     """The paper's action space: from -1 to 1, actions span every factor and every ratio."""
-    low, high = view.limits.factor_min, view.limits.factor_max
+    low, high = view.state.limits.factor_min, view.state.limits.factor_max
     return Proposal(factor=low + (high - low) * (factor_action + 1) / 2, ratio=(ratio_action + 1) / 2)
 
 
@@ -54,7 +54,7 @@ class Random:
     rng: np.random.Generator
 
     def propose(self, view: View) -> Proposal:
-        shape = view.quota.shape
+        shape = view.firm.shape
         return direct(view, self.rng.uniform(-1, 1, shape[1:]), self.rng.uniform(-1, 1, shape))
 
 
@@ -66,7 +66,7 @@ class Fixed:
     ratio: Floats | float = 0.0
 
     def propose(self, view: View) -> Proposal:
-        return direct(view, self.factor + np.zeros(view.quota.shape[1]), self.ratio + 0 * view.quota)
+        return direct(view, self.factor + np.zeros(view.firm.shape[1]), self.ratio + 0 * view.firm)
 
 
 @dataclass(frozen=True)
@@ -77,5 +77,5 @@ class GreedyOracle:
 
     def propose(self, view: View) -> Proposal:
         demand = self.simulator.scenario.demand[self.simulator.step]
-        ratio = np.minimum(demand / np.maximum(view.state.allowed, TINY), 1)
-        return Proposal(factor=view.limits.factor_max + np.zeros(ratio.shape[1]), ratio=ratio)
+        ratio = np.minimum(demand / np.maximum(view.state.most_firm, TINY), 1)
+        return Proposal(factor=view.state.limits.factor_max + np.zeros(ratio.shape[1]), ratio=ratio)

@@ -10,7 +10,7 @@ from plimsoll_policy.quota import Model
 from plimsoll_simulation.placement.side_by_side import Advance
 from plimsoll_simulation.quota import Result, replay
 from plimsoll_simulation.quota.measures import OVERRUN_BUDGET, measure_resources, share_met
-from plimsoll_simulation.quota.replaying import warm_up_seconds
+from plimsoll_simulation.quota.replays import warm_up_seconds
 from plimsoll_simulation.report.pictures import line, time_ticks
 from plimsoll_simulation.report.replays import Job, Progress, run_jobs
 from plimsoll_simulation.report.verdicts import Verdict, figure, unless_faulty

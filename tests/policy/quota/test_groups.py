@@ -96,3 +96,52 @@ def test_reclaim_leaves_a_guarantee():
     limits = grouped((0,), {"guaranteed": 40}, reclaim_after_seconds=HOUR)
     rounds = Rounds(capacity=100, asked=[80], quota=[80], limits=limits)
     assert rounds.run_for(4 * HOUR)[-1] == [40]
+
+
+def ask_in_turn(model, limits_for, *, all_exist, resources=("requests.cpu",), capacity=100):
+    """Four teams each ask for 20. Returns their quotas."""
+    firm = []
+    for team in range(4):
+        later = [NONE] * (3 - team) if all_exist else []
+        rounds = Rounds(
+            capacity=capacity,
+            resources=resources,
+            asked=[20] * (team + 1) + later,
+            quota=[*firm, NONE, *later],
+            model=model,
+            limits=limits_for(team + 1 + len(later)),
+        )
+        firm = rounds.run_for(HOUR, every=HOUR // 4)[-1][: team + 1]
+    return np.array(firm)
+
+
+@every_policy
+@pytest.mark.parametrize("lending", [None, Lending()])
+@pytest.mark.parametrize("group", [{"most": 8}, {"most": 8, "guaranteed": 8}])
+def test_each_team_under_a_groups_maximum_gets_a_basic_share_whoever_asks_first(model, lending, group):
+    firm = ask_in_turn(model, lambda teams: grouped((0,) * teams, group, lending=lending), all_exist=True)
+    assert firm.min() >= 8 / 4 / 4 - 1e-9
+    assert firm.sum() <= 8 + 1e-9
+
+
+def test_a_maximum_on_what_has_no_capacity_keeps_basic_shares_too():
+    def limits_for(teams):
+        return grouped((0,) * teams, {"most": 16}, unit=1)
+
+    firm = ask_in_turn(SHIPPED, limits_for, all_exist=True, resources=("pods",), capacity=np.inf)
+    assert firm.tolist() == [13, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "limits_for",
+    [lambda teams: grouped((0,) * teams, {"most": 8}), lambda _: Limits(max_granted=8)],
+    ids=["a group's max", "maxGranted"],
+)
+def test_an_ask_alone_leaves_basic_shares_for_namespaces_that_do_not_exist_yet(limits_for):
+    assert ask_in_turn(SHIPPED, limits_for, all_exist=False).min() >= 8 / 4 / 4 - 1e-9
+
+
+def test_a_team_that_uses_its_quota_gets_all_of_a_maximum_but_the_others_basic_shares():
+    rounds = Rounds(capacity=100, asked=[20, NONE], limits=grouped((0, 0), {"most": 8}, lending=Lending()))
+    fill(rounds, [0])
+    assert rounds.totals[0] == pytest.approx(7)

@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from plimsoll_policy.quota import Lending, Limits
+from plimsoll_policy.quota.proposers.constants import Guard, Mode
+from plimsoll_policy.quota.proposers.rule import Rule
 from tests.policy.quota.driving import FORMAT_2, HOUR, Rounds, always
 
 RECKLESS = replace(
@@ -35,3 +38,48 @@ def test_the_deeper_a_pool_has_overspent_its_budget_the_less_it_is_overcommitted
         growth_after([*[105] * hours, *[40, 70] * 24], service_holds=92)[0] for hours in (0, 24, 96)
     )
     assert never > briefly > long == 0
+
+
+LENDS_ALL = Rule(
+    constants={
+        mode: own._replace(**dict.fromkeys(own._field_defaults, 0.0))
+        for mode, own in FORMAT_2.rule.constants.items()
+    },
+    guards=dict.fromkeys(Mode, Guard.LOANS),
+)
+
+
+def borrower_and_service(*, service_holds):
+    """The first team always has a pod of one core refused. The second runs 30 cores of its firm quota."""
+    limits = Limits(lending=Lending(), unit=1)
+    quota = [20, service_holds]
+    return Rounds(
+        capacity=100, asked=[500, service_holds], quota=quota, used=[20, 30], model=LENDS_ALL, limits=limits
+    )
+
+
+def borrow(rounds, service_uses):
+    """Returns the pool's load once the borrower is lent no more."""
+    while True:
+        before = rounds.pool.used[0, 0]
+        rounds.run(used=[before, service_uses], blocked=[1, 0])
+        if rounds.totals[0] <= before:
+            return before + service_uses
+        rounds.pool.used[0] = rounds.totals[0]
+
+
+def test_a_steady_pool_is_not_lent_so_full_that_a_small_rise_would_overrun_it_for_good():
+    rounds = borrower_and_service(service_holds=33)
+    assert 90 <= borrow(rounds, 30) <= 100 - 3 - 4  # the idle firm quota, and a newcomer's basic share
+
+
+def test_the_guard_ends_an_overrun_as_borrowed_pods_end_and_lets_no_second_one_begin():
+    rounds = borrower_and_service(service_holds=60)
+    borrowed = borrow(rounds, 30) - 30
+    assert borrowed + 60 > 100
+    for _ in range(6):  # the service wakes, and each hour four borrowed pods end and are tried again
+        borrowed -= 4
+        rounds.run(HOUR, used=[borrowed, 60], blocked=[1, 0])
+        assert rounds.totals[0] <= max(borrowed, 40)
+    assert borrowed + 60 <= 100
+    assert borrow(rounds, 30) + 30 <= 100

@@ -20,7 +20,7 @@ class Answers:
     ratio: object
 
     def propose(self, view):
-        shape = view.quota.shape
+        shape = view.firm.shape
         return Proposal(np.resize(self.factor, shape[1]), np.resize(self.ratio, shape))
 
 
@@ -127,7 +127,7 @@ def check(pool, limits, decision):
         sharable = np.minimum(np.nan_to_num(pool.capacity, posinf=0), limits.max_granted)
         default_share = sharable / (4 * np.maximum(asking.sum(0), 1))
         owed = np.minimum(allowed, np.where(np.isnan(limits.tenant_min), default_share, limits.tenant_min))
-        owed = np.where(np.isfinite(pool.capacity) & (asked.sum(0) < 0.6 * pool.capacity), allowed, owed)
+        owed = np.where(np.isfinite(pool.capacity) & (asked.sum(0) < 0.6 * sharable), allowed, owed)
         has_room = ceiling - charge > limits.unit + SLACK
         assert (after >= owed - SLACK)[:, has_room].all(), "5 and 6: a tenant is short while there is room"
 

@@ -175,7 +175,7 @@ def test_pods_that_wait_behind_gates_take_no_room_from_others(model):
     assert rounds.run()[1] == 4
 
 
-def test_only_a_refused_pod_borrows_what_the_largest_sleeper_would_need(model):
+def test_only_a_refused_pod_borrows_what_one_team_could_take_back_at_once(model):
     limits = Limits(lending=Lending(), unit=0.01)
     rounds = Rounds(capacity=100, asked=[200, 40], quota=[30, 40], used=[30, 0], model=model, limits=limits)
     for _ in range(50):

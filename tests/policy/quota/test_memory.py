@@ -43,8 +43,8 @@ def test_the_first_format_still_opens():
 
 
 def test_a_later_format_is_refused_by_name():
-    with pytest.raises(MemoryFormatError, match="format version 3"):
-        Memory.from_json(STORED | {"version": 3})
+    with pytest.raises(MemoryFormatError, match="format version 4"):
+        Memory.from_json(STORED | {"version": 4})
 
 
 values = st.recursive(st.none() | st.floats() | st.integers() | st.text(), st.lists, max_leaves=4)

@@ -7,7 +7,6 @@ import pytest
 from plimsoll_policy.models.files import ModelError, read_model, write_model
 from plimsoll_policy.quota import Fallback, Model, load_model
 from plimsoll_policy.quota.proposers.features import neighbours_mean, ranks
-from plimsoll_policy.quota.proposers.rule import Rule
 from tests.policy.quota.driving import FORMAT_2, Rounds, always
 
 FILE = read_model(Path(__file__).with_name("format-2.safetensors"), "quota")
@@ -22,7 +21,7 @@ def with_tensors(**changes):
     [
         (replace(FILE, features=FILE.features | {"factor": ["weather"]}), "other features"),
         (with_tensors(factor_0_bias=np.ones(1)), "layer 0 of its factor policy"),
-        (with_tensors(format=np.array([3])), "upgrade Plimsoll"),
+        (with_tensors(format=np.array([4])), "upgrade Plimsoll"),
         (with_tensors(rule_lend=np.ones(3)), "rule.lend is missing, or has the wrong shape"),
         (with_tensors(allocation_1_weight=np.ones((3, 3))), "layer 1 of its allocation policy"),
     ],
@@ -47,8 +46,12 @@ def test_a_model_that_overflows_falls_back_to_its_rule():
 
 
 def test_a_model_whose_rule_fails_too_falls_back_to_max_min():
-    stances = {mode: stance._replace(line=np.nan) for mode, stance in FORMAT_2.rule.stances.items()}
-    rounds = Rounds(capacity=100, asked=[90, 90], model=replace(FORMAT_2, rule=Rule(stances=stances)))
+    constants = {mode: own._replace(line=np.nan) for mode, own in FORMAT_2.rule.constants.items()}
+    rounds = Rounds(
+        capacity=100,
+        asked=[90, 90],
+        model=replace(FORMAT_2, rule=replace(FORMAT_2.rule, constants=constants)),
+    )
     assert rounds.run() == [50, 50]
     assert (rounds.last.decided_by, rounds.last.fallback) == ("MaxMin", Fallback.NOT_FINITE)
 

@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored goes on working."""
+"""What earlier releases stored goes on working."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from plimsoll_policy.quota import Lending, Limits, Memory
+from plimsoll_policy.quota import Lending, Limits, Memory, load_model
 from tests.policy.quota.driving import FORMAT_1, HOUR, SHIPPED, Rounds
 
 HISTORY = json.loads(Path(__file__).with_name("memory_v1.json").read_text())
@@ -42,3 +42,22 @@ def test_a_first_format_history_shows_the_guard_no_trend():
     rounds.run()
     history = Memory.from_json(rounds.memory.to_json()).of_pool
     assert history.fast_mean == history.slow_mean == pytest.approx([34])
+
+
+@pytest.mark.parametrize(
+    ("limits", "as_released"),
+    [
+        (Limits(), [28.834, 26.214, 27.2309, 14.9436]),
+        (Limits(reclaim_after_seconds=6 * HOUR), [37.465, 6.25, 38.7871, 17.3801]),
+        (Limits(lending=Lending()), [30.52, 15.0, 19.0336, 20.2383]),
+    ],
+)
+def test_a_model_and_a_history_of_the_second_format_decide_as_they_did(limits, as_released):
+    model = load_model(Path(__file__).parents[3] / "training/start/quota-format-2.safetensors")
+    history = json.loads(Path(__file__).with_name("memory_v2.json").read_text())
+    rounds = Rounds(capacity=100, asked=[70, 45, 200, 21], quota=[20, 15, 15, 10], model=model, limits=limits)
+    rounds.memory, rounds.now, used = Memory.from_json(history), history["time"], np.zeros(4)
+    for hour in range(40):
+        rounds.run(HOUR, used=used)
+        used = np.minimum(rounds.totals, [30, 20, 25, 10] * (1 + np.sin(hour / np.array([4, 7, 11, 17]))))
+    assert rounds.totals == pytest.approx(as_released, abs=1e-3)

@@ -8,8 +8,8 @@ import torch
 
 from plimsoll_policy.models.files import read_model, shipped_path
 from plimsoll_policy.quota import Model
+from plimsoll_policy.quota.proposers.constants import Mode
 from plimsoll_policy.quota.proposers.masp import Network
-from plimsoll_policy.quota.proposers.stances import Mode
 from plimsoll_simulation.quota import replay
 from plimsoll_traces import TraceError
 from plimsoll_traces.composing import QuotaRecipe, compose_quota
@@ -17,7 +17,7 @@ from plimsoll_traces.composing.generating import generate_demand
 from plimsoll_training.quota import Settings, train
 from plimsoll_training.quota.actor_critic import adapted
 from plimsoll_training.quota.agents import Agent, Transitions
-from plimsoll_training.quota.playing import pooled_ratios
+from plimsoll_training.quota.exploration import pooled_ratios
 from plimsoll_training.resuming import Checkpoint
 
 TRACES = [compose_quota(QuotaRecipe(seed=1, tenants=5, days=1, step=3600))]
@@ -39,7 +39,7 @@ def test_an_agent_finds_the_action_that_is_best_for_the_communicated_reward(algo
     shapes = (32, 1), (32, 32), (1, 32)
     layers = tuple((rng.normal(0, 0.2, shape), rng.normal(0, 0.2, shape[0])) for shape in shapes)
     agent = Agent(
-        Network(inputs=("load",), layers=layers, reach=np.eye(1)), critic_extras=0, settings=settings
+        Network(inputs=("load",), layers=layers, span=np.eye(1)), critic_extras=0, settings=settings
     )
     state = rng.choice([-1, 1], (1000, 1)).astype(np.float32)
     action = rng.uniform(-1, 1, 1000).astype(np.float32)

@@ -12,7 +12,7 @@ from plimsoll_simulation.quota.simulator import Simulator
 from plimsoll_traces import QuotaTrace
 from plimsoll_training.quota.agents import Agent
 from plimsoll_training.quota.episodes import by_step, draw_episode
-from plimsoll_training.quota.playing import POOLED_RATIOS, Actions, Explorer, Score, explore, score
+from plimsoll_training.quota.exploration import POOLED_RATIOS, Actions, Explorer, Score, explore, score
 from plimsoll_training.quota.settings import Settings
 
 MAX_ALPHA = 20.0
@@ -27,6 +27,8 @@ def adapted(alpha: float, *, previous: float, current: float, beta: float) -> fl
 
 class ActorCritic:
     """Trains a model's two networks by DDPG or SAC. With `actions`, they act without the rule."""
+
+    keeps_best = True
 
     def __init__(
         self,

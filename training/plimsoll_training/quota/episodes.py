@@ -52,4 +52,5 @@ def draw_episode(rng: np.random.Generator, traces: Sequence[QuotaTrace], setting
         asked=asked,
         demand=demand,
         capacity=capacity,
+        side_by_side=True,
     )

@@ -1,25 +1,40 @@
 """The size and the kind of a training run."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-from plimsoll_policy.quota.proposers.stances import Mode
+from plimsoll_policy.quota.proposers.constants import Mode
 
 Algorithm = Literal["pathwise", "ddpg", "sac"]
+
+
+class Plan(NamedTuple):
+    """How one mode is trained."""
+
+    stretch: int  # the rounds that a gradient is carried back through: longer where a mistake lasts longer
+    cells: int  # teams × pools, played side by side
+    turns: int  # its share of the updates
+    over_budget: float  # the share of training pools that may pass the overrun budget
+
+
+PLANS = {
+    Mode.FIRM: Plan(stretch=504, cells=4096, turns=1, over_budget=0.03),
+    Mode.RECLAIM: Plan(stretch=96, cells=8192, turns=3, over_budget=0.03),
+    Mode.LEND: Plan(stretch=64, cells=6144, turns=2, over_budget=0.008),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     algorithm: Algorithm = "pathwise"  # for the networks
     modes: tuple[Mode, ...] = tuple(Mode)
-    epochs: int = 6  # each ends with a validation and a checkpoint
-    updates: int = 120  # of each network, in each epoch. The rule gets half as many.
+    epochs: int = 6  # each ends with a score and a checkpoint
+    updates: int = 120  # of each network, in each epoch. The rule gets an eighth as many.
 
     # Following the simulator's gradient.
-    rounds: int = 2016  # in an episode
-    columns: int = 128  # of 16 teams each, in a batch
-    batches: int = 40  # drawn to train on; a quarter as many are drawn to validate on
-    over_budget: float = 0.05  # the share of training pools that may pass the overrun budget
+    rounds: int = 2016  # in a pool's life
+    drawn: int = 1200  # pools to train on
+    plans: dict[Mode, Plan] = field(default_factory=PLANS.copy)
 
     # DDPG and SAC.
     episode_days: float = 14.0

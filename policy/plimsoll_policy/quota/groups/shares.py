@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from plimsoll_policy.quota.amounts import TINY, Flags, Floats
+from plimsoll_policy.quota.arrays import TINY, Flags, Floats
 from plimsoll_policy.quota.groups.tree import POOL, Groups
 from plimsoll_policy.quota.sharing import Sharing, in_whole_units, max_min
 
@@ -47,13 +47,20 @@ def share_down(
     return np.where(want - got <= 1e-12 * want, want, got)
 
 
-def guaranteed_shares(groups: Groups, firm: Floats, allowed: Floats, asking: Flags, unit: Floats) -> Floats:
-    """Each tenant's part of its groups' guarantees. What is held already uses them up first."""
+def guaranteed_shares(
+    groups: Groups, firm: Floats, allowed: Floats, asking: Flags, unit: Floats, kept: Floats
+) -> Floats:
+    """Each tenant's part of its groups' guarantees. What is held already uses them up first.
+
+    A guarantee leaves the room that is `kept` under a maximum for those who have yet to ask.
+    """
     have = firm * ~asking
+    waiting = np.maximum(kept - firm, 0) * ~asking
     for want in (np.minimum(firm, allowed), allowed):
         for index, group in reversed(list(enumerate(groups.tree))):
             rows = groups.members[index]
-            room, more = group.guaranteed - have[rows].sum(0), np.maximum(want[rows] - have[rows], 0).sum(0)
+            room = np.minimum(group.guaranteed, group.most - waiting[rows].sum(0)) - have[rows].sum(0)
+            more = np.maximum(want[rows] - have[rows], 0).sum(0)
             if not ((room > 0) & (more > 0)).any():
                 continue
             if groups.children[index]:
@@ -77,3 +84,9 @@ def basic_parts(groups: Groups, asking: Flags) -> Floats:
         parts[groups.own_tenants[node]] = each = of_node[node] / np.where(claims > 0, claims, 1)
         of_node |= {child: each * weight for child, weight in weights.items()}
     return parts
+
+
+def parts_of_maximums(groups: Groups, resources: int) -> Floats:
+    """[N, R]: the least that a tenant gets if each of its groups splits its maximum evenly, or inf."""
+    maximums = groups.room(np.zeros((len(groups.of_tenant), resources)))
+    return groups.least(maximums / np.maximum(groups.members.sum(1, keepdims=True), 1))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_policy.quota.amounts import Flags, Floats
+from plimsoll_policy.quota.arrays import Flags, Floats
 
 POOL = -1
 

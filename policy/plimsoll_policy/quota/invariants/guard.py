@@ -1,55 +1,93 @@
-"""Holds the overrun budget on demand unlike any in training, by looking at the trend.
+"""Holds the overrun budget on demand unlike any in training. Its constants are set by hand.
 
 Steady services grow slowly into the quota that they hold, and never shrink. Their overrun would last for
-days, so feedback alone comes too late. Its constants are set by hand, and no training moves them.
+days, so feedback alone comes too late, and the guard looks at the trend. Every result is [R].
 """
 
-import numpy as np
-
-from plimsoll_policy.quota.amounts import DAY, HOUR, Floats
+from plimsoll_policy.quota.arrays import (
+    DAY,
+    HOUR,
+    Floats,
+    between,
+    larger,
+    largest,
+    smaller,
+    where,
+    zeros_like,
+)
+from plimsoll_policy.quota.round.history import BUDGET_SECONDS, FAST_SECONDS, SLOW_SECONDS
 from plimsoll_policy.quota.round.memory import PoolHistory
-from plimsoll_policy.quota.round.observing import BUDGET_SECONDS, FAST_SECONDS, SLOW_SECONDS
-from plimsoll_policy.quota.round.standing import CALM, Standing
+from plimsoll_policy.quota.round.state import SMALL_ASKS, State
 
 HORIZON_SECONDS = 14 * DAY  # how far ahead a trend is followed
 STEADY_SWING = 0.05  # of capacity: where the load swings by this much, a trend counts half
 CREEP = 0.3  # of its use: a steady team is expected to grow into this much idle quota, trend or none
 CREEPING_SWING = 0.04  # above this, the load falls often enough for an overrun to be brief
 GRACE_SECONDS = HOUR / 2  # of overrun beyond the target, so that a new pool survives one bad minute
-DEEPEST_DEBT_SECONDS = 2 * DAY  # of overrun beyond it, after which a pool must stay calm
+DEEPEST_DEBT_SECONDS = 2 * DAY  # of overrun beyond it, after which the load must stay under 60%
+LENDING_DEBT_SECONDS = 2 * HOUR  # of overrun beyond the target, after which no idle firm quota is lent
+LASTING_RESERVE = 0.1  # of capacity: not lent where the load never falls, if that much could be deployed
+SLOW_FALL = 0.1  # of capacity in a day: where the load falls by this much, half of that is kept
+NEWCOMERS = 0.04  # of capacity: the basic shares of teams that may yet join
+PLAIN_RESERVE = 0.05  # of capacity: not lent, where that much firm quota is idle and no policy says more
 
 
 def rise(history: PoolHistory, capacity: Floats) -> Floats:
-    """[R]: the share of capacity that the load's trend will add within the horizon."""
+    """The share of capacity that the load's trend will add within the horizon."""
     slope = (history.fast_mean - history.slow_mean) / capacity / (SLOW_SECONDS - FAST_SECONDS)
     steadiness = 1 / (1 + (history.swing / capacity / STEADY_SWING) ** 2)
-    return np.maximum(slope, 0) * HORIZON_SECONDS * steadiness
+    return larger(slope, 0) * HORIZON_SECONDS * steadiness
 
 
-def creep(state: Standing, history: PoolHistory) -> Floats:
-    """[R]: the share of capacity that steady teams will add within the quota that they hold."""
-    near: Floats = np.clip(state.total - state.occupied, 0, CREEP * state.occupied).sum(0)
+def creep(state: State, history: PoolHistory) -> Floats:
+    """The share of capacity that steady teams will add within the quota that they hold."""
+    near: Floats = between(state.total - state.occupied, 0, CREEP * state.occupied).sum(0)
     return near / state.capacity / (1 + (history.swing / state.capacity / CREEPING_SWING) ** 4)
 
 
-def largest_sleeper(state: Standing) -> Floats:
-    """[R]: the share of capacity that one team could take at once, without asking."""
-    idle: Floats = (state.quota - state.occupied).max(0, initial=0)
-    return idle / state.capacity
+def largest_idle_firm(state: State) -> Floats:
+    """The share of capacity that one team could take at once, without asking."""
+    return larger(largest(state.firm - state.occupied), 0) / state.capacity
 
 
-def safe_room(state: Standing, history: PoolHistory) -> Floats:
-    """[R]: the share of capacity that may be overcommitted in one round, as if it were all deployed."""
-    return _free(state, history) - np.maximum(rise(history, state.capacity), creep(state, history))
+def room_to_overcommit(state: State, history: PoolHistory) -> Floats:
+    """The share of capacity that may be overcommitted in one round, as if it were all deployed."""
+    growth = larger(rise(history, state.capacity), creep(state, history))
+    return _free(state, history) - growth
 
 
-def room_for_refused(state: Standing, history: PoolHistory) -> Floats:
-    """[R]: the same for a refused pod, whose need is real. Only growth that was seen counts against it."""
-    return _free(state, history) - rise(history, state.capacity)
+def room_to_lend(state: State, history: PoolHistory, firm: Floats, idle: Floats, reserve: Floats) -> Floats:
+    """The amount that may be lent, while teams could deploy this much `idle` quota without asking.
+
+    The policy wants a `reserve` kept for that. An overrun ends only when pods do, so the less a pool's load
+    falls, the more is kept. Once the pool has overspent its budget, all of it is. Then each loan that falls
+    out of use stays unlent, until the pool can no longer be overrun.
+    """
+    exposed = idle + NEWCOMERS * state.capacity
+    lasting = LASTING_RESERVE * state.capacity / (1 + (history.falls / state.capacity / SLOW_FALL) ** 2)
+    kept = smaller(larger(reserve, lasting), exposed)
+    overspent = between(history.unspent * (-BUDGET_SECONDS / LENDING_DEBT_SECONDS), 0, 1)
+    room: Floats = state.capacity - state.occupied.sum(0) - kept - overspent * (exposed - kept)
+    # A pool that may not overcommit cannot be overrun, and one that must has been told to take the risk.
+    chosen = (zeros_like(room) + state.limits.factor_min > 1) | (state.limits.factor_max <= 1)
+    return where(chosen, larger(room, _unpromised(state, firm)), room) if chosen.any() else room
 
 
-def _free(state: Standing, history: PoolHistory) -> Floats:
+def plain_room_to_lend(state: State, history: PoolHistory, firm: Floats) -> Floats:
+    """The same amount for a policy that names no reserve."""
+    reserve = smaller(larger(firm - state.occupied, 0).sum(0), PLAIN_RESERVE * state.capacity)
+    room = (_free(state, history) - rise(history, state.capacity)) * state.capacity - reserve
+    return larger(room, _unpromised(state, firm))
+
+
+def _unpromised(state: State, firm: Floats) -> Floats:
+    """The amount under the lowest ceiling that is neither firm nor in use."""
+    promised: Floats = larger(firm, state.occupied).sum(0)
+    return where(state.pooled, state.lowest, 0.0) - promised
+
+
+def _free(state: State, history: PoolHistory) -> Floats:
     """The further a pool has overspent its budget, the lower the line under which its load must fit."""
-    debt = np.clip((-history.unspent * BUDGET_SECONDS - GRACE_SECONDS) / DEEPEST_DEBT_SECONDS, 0, 1)
+    debt = between((-history.unspent * BUDGET_SECONDS - GRACE_SECONDS) / DEEPEST_DEBT_SECONDS, 0, 1)
     load: Floats = state.occupied.sum(0) / state.capacity
-    return 1 - (1 - CALM) * debt - load
+    return 1 - (1 - SMALL_ASKS) * debt - load

@@ -10,11 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_policy.quota.amounts import DAY, TINY, Flags, Floats
+from plimsoll_policy.quota.arrays import (
+    DAY,
+    TINY,
+    Flags,
+    Floats,
+    between,
+    larger,
+    largest,
+    length,
+    log,
+    namespace,
+    smaller,
+)
 from plimsoll_policy.quota.invariants.guard import rise
-from plimsoll_policy.quota.proposers.rule import Outlook, length
-from plimsoll_policy.quota.proposers.stances import Mode, mode_of
-from plimsoll_policy.quota.round.observing import FULL
+from plimsoll_policy.quota.proposers.constants import Mode, mode_of
+from plimsoll_policy.quota.proposers.estimate import Estimate
+from plimsoll_policy.quota.round.history import FULL
 from plimsoll_policy.quota.round.view import View
 
 Features = NDArray[np.float32]
@@ -22,16 +34,17 @@ Features = NDArray[np.float32]
 NEIGHBOURS = 4
 
 
-class Sight:
+class Inputs:
     """What the features are made from."""
 
-    def __init__(self, view: View, outlook: Outlook) -> None:
+    def __init__(self, view: View, estimate: Estimate) -> None:
         self.state, self.tenants, self.pool = view.state, view.memory.of_tenants, view.memory.of_pool
-        self.outlook, self.mode = outlook, mode_of(view.limits)
-        self.quota = np.maximum(outlook.base * view.state.capacity, TINY)
-        self.weight = outlook.base / np.maximum(outlook.base.sum(0), TINY)
-        self.idle = np.maximum(self.quota - view.state.deployed, 0)
-        self.asking = view.state.allowed > 0
+        self.estimate, self.mode = estimate, mode_of(view.state.limits)
+        self.firm = view.firm
+        self.quota = larger(estimate.base * view.state.capacity, TINY)
+        self.weight = estimate.base / larger(estimate.base.sum(0), TINY)
+        self.idle = larger(self.quota - view.state.deployed, 0)
+        self.asking = view.state.most_firm > 0
 
     def share(self, amount: Floats) -> Floats:
         return amount / self.state.capacity
@@ -46,19 +59,19 @@ class Sight:
         return dict(zip(_COMPARED, neighbours_mean(own, self.state.deployed, self.asking), strict=True))
 
 
-Feature = Callable[[Sight], Any]
+Feature = Callable[[Inputs], Any]
 
 # The paper's s₁, with its vectors pooled over tenants by their share of the quota. Each is about -1 to 1.
 POOL_FEATURES: dict[str, Feature] = {
-    "load": lambda s: 4 * (s.outlook.load - 0.75),
-    "charge": lambda s: 2 * (s.outlook.charge - 1),
-    "room": lambda s: 10 * s.outlook.room,
-    "fullness": lambda s: 4 * (s.outlook.fullness - 0.75),
-    "peak_load": lambda s: 5 * (s.outlook.peak_load - 0.9),
+    "load": lambda s: 4 * (s.estimate.load - 0.75),
+    "charge": lambda s: 2 * (s.estimate.charge - 1),
+    "room": lambda s: 10 * s.estimate.room,
+    "fullness": lambda s: 4 * (s.estimate.fullness - 0.75),
+    "peak_load": lambda s: 5 * (s.estimate.peak_load - 0.9),
     "overrun": lambda s: 50 * s.pool.overrun,
     "evidence": lambda s: s.pool.evidence,
     "reclaims": lambda s: s.mode is not Mode.FIRM,
-    "asks": lambda s: np.log1p(s.share(s.state.allowed.sum(0))) - 1,
+    "asks": lambda s: log(1 + s.share(s.state.most_firm.sum(0))) - 1,
     "credit": lambda s: 2 * (s.weight * s.tenants.credit).sum(0) - 1,
     "pressing": lambda s: 2 * (s.weight * s.tenants.pressure).sum(0),
     "givers": lambda s: (s.weight * s.tenants.gave_back).sum(0),
@@ -69,63 +82,73 @@ POOL_FEATURES: dict[str, Feature] = {
     "usual_load": lambda s: 4 * (s.share(s.pool.slow_mean) - 0.75),
     "trend": lambda s: 15 * s.share(s.pool.fast_mean - s.pool.slow_mean),
     "rise": lambda s: 15 * rise(s.pool, s.state.capacity),
-    "swing": lambda s: np.log(s.share(s.pool.swing) + 0.005) + 3,
-    "surge": lambda s: np.log(s.share(s.pool.surge) + 0.01) + 2.3,
-    "idle": lambda s: np.log(s.outlook.charge - s.outlook.load + 0.03) + 1,
-    "idle_lumps": lambda s: np.log(length(s.outlook.base - s.share(s.state.deployed)) + 0.01) + 2.3,
-    "seen_idle": lambda s: 4 * s.share(np.clip(s.tenants.peak, s.state.deployed, s.quota).sum(0)) - 4,
-    "diversity": lambda s: (
-        3 * np.log((s.share(s.tenants.peak.sum(0)) + 0.1) / (s.outlook.peak_load + 0.1)) - 1
-    ),
-    "unasked_shares": lambda s: 15 * s.outlook.unasked - 0.5,
-    "teams": lambda s: np.log(s.state.managed.sum(0) + 1.0) - 3,
-    "kept_idle": lambda s: np.log(s.share(((1 - s.tenants.gave_back) * s.idle).sum(0)) + 0.03) + 1.5,
+    "swing": lambda s: log(s.share(s.pool.swing) + 0.005) + 3,
+    "surge": lambda s: log(s.share(s.pool.surge) + 0.01) + 2.3,
+    "idle": lambda s: log(s.estimate.charge - s.estimate.load + 0.03) + 1,
+    "idle_lumps": lambda s: log(length(s.estimate.base - s.share(s.state.deployed)) + 0.01) + 2.3,
+    "seen_idle": lambda s: 4 * s.share(between(s.tenants.peak, s.state.deployed, s.quota).sum(0)) - 4,
+    "diversity": lambda s: 3 * log((s.share(s.tenants.peak.sum(0)) + 0.1) / (s.estimate.peak_load + 0.1)) - 1,
+    "unasked_shares": lambda s: 15 * s.estimate.unasked - 0.5,
+    "teams": lambda s: log(s.state.managed.sum(0) + 1.0) - 3,
+    "kept_idle": lambda s: log(s.share(((1 - s.tenants.gave_back) * s.idle).sum(0)) + 0.03) + 1.5,
+    "idle_firm": lambda s: log(s.share(larger(s.firm - s.state.occupied, 0).sum(0)) + 0.02) + 2,
+    "largest_team": lambda s: log(s.share(largest(s.state.deployed)) + 0.02) + 1.5,
+    "falls": lambda s: log(s.share(s.pool.falls) + 0.01) + 1.5,
+    "above_recent": lambda s: 10 * (s.estimate.load - s.share(s.pool.recent)),
 }
 
 # The paper's s₂, from a tenant's own state and its nearest neighbours'. Each is about 0 to 1.
 _COMPARED = ("credit", "used", "met", "pressed_often")
 TENANT_FEATURES: dict[str, Feature] = {
     "credit": lambda s: s.tenants.credit,
-    "used": lambda s: s.state.deployed / np.maximum(s.quota, s.state.deployed),
-    "met": lambda s: s.quota / np.maximum(s.quota, s.state.allowed),
+    "used": lambda s: s.state.deployed / larger(s.quota, s.state.deployed),
+    "met": lambda s: s.quota / larger(s.quota, s.state.most_firm),
     "pressed_often": lambda s: s.tenants.pressed_often,
     **{f"neighbours_{name}": lambda s, name=name: s.neighbours[name] for name in _COMPARED},
-    "size": lambda s: np.sqrt(np.clip(s.outlook.base, TINY**2, 1)),
+    "size": lambda s: between(s.estimate.base, TINY**2, 1) ** 0.5,
     "deployment_rank": lambda s: ranks(s.state.deployed, s.asking),
     "credit_rank": lambda s: ranks(s.tenants.credit, s.asking),
-    "usual": lambda s: s.tenants.usual / np.maximum(s.quota, s.tenants.usual),
+    "usual": lambda s: s.tenants.usual / larger(s.quota, s.tenants.usual),
     "pressure": lambda s: s.tenants.pressure,
     "pressed_lately": lambda s: s.tenants.pressed_lately,
     "gave_back": lambda s: s.tenants.gave_back,
-    "load": lambda s: np.minimum(s.outlook.load, 2),
-    "room": lambda s: np.clip(0.5 + 5 * s.outlook.room, -1, 2),
+    "load": lambda s: smaller(s.estimate.load, 2),
+    "room": lambda s: between(0.5 + 5 * s.estimate.room, -1, 2),
     "reclaims": lambda s: s.mode is not Mode.FIRM,
     "lends": lambda s: s.mode is Mode.LEND,
     "full": lambda s: s.state.deployed + s.state.blocked >= FULL * s.state.total,
     "asked_more": lambda s: s.tenants.fresh_seconds > 0,
     "peak": lambda s: s.beside_quota(s.tenants.peak),
     "basic_share": lambda s: s.beside_quota(4 * s.state.basic_share),
-    "charge": lambda s: np.minimum(s.outlook.charge, 2.5) - 0.5,
+    "charge": lambda s: smaller(s.estimate.charge, 2.5) - 0.5,
     "age": lambda s: (POOL_FEATURES["age"](s) + 1) / 2,
-    "swing": lambda s: np.minimum(POOL_FEATURES["swing"](s) / 2 + 0.5, 2),
-    "diversity": lambda s: np.minimum(POOL_FEATURES["diversity"](s) / 2 + 0.5, 2),
-    "usual_load": lambda s: np.minimum(2 * s.share(s.pool.slow_mean) - 1, 2),
+    "swing": lambda s: smaller(POOL_FEATURES["swing"](s) / 2 + 0.5, 2),
+    "diversity": lambda s: smaller(POOL_FEATURES["diversity"](s) / 2 + 0.5, 2),
+    "of_peak": lambda s: s.state.deployed / larger(s.tenants.peak, TINY),
+    "of_usual": lambda s: s.state.deployed / larger(s.state.deployed + s.tenants.usual, TINY),
+    "usual_load": lambda s: smaller(2 * s.share(s.pool.slow_mean) - 1, 2),
 }
 
+# These sort the teams, with NumPy, so only DDPG and SAC can train networks that take them.
+RANKED = frozenset(name for name in TENANT_FEATURES if "rank" in name or "neighbours" in name)
 
-def pool_features(sight: Sight, names: Sequence[str]) -> Features:
+
+def pool_features(inputs: Inputs, names: Sequence[str]) -> Features:
     """[F, R]"""
-    return np.clip(_stacked(sight, [POOL_FEATURES[name] for name in names], sight.quota.shape[1:]), -3, 3)
+    return _stacked(inputs, [POOL_FEATURES[name] for name in names], inputs.state.capacity).clip(-3, 3)
 
 
-def tenant_features(sight: Sight, names: Sequence[str]) -> Features:
+def tenant_features(inputs: Inputs, names: Sequence[str]) -> Features:
     """[F, N, R]"""
-    return 2 * _stacked(sight, [TENANT_FEATURES[name] for name in names], sight.quota.shape) - 1
+    return 2 * _stacked(inputs, [TENANT_FEATURES[name] for name in names], inputs.quota) - 1
 
 
-def _stacked(sight: Sight, features: list[Feature], shape: tuple[int, ...]) -> Features:
-    zeros = np.zeros(shape, dtype=np.float32)
-    return np.stack([(zeros + feature(sight)).astype(np.float32) for feature in features])
+def _stacked(inputs: Inputs, features: list[Feature], like: Floats) -> Features:
+    library = namespace(like)
+    stacked: Features = library.empty((len(features), *like.shape), dtype=library.float32)
+    for row, feature in enumerate(features):
+        stacked[row] = feature(inputs)
+    return stacked
 
 
 def neighbours_mean(values: Features, deployed: Floats, asking: Flags) -> Features:

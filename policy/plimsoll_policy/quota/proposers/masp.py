@@ -1,4 +1,4 @@
-"""MASP's two trained policies, run with NumPy, and their place in a model file."""
+"""MASP's two trained policies, and their place in a model file."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,88 +8,97 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll_policy.models.files import ModelError, ModelFile, read_model, shipped_path
-from plimsoll_policy.quota.amounts import Floats
-from plimsoll_policy.quota.proposers import format_1
+from plimsoll_policy.quota.arrays import Floats, exp, namespace
+from plimsoll_policy.quota.proposers.constants import Constants, Guard, Mode
+from plimsoll_policy.quota.proposers.estimate import Estimate
 from plimsoll_policy.quota.proposers.features import (
     POOL_FEATURES,
     TENANT_FEATURES,
     Features,
-    Sight,
+    Inputs,
     pool_features,
     tenant_features,
 )
+from plimsoll_policy.quota.proposers.formats import FORMAT, upgraded
 from plimsoll_policy.quota.proposers.rule import Correction, Rule
-from plimsoll_policy.quota.proposers.stances import Mode, Stance
 from plimsoll_policy.quota.round.view import Proposal, View
 
-FORMAT = 2  # of what a quota model's file holds
 LAYERS = 3
-# The factor policy makes the first two parts of a Correction, and the allocation policy the other three.
-_NETWORKS = {"factor": (POOL_FEATURES, 2), "allocation": (TENANT_FEATURES, 3)}
+# The factor policy makes the first three parts of a Correction, and the allocation policy the other four.
+_NETWORKS = {"factor": (POOL_FEATURES, 3), "allocation": (TENANT_FEATURES, 4)}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Network:
     inputs: tuple[str, ...]
     layers: tuple[tuple[Features, Features], ...]  # weights [out, in] and biases [out]
-    reach: Floats  # [corrections, outputs]: what an action of 1 does
+    span: Floats  # [corrections, outputs]: what an action of 1 does
 
     def __call__(self, features: Features) -> Floats:
         """[F, ...] to [outputs, ...], before the tanh that bounds an action."""
         hidden = features.reshape(len(features), -1)
         for weight, bias in self.layers[:-1]:
-            hidden = np.maximum(weight @ hidden + bias[:, None], 0)
+            hidden = (weight @ hidden + bias[:, None]).clip(min=0)
         weight, bias = self.layers[-1]
-        return (weight @ hidden + bias[:, None]).astype(float).reshape(len(bias), *features.shape[1:])
+        output: Floats = (weight @ hidden + bias[:, None]).reshape(len(bias), *features.shape[1:])
+        return output
 
-    def corrections(self, output: Floats) -> list[Floats]:
-        # tanh would pass an overflow off as a confident answer.
-        actions = np.where(np.isfinite(output), np.tanh(output), np.nan)
-        return [sum(reach * actions[index] for index, reach in enumerate(row)) for row in self.reach]  # type: ignore[misc]
+    def corrections(self, output: Floats) -> Floats:
+        """[outputs, ...] to [corrections, ...]"""
+        # tanh alone would pass an overflow off as a confident answer. Zero times infinity is not a number.
+        actions = namespace(output).tanh(output) + 0 * output
+        scaled: Floats = self.span @ actions.reshape(len(output), -1)
+        return scaled.reshape(len(scaled), *output.shape[1:])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
     rule: Rule
     factor: Network
-    allocation: Network  # shared by all tenants
+    allocation: Network  # shared by all teams
 
     def propose(self, view: View) -> Proposal:
-        outlook = self.rule.look(view)
-        sight = Sight(view, outlook)
-        of_pool = self.factor(pool_features(sight, self.factor.inputs))
-        of_tenants = self.allocation(tenant_features(sight, self.allocation.inputs))
-        return self.rule.corrected(view, outlook, self.correction(of_pool, of_tenants))
+        seen = self.rule.estimate(view)
+        of_pool, of_teams = self.features(view, seen)
+        return self.rule.corrected(
+            view, seen, self.correction(self.factor(of_pool), self.allocation(of_teams))
+        )
 
-    def correction(self, of_pool: Floats, of_tenants: Floats) -> Correction:
-        return Correction(*self.factor.corrections(of_pool), *self.allocation.corrections(of_tenants))
+    def features(self, view: View, seen: Estimate) -> tuple[Features, Features]:
+        """The factor policy's inputs, [F, R], and the allocation policy's, [F, N, R]."""
+        inputs = Inputs(view, seen)
+        return pool_features(inputs, self.factor.inputs), tenant_features(inputs, self.allocation.inputs)
+
+    def correction(self, of_pool: Floats, of_teams: Floats) -> Correction:
+        """From the networks' outputs. A factor is the exponential of its correction."""
+        room, reserve, kept = self.factor.corrections(of_pool)
+        price, step, headroom, waking = self.allocation.corrections(of_teams)
+        return Correction(room, exp(reserve), exp(kept), price, exp(step), exp(headroom), exp(waking))
 
     @classmethod
     def from_file(cls, file: ModelFile) -> Self:
-        tensors, features = file.tensors, file.features
-        if "format" not in tensors:
-            tensors, features = format_1.upgraded(tensors, features)
-        if tensors["format"].tolist() != [FORMAT]:
-            raise ModelError(f"it is a later kind of quota model than format {FORMAT}: upgrade Plimsoll")
-        if features.get("rule") != list(Stance._fields):
+        tensors, features = upgraded(file.tensors, file.features)
+        if features.get("rule") != list(Constants._fields):
             raise ModelError("its rule has other constants than this release uses: train it again")
-        stances = {mode: _tensor(tensors, f"rule.{mode}", len(Stance._fields)).tolist() for mode in Mode}
-        guarded = zip(Mode, _tensor(tensors, "rule.guarded", len(Mode)), strict=True)
+        constants = {mode: _tensor(tensors, f"rule.{mode}", len(Constants._fields)).tolist() for mode in Mode}
+        guards = _tensor(tensors, "rule.guarded", len(Mode)).tolist()
+        if not set(guards) <= set(Guard):
+            raise ModelError("it names a guard that this release does not have: upgrade Plimsoll")
         rule = Rule(
-            stances={mode: Stance(*constants) for mode, constants in stances.items()},
-            unguarded=frozenset(mode for mode, on in guarded if not on),
+            constants={mode: Constants(*values) for mode, values in constants.items()},
+            guards=dict(zip(Mode, map(Guard, guards), strict=True)),
         )
         return cls(rule=rule, **{name: _network(tensors, features, name) for name in _NETWORKS})
 
     def to_file(self, *, recipe: dict[str, Any], credit: list[str]) -> ModelFile:
         tensors: dict[str, NDArray[Any]] = {
             "format": np.array([FORMAT]),
-            "rule.guarded": np.array([mode not in self.rule.unguarded for mode in Mode]),
-            **{f"rule.{mode}": np.array(stance, dtype=float) for mode, stance in self.rule.stances.items()},
+            "rule.guarded": np.array([int(self.rule.guards[mode]) for mode in Mode]),
+            **{f"rule.{mode}": np.array(self.rule.constants[mode], dtype=float) for mode in Mode},
         }
-        features = {"rule": list(Stance._fields)}
+        features = {"rule": list(Constants._fields)}
         for name, network in (("factor", self.factor), ("allocation", self.allocation)):
-            features[name], tensors[f"{name}.reach"] = list(network.inputs), network.reach
+            features[name], tensors[f"{name}.span"] = list(network.inputs), network.span
             for number, (weight, bias) in enumerate(network.layers):
                 tensors |= {f"{name}.{number}.weight": weight, f"{name}.{number}.bias": bias}
         return ModelFile(kind="quota", tensors=tensors, features=features, recipe=recipe, credit=credit)
@@ -122,5 +131,5 @@ def _network(tensors: dict[str, NDArray[Any]], features: dict[str, list[str]], n
             raise ModelError(f"layer {number} of its {name} policy is missing, or has the wrong shape")
         layers.append((weight.astype(np.float32), bias.astype(np.float32)))
         width = len(bias)
-    reach = _tensor(tensors, f"{name}.reach", corrections, width).astype(float)
-    return Network(inputs=tuple(inputs), layers=tuple(layers), reach=reach)
+    span = _tensor(tensors, f"{name}.span", corrections, width).astype(float)
+    return Network(inputs=tuple(inputs), layers=tuple(layers), span=span)

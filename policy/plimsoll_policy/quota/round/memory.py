@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from plimsoll_policy.quota.amounts import Floats
+from plimsoll_policy.quota.arrays import Floats
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_CELLS = 1_000_000  # tenants × resources
 
 
@@ -58,12 +58,13 @@ class PoolHistory(NamedTuple):
     fast_mean: Floats  # of deployments, over about a day
     slow_mean: Floats  # and over several
     swing: Floats  # their mean distance from the fast one
+    falls: Floats  # how far they fall in a day, over several
 
 
 _NEW_CREDIT = 0.5
 _TENANT_FIELDS, _POOL_FIELDS = len(TenantHistory._fields), len(PoolHistory._fields)
 # By format version. A later one only adds fields, at the end, which an earlier history starts at 0.
-_STORED_FIELDS = {1: (16, 9), FORMAT_VERSION: (_TENANT_FIELDS, _POOL_FIELDS)}
+_STORED_FIELDS = {1: (16, 9), 2: (19, 13), FORMAT_VERSION: (_TENANT_FIELDS, _POOL_FIELDS)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +117,7 @@ class Memory:
         version = stored.get("version") if isinstance(stored, dict) else None
         if version not in tuple(_STORED_FIELDS):
             raise MemoryFormatError(
-                f"the pool's memory has format version {version}, and this release reads 1 and 2"
+                f"the pool's memory has format version {version}, and this release reads 1 to 3"
             )
         try:
             return cls._unpacked(stored)

@@ -6,7 +6,7 @@ from enum import IntEnum, StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll_policy.quota.amounts import HOUR, Flags, Floats
+from plimsoll_policy.quota.arrays import HOUR, Flags, Floats
 from plimsoll_policy.quota.groups.tree import Groups
 from plimsoll_policy.quota.round.memory import Memory
 
@@ -101,6 +101,7 @@ class Decision:
     charge: Floats  # [R]: the sum of each tenant's firm and lent quota or its use, whichever is larger
     group_charge: Floats  # [G, R]
     excess: Floats  # [R]: what the ratios came to beyond the ceiling, before they were scaled down
+    room_to_lend: Floats | None  # [R]: for refused pods and idle loans, if the policy named it
     guarded: Flags  # [R]: the trend, or a spent overrun budget, holds overcommit back
     decided_by: Decider
     fallback: Fallback | None

@@ -1,9 +1,9 @@
 """The rule's constants. `plimsoll train quota` fits a set for each mode, and the model file holds them."""
 
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
-from plimsoll_policy.quota.amounts import HOUR
+from plimsoll_policy.quota.arrays import HOUR
 from plimsoll_policy.quota.round.snapshot import Limits
 
 
@@ -21,7 +21,15 @@ def mode_of(limits: Limits) -> Mode:
     return Mode.RECLAIM if period is not None and period <= 12 * HOUR else Mode.FIRM
 
 
-class Stance(NamedTuple):
+class Guard(IntEnum):
+    """How much of the guard a model was trained behind. It decides behind that much, and so as it did."""
+
+    NONE = 0
+    TREND = 1
+    LOANS = 2  # the trend, and every loan leaves room for the idle firm quota that may be deployed
+
+
+class Constants(NamedTuple):
     # The room now: a line, less the load, less the idle quota that may soon wake.
     line: float
     wake_to_usual: float
@@ -65,3 +73,9 @@ class Stance(NamedTuple):
     # The room that is kept for basic shares: a fixed part, and a part of those not yet asked for.
     reserve: float
     reserve_shares: float
+    # The room that no loan may take, as shares of the idle quota that teams can deploy without asking.
+    keep_any: float = 0.05
+    keep_to_usual: float = 0.2
+    keep_credit: float = 0.2
+    keep_often: float = 0.2
+    keep_lumps: float = 0.1

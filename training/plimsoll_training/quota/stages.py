@@ -9,23 +9,27 @@ import numpy as np
 
 from plimsoll_policy.models.files import ModelFile
 from plimsoll_policy.quota import Model
+from plimsoll_policy.quota.proposers.constants import Guard, Mode
+from plimsoll_policy.quota.proposers.features import RANKED
 from plimsoll_traces import QuotaTrace, TraceError
 from plimsoll_traces.composing.series import Series
 from plimsoll_training.quota.actor_critic import ActorCritic
 from plimsoll_training.quota.batches import Batch
-from plimsoll_training.quota.blank import RANKED, blank_model
+from plimsoll_training.quota.blank import blank_model, widened
 from plimsoll_training.quota.descent import Descent
-from plimsoll_training.quota.drawing import draw_batches
 from plimsoll_training.quota.episodes import check_length
+from plimsoll_training.quota.pools import draw_batches
 from plimsoll_training.quota.settings import Algorithm, Settings
 from plimsoll_training.resuming import Checkpoint
 
-RULE_SHARE = 0.2  # of all updates
+RULE_SHARE = 0.1  # of the time
+_POOLS_FOR_UPDATE = 4  # a short run draws no more than it needs
 
 
 class Learner(Protocol):
     rng: np.random.Generator
     interactions: int
+    keeps_best: bool
 
     def model(self) -> Model: ...
     def epoch(self, last: dict[str, Any], advance: Callable[[float], None]) -> None: ...
@@ -44,7 +48,7 @@ def train(
     checkpoint: Checkpoint | None = None,
     progress: Callable[[float], None] = lambda share_done: None,
 ) -> ModelFile:
-    """From a `start`, only the networks are trained."""
+    """From a `start`, the rule is kept, but for any part of it that an earlier format lacked."""
     check_length(traces)
     blank_rng, pools_rng, rule_rng, networks_rng = np.random.default_rng(seed).spawn(4)
     model = Model.from_file(start) if start else blank_model(blank_rng)
@@ -55,19 +59,21 @@ def train(
         raise TraceError(f"{settings.algorithm} fine-tunes on traces alone, and would not use the sources")
 
     @cache
-    def pools() -> dict[str, list[Batch]]:
-        count = max(min(settings.batches, settings.epochs * settings.updates), 1)
-        batches = draw_batches(pools_rng, traces, sources, settings, count + max(count // 4, 1))
-        return {"training": batches[:count], "validation": batches[count:]}
+    def pools() -> list[Batch]:
+        count = max(min(settings.drawn, _POOLS_FOR_UPDATE * settings.epochs * settings.updates), 1)
+        return draw_batches(pools_rng, traces, sources, rounds=settings.rounds, count=count)
 
-    # 1. Fit the rule, unless that has been done.
-    done, notes = 0.0 if start else RULE_SHARE, {}
+    # 1. Fit the rule, unless that has been done. With a newer guard, its loans must be fitted again.
+    unfitted = () if start else settings.modes
+    if start and settings.algorithm == "pathwise" and model.rule.guards[Mode.LEND] is not Guard.LOANS:
+        model, unfitted = widened(model), (Mode.LEND,)
+    done, notes = RULE_SHARE if unfitted else 0.0, {}
     if checkpoint and (saved := checkpoint.load()):
         model = Model.from_file(replace(model.to_file(recipe={}, credit=[]), tensors=saved["best"]))
         notes = saved["notes"]
-    elif not start:
-        fewer = replace(settings, updates=-(-settings.updates // 2))
-        fitting = Descent("rule", model, **pools(), rng=rule_rng, settings=fewer)
+    elif unfitted:
+        fewer = replace(settings, modes=unfitted, updates=-(-settings.updates // 8))
+        fitting = Descent("rule", model, pools(), rule_rng, fewer)
         own = checkpoint and rule_stage(checkpoint)
         file = run_epochs(fitting, fewer.epochs, own, lambda part: progress(done * part))
         model, notes = Model.from_file(file), {"rule": file.recipe}
@@ -75,7 +81,7 @@ def train(
     # 2. Train the networks.
     learner: Learner
     if settings.algorithm == "pathwise":
-        learner = Descent("networks", model, **pools(), rng=networks_rng, settings=settings)
+        learner = Descent("networks", model, pools(), networks_rng, settings)
     else:
         learner = ActorCritic(model, traces, networks_rng, settings)
     file = run_epochs(
@@ -97,7 +103,7 @@ def train(
 
 
 def algorithm_for(start: ModelFile | None, wanted: Algorithm) -> Algorithm:
-    """Networks that rank the teams cannot be compiled, so they go on as they were trained."""
+    """Networks that rank the teams have no gradient through that, so they go on as they were trained."""
     ranks = start and RANKED.intersection(Model.from_file(start).allocation.inputs)
     return "sac" if ranks and wanted == "pathwise" else wanted
 
@@ -114,7 +120,7 @@ def run_epochs(
     progress: Callable[[float], None] = lambda share_done: None,
     notes: dict[str, Any] | None = None,
 ) -> ModelFile:
-    """Returns the model of the epoch that scored best on pools which were set aside at the start."""
+    """Returns the model of the last epoch, or of the one that scored best on pools which were set aside."""
     file = learner.model().to_file(recipe={}, credit=[])
     if checkpoint and (saved := checkpoint.load()):
         learner.restore(saved["learner"])
@@ -126,6 +132,8 @@ def run_epochs(
     done = float(len(history) - 1)
 
     def best_epoch() -> int:
+        if not learner.keeps_best:
+            return len(history) - 1
         return max(range(1, len(history)), key=lambda epoch: history[epoch]["total"], default=0)
 
     def advance(part: float) -> None:

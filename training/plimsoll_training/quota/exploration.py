@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from plimsoll_policy.quota import Model, Proposal, View
-from plimsoll_policy.quota.amounts import HOUR, TINY, Flags, Floats
-from plimsoll_policy.quota.proposers.features import Features, Sight, pool_features, tenant_features
+from plimsoll_policy.quota.arrays import HOUR, TINY, Flags, Floats
+from plimsoll_policy.quota.proposers.features import Features
 from plimsoll_policy.quota.proposers.masp import Network
 from plimsoll_simulation.quota.rewards import CONFINED_WEIGHT, Rewards, rewards
 from plimsoll_simulation.quota.simulator import Simulator
@@ -40,17 +40,16 @@ class Explorer:
 
     def draw_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> None:
         shapes = zip(self._means, (shape[1:], shape), strict=True)
-        self._noise = [rng.standard_normal((network.reach.shape[1], *each)) for network, each in shapes]
+        self._noise = [rng.standard_normal((network.span.shape[1], *each)) for network, each in shapes]
 
     def propose(self, view: View) -> Proposal:
-        model, outlook = self._model, self._model.rule.look(view)
-        sight = Sight(view, outlook)
-        states = [pool_features(sight, model.factor.inputs), tenant_features(sight, model.allocation.inputs)]
+        model, seen = self._model, self._model.rule.estimate(view)
+        states = list(model.features(view, seen))
         outputs = [self._output(agent, state) for agent, state in enumerate(states)]
         if self._actions:
             proposal = self._actions(view, np.tanh(outputs[0][0]), np.tanh(outputs[1][0]))
         else:
-            proposal = model.rule.corrected(view, outlook, model.correction(*outputs))
+            proposal = model.rule.corrected(view, seen, model.correction(*outputs))
         self._last = view, states, outputs, proposal.ratio
         return proposal
 
@@ -59,8 +58,8 @@ class Explorer:
         view, states, outputs, ratio = self._last
         pool_state, tenant_state = (np.moveaxis(state, 0, -1) for state in states)
         pool_action, tenant_action = (np.moveaxis(np.tanh(output), 0, -1) for output in outputs)
-        pool_state = np.column_stack([pool_state, pooled_ratios(ratio, view.state.allowed)])
-        return Moment(pool_state, pool_action, tenant_state, tenant_action, view.state.allowed > 0)
+        pool_state = np.column_stack([pool_state, pooled_ratios(ratio, view.state.most_firm)])
+        return Moment(pool_state, pool_action, tenant_state, tenant_action, view.state.most_firm > 0)
 
     def _output(self, agent: int, state: Features) -> Floats:
         output = self._means[agent](state)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from plimsoll_policy.quota.amounts import TINY, Flags, Floats, round_up
-from plimsoll_policy.quota.round.standing import Standing
+from plimsoll_policy.quota.arrays import TINY, Flags, Floats, round_up
+from plimsoll_policy.quota.round.state import State
 
 _PAIR = ("requests.cpu", "requests.memory")
 LIMITS_HEADROOM = 1.25  # over their own use, so that limits never block what the requests allow
@@ -19,12 +19,12 @@ def together(resources: tuple[str, ...], flags: Flags) -> Flags:
     return flags
 
 
-def share_lower_ratio(resources: tuple[str, ...], state: Standing, quota: Floats, binding: Flags) -> Floats:
+def share_lower_ratio(state: State, quota: Floats, binding: Flags) -> Floats:
     """Holds CPU and memory to the lower ratio of the two, counting only those that are `binding`."""
-    pair = _pair(resources)
+    pair = _pair(state.given.resources)
     if not pair:
         return quota
-    allowed = state.allowed[:, pair]
+    allowed = state.most_firm[:, pair]
     ratios = np.where(binding[:, pair], quota[:, pair] / np.maximum(allowed, TINY), np.inf)
     lower = np.minimum(ratios.min(1, keepdims=True), 1 / TINY)
     held = quota.copy()
@@ -32,11 +32,11 @@ def share_lower_ratio(resources: tuple[str, ...], state: Standing, quota: Floats
     return held
 
 
-def unpooled_wants(resources: tuple[str, ...], state: Standing, quota: Floats) -> Floats:
+def unpooled_wants(state: State, quota: Floats) -> Floats:
     """With no capacity to share, an ask is met in full, unless it is a limit with a request to follow."""
-    want = state.allowed.copy()
-    for limit, request in _followers(resources):
-        allowed = state.allowed[:, request]
+    want = state.most_firm.copy()
+    for limit, request in _followers(state.given.resources):
+        allowed = state.most_firm[:, request]
         ratio = np.where(allowed > 0, quota[:, request] / np.maximum(allowed, TINY), 1)
         target = ratio * want[:, limit]
         need = state.deployed[:, limit] + state.blocked[:, limit]
@@ -46,19 +46,19 @@ def unpooled_wants(resources: tuple[str, ...], state: Standing, quota: Floats) -
     return want
 
 
-def following(resources: tuple[str, ...], state: Standing, total: Floats, firm: Floats) -> Floats:
+def following(state: State, total: Floats, firm: Floats) -> Floats:
     """The limits that go with these requests, so that a loan of the one comes with a loan of the other."""
     want = np.zeros(total.shape)
-    for limit, request in _followers(resources):
+    for limit, request in _followers(state.given.resources):
         lent = total[:, request] > firm[:, request]
-        ratio = total[:, request] / np.maximum(state.allowed[:, request], TINY) * lent
-        target = round_up(ratio * state.allowed[:, limit], state.unit[limit : limit + 1])
-        want[:, limit] = np.minimum(target, state.reach[:, limit])
+        ratio = total[:, request] / np.maximum(state.most_firm[:, request], TINY) * lent
+        target = round_up(ratio * state.most_firm[:, limit], state.unit[limit : limit + 1])
+        want[:, limit] = np.minimum(target, state.most_total[:, limit])
     return want
 
 
 def _pair(resources: tuple[str, ...]) -> list[int]:
-    return [resources.index(name) for name in _PAIR] if set(_PAIR) <= set(resources) else []
+    return [resources.index(name) for name in _PAIR] if all(name in resources for name in _PAIR) else []
 
 
 def _followers(resources: tuple[str, ...]) -> list[tuple[int, int]]:

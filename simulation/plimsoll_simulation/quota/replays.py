@@ -50,18 +50,16 @@ def replay(
 
     `adopted`, [N, R], is the quota at the start.
     """
-    simulator = Simulator(replace(Scenario.of(trace), adopted=adopted), reclaim=reclaim, lend=lend)
+    scenario = replace(Scenario.of(trace), adopted=adopted)
+    simulator = Simulator(scenario, reclaim=reclaim, lend=lend and policy in ("masp", "rule"))
     proposer = None if policy in FIXED_RATIO_RULES else _proposer(policy, simulator, model, seed)
     quota, ratios, credit = np.empty((3, *trace.asked.shape))
-    fallbacks = 0
     for step, asked in enumerate(trace.asked):
         if proposer is None:
             step_at_fixed_ratio(simulator, FIXED_RATIO_RULES[policy], ratio)
             ratios[step] = simulator.quota / np.where(asked > 0, asked, 1)
         else:
-            decision = simulator.decide(proposer)
-            ratios[step] = decision.proposed_ratio
-            fallbacks += decision.fallback is not None
+            ratios[step] = simulator.decide(proposer).proposed_ratio
         quota[step], credit[step] = simulator.quota, simulator.memory.of_tenants.credit
         progress()
 
@@ -73,7 +71,7 @@ def replay(
         wanted, credits, deployed, asked = (table[scored, :, column].T for table in tables)
         by_step = fairness(wanted, credits, deployed, asked > 0).sum(0)
         measures[resource]["allocation_fairness"] = float(by_step.mean())
-    return Result(quota=quota, measures=measures, fallbacks=fallbacks, warm_up=warm_up)
+    return Result(quota=quota, measures=measures, fallbacks=simulator.fallbacks, warm_up=warm_up)
 
 
 def warm_up_seconds(trace: QuotaTrace) -> int:

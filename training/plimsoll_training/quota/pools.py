@@ -16,31 +16,33 @@ from plimsoll_simulation.quota.kinds import (
 )
 from plimsoll_traces import QuotaTrace
 from plimsoll_traces.composing.series import Series
-from plimsoll_training.quota.batches import ROWS, Batch, packed
-from plimsoll_training.quota.settings import Settings
+from plimsoll_training.quota.batches import Batch, by_size, pack
 
 SHORTEST_STEP = 900  # seconds; finer traces are thinned
+MOST_TEAMS = 256
 
 
 def draw_batches(
     rng: np.random.Generator,
     traces: Sequence[QuotaTrace],
     sources: Sequence[Series],
-    settings: Settings,
+    *,
+    rounds: int,
     count: int,
 ) -> list[Batch]:
-    """With traces, every other pool is one of theirs. The rest keep the model fit for other demand."""
-    teams = ROWS * settings.columns
+    """`count` pools, in a batch for each size.
+
+    With traces, every other pool is one of theirs. The rest keep the model fit for other demand.
+    """
     kinds = TRAINED_KINDS | {f"source {number}": measured(one) for number, one in enumerate(sources)}
     # A series of demand is a real pool, so it is also played whole, and twice as often.
-    real = [one for one in sources if is_demand(one) and len(one.values) <= teams]
+    real = [one for one in sources if is_demand(one) and len(one.values) <= MOST_TEAMS]
     kinds |= {f"whole {number}": whole(one) for number, one in enumerate(real * 2)}
-    pools = varied_pools(rng, kinds, steps=settings.rounds, most_teams=teams)
+    pools = varied_pools(rng, kinds, steps=rounds, most_teams=MOST_TEAMS)
     if traces:
-        stretches = _stretches(rng, traces, steps=settings.rounds, most_teams=teams)
+        stretches = _stretches(rng, traces, steps=rounds, most_teams=MOST_TEAMS)
         pools = itertools.chain.from_iterable(zip(stretches, pools, strict=True))
-    batches = packed(pools, steps=settings.rounds, columns=settings.columns)
-    return [batch for batch, _ in itertools.islice(batches, count)]
+    return [pack(same_size) for same_size in by_size(itertools.islice(pools, count))]
 
 
 def _stretches(

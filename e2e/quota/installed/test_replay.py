@@ -1,0 +1,83 @@
+"""A stretch of a trace, played with real Deployments and real refusals, beside the simulator."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from e2e.quota.helpers import CPU, cores, eventually
+from plimsoll_policy.quota import load_model
+from plimsoll_simulation.quota.simulator import Scenario, Simulator
+from plimsoll_traces.composing import QuotaRecipe, compose_quota
+
+CAPACITY, POD, STEPS = 100, 2, 8
+
+
+def busiest_stretch():
+    """Four teams climb to a peak of 115% of capacity, in whole pods. Each asks for twice its own peak."""
+    trace = compose_quota(QuotaRecipe(seed=3, tenants=4, days=7, step=3600))
+    peak = STEPS + int(trace.demand[STEPS:].sum((1, 2)).argmax())
+    stretch = trace.window(3600 * (peak - STEPS + 2), 3600 * (peak + 2))
+    demand = POD * np.ceil(stretch.demand * 1.15 * CAPACITY / stretch.demand.sum((1, 2)).max() / POD)
+    return replace(
+        Scenario.of(stretch),
+        times=60 * np.arange(STEPS),  # played without pauses, so no loan has time to fall idle
+        asked=np.tile(2 * demand.max(0), (STEPS, 1, 1)),
+        demand=demand,
+        capacity=np.full((STEPS, 1), float(CAPACITY)),
+        pod_size=np.full((4, 1), float(POD)),
+    )
+
+
+def served(scenario, loads):
+    return 100 * np.minimum(loads, CAPACITY).sum() / np.minimum(scenario.demand.sum((1, 2)), CAPACITY).sum()
+
+
+def at_rest(api, team, wanted):
+    """Its pods and quota, once it has all its pods or the operator knows of one that does not fit."""
+    pods = sum(
+        "deletionTimestamp" not in pod["metadata"] and pod["status"]["phase"] == "Running"
+        for pod in api.items(f"{team.path}/pods")
+    )
+    quota, status = cores(team.hard()), api.get(f"{team.requests}/compute")["status"]
+    counted = cores(api.get(team.quota_path)["status"]["used"]) == POD * pods
+    stuck = pods < wanted and "refusals" in status and POD * (pods + 1) > quota
+    return (pods, quota) if counted and (pods == wanted or stuck) else None
+
+
+def test_the_real_control_plane_serves_what_the_simulator_said(new_pool, api, operator):
+    scenario, model, simulated, real, loans = busiest_stretch(), load_model(), [], [], 0
+    simulator = Simulator(scenario, lend=True)
+    pool = new_pool(str(CAPACITY))
+    teams = [pool.team() for _ in scenario.tenants]
+    for team, ask in zip(teams, scenario.asked[0, :, 0], strict=True):
+        team.ask({CPU: f"{ask:g}"})
+        team.until_watched()
+
+    for demand in scenario.demand[..., 0]:
+        simulator.decide(model)
+        simulated.append(simulator.deployed.sum())
+        wanted = [int(amount // POD) for amount in demand]
+        with ThreadPoolExecutor(len(teams)) as threads:
+            list(threads.map(lambda team, pods: team.deploy(pods, str(POD)), teams, wanted))
+        before, after = None, ()
+        while before != after:  # until a round has changed nothing
+            before = after
+            pool.after_a_round(operator)
+            after = eventually(
+                lambda w=wanted: [at_rest(api, *pair) for pair in zip(teams, w, strict=True)], all
+            )
+        real.append(POD * sum(pods for pods, _ in after))
+        loans += cores(pool.until().get("lent", {})) > 0
+
+    refused = [
+        team for team in teams if api.items(f"{team.path}/events", fieldSelector="reason=FailedCreate")
+    ]
+    print(
+        f"served: {served(scenario, real):.2f} real, {served(scenario, simulated):.2f} simulated",
+        real,
+        simulated,
+    )
+    assert refused and loans
+    assert served(scenario, real) == pytest.approx(served(scenario, simulated), abs=1)
