@@ -215,7 +215,7 @@ def test_idle_memory_quota_does_not_hold_back_a_team_that_needs_cpu():
     [(Limits(tenant_max=7), Reason.TENANT_MAX), (Limits(max_granted=7), Reason.MAX_GRANTED)],
 )
 def test_the_limit_that_binds_is_named(limits, reason):
-    rounds = Rounds(capacity=100, asked=[20], quota=[6], used=[6], blocked=[1], limits=limits)
+    rounds = Rounds(capacity=100, asked=[20], quota=[7], used=[7], limits=limits)
     assert rounds.run() == [7]
     assert rounds.reasons == [reason]
 

@@ -35,16 +35,19 @@ def lower_loans(state: State, memory: Memory, firm: Floats, elapsed: Floats) -> 
     high = larger(history.loan_high * same_loan, use) * idle
     due = idle & (seconds >= lending.idle_seconds)
     followed = where(due, smaller(lent, needed(high)), lent)
-    stays = where(recalled(state, firm + lent), smaller(followed, in_use), followed)
+    stays = where(recalled(state, memory, firm, firm + lent), smaller(followed, in_use), followed)
     history = history._replace(loan_idle_seconds=seconds * ~due, loan_high=high * ~due)
     return where(state.managed, stays, lent), replace(memory, of_tenants=history)
 
 
-def recalled(state: State, total: Floats) -> Flags:
+def recalled(state: State, memory: Memory, firm: Floats, total: Floats) -> Flags:
     """Where idle loans end at once: the pool is overrun, or a bound is passed if what is owed is counted."""
     limits, slack = state.limits, TINY * state.capacity
     claimed = larger(larger(total, state.occupied), state.owed)
-    overrun = state.pooled & (state.occupied.sum(0) > state.capacity * (1 + ROUNDING))
+    # Once the budget is overspent, a loan whose pods have ended must not bring the overrun back.
+    overspent = (memory.of_pool.unspent < 0) & (limits.factor_min <= 1)
+    load = state.occupied.sum(0) + overspent * larger(total - larger(firm, state.occupied), 0).sum(0)
+    overrun = state.pooled & (load > state.capacity * (1 + ROUNDING))
     needed: Flags = overrun | (claimed.sum(0) > state.highest + slack) | (total > limits.tenant_max + slack)
     if groups := limits.groups:
         needed = needed | (groups.least(groups.room(claimed)) < -slack)
@@ -55,4 +58,4 @@ def may_borrow(state: State, memory: Memory, firm: Floats, total: Floats) -> Fla
     """[N, R]: a team that uses all of its firm quota, or half of it and has just asked for more."""
     asking_more = (memory.of_tenants.fresh_seconds > 0) & (state.deployed >= firm / 2)
     using = (state.deployed + state.blocked >= FULL * firm) | asking_more
-    return using & state.managed & state.pooled & ~recalled(state, total)
+    return using & state.managed & state.pooled & ~recalled(state, memory, firm, total)
