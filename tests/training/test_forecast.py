@@ -11,7 +11,7 @@ from plimsoll_policy.load.forecast_model import AHEAD, OUTPUTS, load_forecast
 from plimsoll_policy.load.history import WINDOW, History
 from plimsoll_policy.load.traits import Inputs
 from plimsoll_training.forecast import examples, fitting
-from tests.policy.load.test_forecast_model import FROZEN
+from tests.policy.placement.rig import FROZEN
 
 
 def inputs_of(drawn):

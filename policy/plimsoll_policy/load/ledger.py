@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from plimsoll_policy.load import exporting
 from plimsoll_policy.load.forecast import FOOTPRINT, PRESENT, REQUEST
+from plimsoll_policy.load.forecast_model import Forecast, load_forecast
+from plimsoll_policy.load.history import HOUR
 from plimsoll_policy.load.node_samples import Departure, departed_load, shown_load
 from plimsoll_policy.load.nodes import (
     BACKGROUND_DOUBT,
@@ -25,7 +27,6 @@ from plimsoll_policy.load.nodes import (
     Summary,
 )
 from plimsoll_policy.load.pods import Pods, placement
-from plimsoll_policy.load.profiles import HOUR
 from plimsoll_policy.load.records import CPU, GIB, HOT, MAX_POD_LOAD, PAIR, UNITS, Floats, Indices, Node, Pod
 from plimsoll_policy.load.rows import grouped
 from plimsoll_policy.load.starts import LONGEST_START
@@ -39,7 +40,12 @@ class Ledger:
     """Not thread-safe. Events may repeat, and may name nodes and pods that it has not been told of."""
 
     def __init__(
-        self, *, max_sample_age: float = 180.0, reservation_seconds: float = 30.0, hot: ArrayLike = HOT
+        self,
+        *,
+        max_sample_age: float = 180.0,
+        reservation_seconds: float = 30.0,
+        hot: ArrayLike = HOT,
+        forecast: Forecast | None = None,
     ) -> None:
         """`hot` is the share of a node's CPU, and of its memory, above which it is hot."""
         self.hot: Floats = np.array(hot, float)
@@ -47,7 +53,8 @@ class Ledger:
             raise ValueError(f"the hot line needs shares of CPU and memory above 0 and at most 1: {self.hot}")
         self.hot_column = self.hot.astype(np.float32)[:, None]  # to compare with features
         self.max_sample_age, self.reservation_seconds = max_sample_age, reservation_seconds
-        self.nodes, self.pods = Nodes(), Pods()
+        self.forecast = forecast or load_forecast()
+        self.nodes, self.pods = Nodes(), Pods(self.forecast)
         self.bad_samples = 0  # so far: incomplete, negative or implausibly large
         self.reserved: OrderedDict[str, float] = OrderedDict()  # uid -> when it lapses
         self._departures: deque[Departure] = deque(maxlen=MAX_DEPARTURES)
@@ -155,6 +162,7 @@ class Ledger:
         `time` and `window` are one number, or one for each pod. A server should pass at most BATCH at once.
         """
         if len(rows := self.learn_from_pods(uids, usage, time, window, now)):
+            self.pods.renew_forecasts(now)
             self._renew(rows, now, measured=True)
 
     def learn_from_pods(
@@ -209,7 +217,7 @@ class Ledger:
             self.pods.recall(workload, used[sound][first], times)
 
     def export_profile(self, workload: str) -> dict[str, Any] | None:
-        """Under 1 KB of JSON, or None if nothing is known of the workload."""
+        """Under 3 kB of JSON, or None if nothing is known of the workload."""
         return exporting.export(self.pods.profiles, workload)
 
     def restore_profile(self, workload: str, exported: Mapping[str, Any]) -> None:
@@ -225,7 +233,7 @@ class Ledger:
         self.nodes.sli_at[rows[usable]], self._summary = now, None
 
     def expire(self, now: float) -> None:
-        """Drops lapsed reservations and stale samples. Call it about once a second."""
+        """Drops lapsed reservations and stale samples, and renews forecasts. Call it about once a second."""
         nodes, pods, oldest = self.nodes, self.pods, now - self.max_sample_age
         for _ in range(BATCH // 4):
             uid = next(iter(self.reserved), None)
@@ -236,6 +244,7 @@ class Ledger:
         if len(stale):
             self._forget_samples(stale)
         nodes.table[np.flatnonzero(nodes.sli_at[: nodes.end] < oldest), SLI_EXCESS] = 0
+        pods.renew_forecasts(now)
         silent = np.flatnonzero(pods.live[: pods.end] & (pods.estimated_at[: pods.end] < oldest))
         if len(silent):
             self._renew(silent[:BATCH], now, measured=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plimsoll_policy.load import forecast
+from plimsoll_policy.load.forecast_model import Forecast
 from plimsoll_policy.load.profiles import Profiles
 from plimsoll_policy.load.records import CPU, GIB, MAX_POD_LOAD, Floats, Pod
 from plimsoll_policy.load.starts import startup_cores
@@ -35,8 +36,8 @@ def declared_peak(pod: Pod) -> tuple[float, float]:
 
 
 class Newcomers:
-    def __init__(self, profiles: Profiles) -> None:
-        self._profiles = profiles
+    def __init__(self, profiles: Profiles, model: Forecast) -> None:
+        self._profiles, self._model = profiles, model
         self._kept: dict[_Key, Newcomer] = {}
 
     def forget(self) -> None:
@@ -73,19 +74,11 @@ class Newcomers:
         rows = profiles.find([pod.workload for pod in pods])
         if (observed := profiles.observed.take(rows) > 0).any():
             staying = forecast.footprints(
-                profiles,
-                rows,
-                request=request,
-                declared_peak=peak,
-                finite=finite,
-                recent=profiles.recent.take(rows, 0),
-                offset=profiles.offset.take(rows, 0),
-                silence=np.maximum(now - profiles.sampled_at.take(rows), 0),
-                now=now,
+                profiles, rows, self._model, request=request, declared_peak=peak, finite=finite, now=now
             )
             forecast.allow_for_growth(staying, profiles.request.take(rows, 0) * observed[:, None])
         else:
-            staying = forecast.from_requests(request, peak)
+            staying = forecast.from_requests(request, peak, self._model)
         faded = staying
         if finite.any():
             faded = staying.copy()

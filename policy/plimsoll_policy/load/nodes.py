@@ -56,7 +56,11 @@ class Nodes(Rows):
 
     def set_size(self, row: int, capacity: list[float]) -> None:
         self.table[row, CAPACITY] = capacity
-        self.table[row, SCALES] = *(1 / size**power for power in (1, 2) for size in capacity), 0.5
+        self.table[row, SCALES] = (
+            *(1 / size**power for power in (1, 2) for size in capacity),
+            0.5,
+            1 / capacity[CPU],
+        )
 
     def claim(self, name: str) -> int:
         row = self.row.get(name)

@@ -7,13 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll_policy.load import forecast, starts
+from plimsoll_policy.load.forecast_model import Forecast
+from plimsoll_policy.load.history import HOUR, LONGEST_SAMPLE
 from plimsoll_policy.load.newcomers import Newcomers, declared_peak, requests
-from plimsoll_policy.load.profiles import OFFSET_MEMORY, RECENT_MEMORY, Profiles, hour_of_day, share
+from plimsoll_policy.load.profiles import RECENT_MEMORY, Profiles, share
 from plimsoll_policy.load.records import PAIR, Floats, Indices, Pod
+from plimsoll_policy.load.renewal import Renewal
 from plimsoll_policy.load.rows import Rows
 
-LONGEST_SAMPLE = 900.0  # seconds that one sample may stand for, after a gap
-SURPRISE_MEMORY = 900.0
+# A replica's size beside its workload's mean is averaged for this long, and starts as if seen for a while.
+SIZE_MEMORY, SIZE_PRIOR = 2 * HOUR, HOUR / 4
+_NEXT_TO_NOTHING = 0.01  # cores or GiB
 
 # A plain tuple, which the garbage collector stops visiting: the node, and then these fields of the pod.
 Placement = tuple[Any, ...]
@@ -23,7 +27,7 @@ Tally = dict[str, dict[int, int]]  # group -> node row -> pods
 
 
 class Pods(Rows):
-    def __init__(self) -> None:
+    def __init__(self, model: Forecast) -> None:
         super().__init__(reserved=2**18)
         size = self.reserved
         self.live = np.zeros(size, bool)
@@ -44,14 +48,15 @@ class Pods(Rows):
         self.observed = np.zeros(size)
         self.latest = np.zeros((size, PAIR))
         self.recent = np.zeros((size, PAIR))
-        self.smooth = np.zeros((size, PAIR))
-        self.offset = np.zeros((size, PAIR))
+        self.own_level = np.zeros((size, PAIR))
+        self.workload_level = np.zeros((size, PAIR))  # over the same time
         self.footprint = np.zeros((size, forecast.WIDTH), np.float32)
         self.placed: dict[str, Placement] = {}
         self.profiles = Profiles()
         self.by_workload: Tally = {}
         self.by_revision: Tally = {}
-        self.newcomers = Newcomers(self.profiles)
+        self.newcomers = Newcomers(self.profiles, model)
+        self._model, self._renewal = model, Renewal(self.profiles, model)
 
     def place(self, pod: Pod, name: str, node: int, now: float) -> int:
         newcomer = self.newcomers.expect(pod, now)
@@ -59,6 +64,8 @@ class Pods(Rows):
         self.placed[pod.uid] = placement(pod, name)
         self.live[row], self.node[row], self.finite[row] = True, node, pod.finite
         self.profile[row] = self.profiles.join(pod.workload)
+        if pod.revision:
+            self.profiles.note_revision(self.profile.item(row), pod.revision, now)
         self.request[row], self.declared_peak[row] = requests(pod), declared_peak(pod)
         self.started_at[row], self.sampled_at[row], self.estimated_at[row] = np.inf, -np.inf, now
         self.footprint[row], self.placed_at[row], self.ready_at[row] = newcomer.faded, now, np.inf
@@ -113,18 +120,14 @@ class Pods(Rows):
         first = before == 0
         seconds = np.clip(np.where(first, window, time - self.sampled_at[rows]), 1e-3, LONGEST_SAMPLE)
         added, observed = seconds[:, None], (before + seconds)[:, None]
-        usual = self.profiles.usual(profile, hour_of_day(time)[:, None])[:, 0, 0]
-        usual = np.where(self.profiles.observed[profile][:, None] > 0, usual, usage)
-
-        # A pod's first sample is set against its workload's, and from then on against its own.
-        smooth = np.where(first[:, None], usual + self.profiles.offset[profile], self.smooth[rows])
-        offset = np.where(first[:, None], self.profiles.offset[profile], self.offset[rows])
-        offset += np.minimum(added / OFFSET_MEMORY, 1) * (usage - usual - offset)
-        self.smooth[rows] = smooth + share(added, observed, SURPRISE_MEMORY) * (usage - smooth)
+        self.profiles.observe(profile, usage, seconds, time)
+        mean_pod = self.profiles.recent.take(profile, 0)
+        self.own_level[rows[first]] = self.workload_level[rows[first]] = mean_pod[first]
         self.recent[rows] += share(added, observed, RECENT_MEMORY) * (usage - self.recent[rows])
-        self.offset[rows], self.latest[rows] = offset, usage
-        self.observed[rows], self.sampled_at[rows] = observed[:, 0], time
-        self.profiles.observe(profile, usage, offset, (usage - smooth) ** 2, seconds, time)
+        gain = share(added, observed + SIZE_PRIOR, SIZE_MEMORY)
+        self.own_level[rows] += gain * (self.recent[rows] - self.own_level[rows])
+        self.workload_level[rows] += gain * (mean_pod - self.workload_level[rows])
+        self.latest[rows], self.observed[rows], self.sampled_at[rows] = usage, observed[:, 0], time
         self.profiles.request[profile] = self.request.take(rows, 0)
         self.newcomers.forget()
 
@@ -133,19 +136,25 @@ class Pods(Rows):
         self.profiles.recall(self.profiles.claim(workload), usage, time)
         self.newcomers.forget()
 
+    def renew_forecasts(self, now: float) -> None:
+        if self._renewal.renew(now):
+            self.newcomers.forget()
+
     def estimate(self, rows: Indices, now: float, *, measured: bool) -> Floats:
         """Renews footprints, from the pods' own samples or else their workloads'. Returns the change."""
         profile = self.profile[rows]
-        source, at = (self, rows) if measured else (self.profiles, profile)
+        own, usual = (
+            level.take(rows, 0) + _NEXT_TO_NOTHING for level in (self.own_level, self.workload_level)
+        )
         renewed = forecast.footprints(
             self.profiles,
             profile,
+            self._model,
             request=self.request.take(rows, 0),
             declared_peak=self.declared_peak.take(rows, 0),
             finite=self.finite[rows],
-            recent=source.recent.take(at, 0),
-            offset=source.offset.take(at, 0),
-            silence=np.zeros(len(rows)) if measured else np.maximum(now - source.sampled_at[at], 0),
+            recent=self.recent.take(rows, 0) if measured else None,
+            size=own / usual if measured else None,
             now=now,
         )
         if measured:

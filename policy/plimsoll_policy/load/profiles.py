@@ -1,32 +1,26 @@
-"""Workload profiles: what one pod of each workload really uses, by time of day, and how long it runs.
+"""Workload profiles: what one pod of each workload has used and is forecast to use, and how long it runs.
 
 Every average is weighted by seconds of observation. It is a plain mean until it has seen its
 memory's worth of seconds, and decays from then on, so the interval between samples does not matter.
 """
 
 import math
-from collections import OrderedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
+from plimsoll_policy.load.history import DAY, HOUR, WINDOW, History
+from plimsoll_policy.load.idle import IdleWorkloads
 from plimsoll_policy.load.records import PAIR, Floats, Indices
 from plimsoll_policy.load.rows import Rows, sum_by
+from plimsoll_policy.load.traits import AHEAD
 
-HOUR, DAY = 3600.0, 86400.0
-MAX_IDLE_PROFILES = 20_000  # of workloads with no pod at present; the longest idle goes first
-
-LEVEL_MEMORY = 3 * DAY
-HOURLY_MEMORY = 4 * HOUR  # an hour of the day is seen for one hour a day, so this is four days
 PEAK_MEMORY = 7 * DAY
-OFFSET_MEMORY = 2 * HOUR
-RECENT_MEMORY = 300.0
-HOURLY_DOUBT = 1.0 * HOUR  # an hour of the day is trusted by half once it has been seen for this long
+RECENT_MEMORY = WINDOW / 2  # so that it lags as far behind quick samples as the mean of a window does
 LIFE_MEMORY_PODS = 200
 PRIOR_LOG_LIFE, PRIOR_LOG_LIFE_VARIANCE = math.log(HOUR), 1.0
-
-
-def hour_of_day(time: Floats) -> Indices:
-    return (time // HOUR % 24).astype(np.intp)
+NEW_IMAGE_SECONDS = 2 * HOUR  # by then the forecast's windows hold nothing of the old one
+SURPRISE = 2.0  # standard deviations
 
 
 class Profiles(Rows):
@@ -36,32 +30,38 @@ class Profiles(Rows):
         self.pods = np.zeros(size, np.int32)
         self.observed = np.zeros(size)  # seconds
         self.sampled_at = np.zeros(size)
-        # The last axis of these is the resource.
-        self.moments = np.zeros((size, 2, PAIR))  # the mean of usage, and of its square
-        self.surprise = np.zeros((size, PAIR))  # the mean square of a sample less the recent level
+        self.history = History()  # see `series_of`
         self.request = np.zeros((size, PAIR))  # of the pod that was last sampled
-        self.peak = np.zeros((size, PAIR))
+        self.peak = np.zeros((size, PAIR))  # of any one pod
         self.recent = np.zeros((size, PAIR))
-        self.offset = np.zeros((size, PAIR))  # how far usage has lately been above the usual for the hour
-        self.hourly = np.zeros((size, 24, 2, PAIR), np.float32)
-        self.hourly_observed = np.zeros((size, 24), np.float32)
         self.lives = np.zeros((size, 3))  # pods that ended, and the mean of log(life) and of its square
         self.startup = np.zeros(size)  # cores that a pod uses until it is ready, above its use afterwards
         self.starts = np.zeros(size)  # that this was learned from
-        self._idle: OrderedDict[str, None] = OrderedDict()
+        # Of its surprises x and the other workloads' y: how many were seen, and the sums of xy, x² and y².
+        self.surprises = np.zeros((size, 4))
+        self.revision = np.zeros(size, np.int64)  # a hash of the latest
+        self.released_at = np.zeros(size)
+        self.before_release = np.zeros((size, PAIR))  # the most that the old revision was expected to use
+        # The standing forecast, which `Renewal` keeps up to date.
+        self.forecast_at = np.zeros(size)  # 0 if it has none
+        self.basis = np.zeros((size, PAIR))  # `recent` at that time
+        self.mean = np.zeros((size, PAIR, len(AHEAD)), np.float32)
+        self.variance = np.zeros((size, PAIR, len(AHEAD)), np.float32)
+        self._idle = IdleWorkloads()
 
     def knows(self, row: int) -> bool:
         return bool(self.observed[row] or self.lives[row, 0] or self.starts[row])
 
     def claim(self, workload: str) -> int:
         if workload not in self.row:
-            self.add(workload)
+            for series in series_of(np.array([self.add(workload)])):
+                self.history.clear(series)
             self._rest(workload)
         return self.row[workload]
 
     def join(self, workload: str) -> int:
         row = self.claim(workload)
-        self._idle.pop(workload, None)
+        self._idle.discard(workload)
         self.pods[row] += 1
         return row
 
@@ -72,9 +72,25 @@ class Profiles(Rows):
             self._rest(workload)
 
     def _rest(self, workload: str) -> None:
-        self._idle[workload] = None
-        if len(self._idle) > MAX_IDLE_PROFILES:
-            self.remove(self._idle.popitem(last=False)[0])
+        if (forgotten := self._idle.add(workload)) is not None:
+            self.remove(forgotten)
+
+    def note_revision(self, row: int, revision: str, now: float) -> None:
+        """Call it for each new replica."""
+        if self.revision.item(row) != hash(revision):
+            self.revision[row] = hash(revision)
+            if self.forecast_at[row] and not self.is_new_image(row, now):
+                self.released_at[row] = now
+                soon = self.mean[row] + SURPRISE * np.sqrt(self.variance[row])
+                self.before_release[row] = soon[:, AHEAD <= NEW_IMAGE_SECONDS].max(1)
+
+    def is_new_image(self, rows: Indices | int, now: float) -> NDArray[np.bool_]:
+        return np.asarray(self.released_at[rows] > max(now - NEW_IMAGE_SECONDS, 0))
+
+    def correlation(self, rows: Indices) -> Floats:
+        """How far each workload's CPU rises with the others', from 0 to 1. A short record counts for less."""
+        count, both, own, others = self.surprises.take(rows, 0).T
+        return np.clip(both / np.sqrt(own * others + 1e-9), 0, 1) * count / (count + 2 * HOUR / WINDOW)
 
     def record_life(self, row: int, seconds: float) -> None:
         count, mean, square = self.lives[row].tolist()
@@ -89,62 +105,37 @@ class Profiles(Rows):
         variance += doubt * (PRIOR_LOG_LIFE_VARIANCE - variance)
         return mean + doubt * (PRIOR_LOG_LIFE - mean), np.sqrt(variance)
 
-    def usual(self, rows: Indices, hours: Indices) -> Floats:
-        """The moments to expect at hours of the day: (pods,), (pods, hours) -> (pods, hours, 2, 2)."""
-        cells = rows[:, None] * 24 + hours
-        seen = self.hourly_observed.take(cells)
-        trust = (seen / (seen + np.float32(HOURLY_DOUBT)))[:, :, None]
-        overall = self.moments.take(rows, 0).astype(np.float32).reshape(-1, 1, 2 * PAIR)
-        blend: Floats = overall + trust * (self.hourly.reshape(-1, 2 * PAIR).take(cells, 0) - overall)
-        return blend.reshape(len(rows), -1, 2, PAIR)
-
-    def observe(
-        self, rows: Indices, usage: Floats, offset: Floats, surprise: Floats, seconds: Floats, time: Floats
-    ) -> None:
+    def observe(self, rows: Indices, usage: Floats, seconds: Floats, time: Floats) -> None:
         """Learns from one sample for each of some pods, which stands for `seconds` up to `time`."""
+        self.history.add(series_of(rows), usage.ravel(), seconds.repeat(PAIR), time.repeat(PAIR))
         # Replicas share the weight, so that a profile ages with the clock whatever their number.
         weight = (seconds / self.pods[rows])[:, None]
-        values = np.hstack((usage, usage * usage, surprise, offset, (time - seconds / 2)[:, None]))
-        seen, sums = sum_by(rows, np.hstack((values * weight, weight)))
+        seen, sums = sum_by(rows, np.hstack((usage * weight, weight)))
         added = sums[:, -1:]
-        means = sums[:, :-1] / added
-        level, square, surprise, offset = means[:, :-1].reshape(len(seen), -1, PAIR).swapaxes(0, 1)
-        moments, hours = np.stack((level, square), axis=1), hour_of_day(means[:, -1])
-
+        level = sums[:, :-1] / added
         self.observed[seen] += added[:, 0]
-        observed = self.observed[seen][:, None]
-        gain = share(added, observed, LEVEL_MEMORY)
-        self.moments[seen] += gain[:, None] * (moments - self.moments[seen])
-        self.surprise[seen] += gain * (surprise - self.surprise[seen])
-        self.peak[seen] -= added / PEAK_MEMORY * (self.peak[seen] - self.moments[seen, 0])
+        self.peak[seen] -= added / PEAK_MEMORY * (self.peak[seen] - level)
         for resource in range(PAIR):
             np.maximum.at(self.peak[:, resource], rows, usage[:, resource])
-
-        gain = share(added, observed, RECENT_MEMORY)
+        gain = share(added, self.observed[seen][:, None], RECENT_MEMORY)
         self.recent[seen] += gain * (level - self.recent[seen])
-        self.offset[seen] += gain * (offset - self.offset[seen])
         np.maximum.at(self.sampled_at, rows, time)
-
-        self.hourly_observed[seen, hours] += added[:, 0]
-        gain = share(added, self.hourly_observed[seen, hours][:, None], HOURLY_MEMORY)
-        self.hourly[seen, hours] += gain[:, None] * (moments - self.hourly[seen, hours])
 
     def recall(self, row: int, usage: Floats, time: Floats) -> None:
         """Merges a replica's past samples, two or more in order of time, into a profile at once."""
         seconds = float(np.median(np.diff(time)))
-        added, moments = seconds * len(time), np.stack((usage, usage * usage), axis=1)
-        self.observed[row] += added
-        gain = added / self.observed[row]
-        self.moments[row] += gain * (moments.mean(0) - self.moments[row])
-        self.surprise[row] += gain * ((np.diff(usage, axis=0) ** 2).mean(0) - self.surprise[row])
-        self.peak[row] = np.maximum(self.peak[row], usage.max(0))
-        hours, sums = sum_by(hour_of_day(time - seconds / 2), moments)
-        counts = np.bincount(hour_of_day(time - seconds / 2))[hours]
-        self.hourly_observed[row, hours] += seconds * counts
-        gains = (seconds * counts / self.hourly_observed[row, hours])[:, None, None]
-        self.hourly[row, hours] += gains * (sums / counts[:, None, None] - self.hourly[row, hours])
+        for series, values in zip(series_of(np.array([row])), usage.T, strict=True):
+            self.history.merge(series, values, seconds, time)
+        self.observed[row] += seconds * len(time)
+        self.peak[row] = np.maximum(self.peak[row], usage[time > time[-1] - PEAK_MEMORY].max(0))
+        self.forecast_at[row] = 0
         if time[-1] > self.sampled_at[row]:
             self.recent[row], self.sampled_at[row] = usage[-1], time[-1]
+
+
+def series_of(rows: Indices) -> Indices:
+    """The rows of `Profiles.history` that hold these profiles' CPU and memory, in turn."""
+    return (PAIR * rows[:, None] + np.arange(PAIR)).ravel()
 
 
 def share(seconds: Floats, observed: Floats, memory: float) -> Floats:

@@ -13,8 +13,7 @@ from plimsoll_policy.load.forecast import (
     PRESENT,
     REQUEST,
     STEPS,
-    VARIANCE,
-    VARIANCE_SOON,
+    whole_variance,
 )
 from plimsoll_policy.load.ledger import Ledger
 from plimsoll_policy.load.nodes import CAPACITY, LEAVING
@@ -70,7 +69,7 @@ def node_loads(ledger: Ledger, names: Sequence[str] | None = None) -> NodeLoads:
         requested=load[:, REQUEST] * UNITS,
         measured=np.where(nodes.measured[rows, None], nodes.sample[rows] * UNITS, np.nan),
         expected=load[:, PRESENT] * UNITS,
-        spread=np.sqrt(load[:, VARIANCE_SOON]) * UNITS,
+        spread=np.sqrt(variance[:, :, 0]),
         forecast=forecast,
         variance=variance,
         leaving=table[:, LEAVING] > 0,
@@ -100,7 +99,7 @@ def node_pods(ledger: Ledger, name: str) -> list[PodLoad]:
 
 def _series(footprints: Floats) -> tuple[Floats, Floats]:
     """The means and the variances: each (footprints, 2, horizons)."""
-    mean, variance = (footprints[:, block].reshape(-1, PAIR, STEPS) for block in (MEAN, VARIANCE))
+    mean, variance = footprints[:, MEAN].reshape(-1, PAIR, STEPS), whole_variance(footprints)
     return mean * UNITS[:, None], variance * UNITS[:, None] ** 2
 
 
@@ -108,7 +107,7 @@ def pod_estimate(ledger: Ledger, pod: Pod, now: float) -> PodEstimate:
     footprint, profiles = ledger.pods.newcomers.expect(pod, now).staying, ledger.pods.profiles
     return PodEstimate(
         expected=footprint[PRESENT] * UNITS,
-        spread=np.sqrt(footprint[VARIANCE_SOON]) * UNITS,
+        spread=np.sqrt(whole_variance(footprint)[:, 0]) * UNITS,
         observed_seconds=float(profiles.observed[profiles.row.get(pod.workload, -1)]),
     )
 

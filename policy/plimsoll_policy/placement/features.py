@@ -18,12 +18,14 @@ from plimsoll_policy.load.forecast import (
     PRESENT,
     REQUEST,
     SERIES,
+    SHARED,
     STEPS,
     VARIANCE,
+    whole_variance,
 )
+from plimsoll_policy.load.history import DAY, HOUR
 from plimsoll_policy.load.ledger import Ledger
 from plimsoll_policy.load.newcomers import Newcomer
-from plimsoll_policy.load.profiles import DAY, HOUR
 from plimsoll_policy.load.records import CPU, MEMORY, PAIR, RESOURCES, Floats, Indices, Pod
 
 CREDIT_HORIZON = 4 * HOUR  # later load counts for less, because later placements can make up for it
@@ -74,7 +76,7 @@ _SHARES, _FROM_NODE = _run("cpu_pod", "memory_burst"), _run("cpu_now", "size")
 _NODE_COLUMNS, _POD_COLUMNS = np.r_[*_COPIED.values(), nodes.SIZE], np.r_[*_SUMMED.values()]
 _POD_ROWS = np.r_[*map(pair, _SUMMED)]
 _MEANS, _VARIANCES = (slice(block.start // STEPS, block.stop // STEPS) for block in (MEAN, VARIANCE))
-_ALIVE = ALIVE.start // STEPS
+_ALIVE, _SHARED = ALIVE.start // STEPS, SHARED.start // STEPS
 
 _EDGES = np.concatenate(([0], (HORIZONS[1:] + HORIZONS[:-1]) / 2, [DAY]))
 _CREDIT = -np.diff(np.exp(-_EDGES / CREDIT_HORIZON))
@@ -107,6 +109,7 @@ def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float, table: Float
     np.maximum(state, _ZERO, out=state)
     state *= scales[:, None]
     spread = state[:, _VARIANCES]
+    spread[:, CPU] += np.square(state[:, _SHARED])
     spread += _NOISE
     np.sqrt(spread, out=spread)
     danger = state[:, _MEANS] - ledger.hot_column[:, None]
@@ -115,7 +118,7 @@ def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float, table: Float
     exposed += _ONE
     exposed *= state[:, _ALIVE]  # half the pods, so this is their number times the chance of being hot
     np.subtract(exposed[1], exposed[0], out=state[1, _ALIVE])
-    np.matmul(views, state[1], out=out[_VIEWED].reshape(-1, len(VIEWS), count))
+    np.matmul(views, state[1, :_SHARED], out=out[_VIEWED].reshape(-1, len(VIEWS), count))
 
     from_node, burst, shares = out[_FROM_NODE], out[_BURST], out[_SHARES].reshape(-1, PAIR, count)
     from_node += table.take(_NODE_COLUMNS, 0)
@@ -140,7 +143,7 @@ def _prepared(newcomer: Newcomer) -> tuple[Floats, Floats, Floats]:
 
     own = np.zeros(len(NAMES), np.float32)
     own[POD], own[_POD_REQUEST], own[_POD_ROWS] = staying[PRESENT], staying[REQUEST], staying[_POD_COLUMNS]
-    own[_POD_SPREAD] = np.sqrt(staying[VARIANCE].reshape(PAIR, STEPS) @ views[VIEWS.index("life")])
+    own[_POD_SPREAD] = np.sqrt(whole_variance(staying) @ views[VIEWS.index("life")])
     own[INDEX["life"]], own[INDEX["finite"]], own[INDEX["one"]] = (
         math.log(credited + 0.005),
         newcomer.finite,

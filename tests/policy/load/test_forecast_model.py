@@ -1,5 +1,4 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,8 +6,8 @@ import pytest
 from plimsoll_policy.load.forecast_model import AHEAD, LEVELS, load_forecast, save_forecast
 from plimsoll_policy.load.history import DAY, HOUR, WINDOW, History
 from plimsoll_policy.models.files import ModelError
+from tests.policy.placement.rig import FROZEN
 
-FROZEN = load_forecast(Path(__file__).with_name("forecast-1.safetensors"))
 ROW, HIGH = np.array([0]), LEVELS.index(0.9)
 TIME = WINDOW * np.arange(14 * 288)
 NOISE = np.random.default_rng(0).lognormal(0, 0.08, len(TIME))

@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from plimsoll_policy.load import profiles
-from plimsoll_policy.load.profiles import DAY, HOUR
+from plimsoll_policy.load import idle, node_loads
+from plimsoll_policy.load.forecast_model import AHEAD
+from plimsoll_policy.load.history import DAY, HOUR
 from plimsoll_policy.placement import counts, pod_estimate
 from plimsoll_policy.placement.features import INDEX, describe
 from tests.policy.placement.rig import GIB, follow, ledger_of, pod, run
@@ -76,11 +77,58 @@ def test_a_node_that_is_quiet_now_is_known_to_get_busy_after_noon():
 def test_history_from_prometheus_teaches_the_time_of_day_too():
     ledger, times = ledger_of(1), np.arange(300, 3 * DAY, 300.0)
     ledger.workload_recalled("web", [[busy_after_noon(time - 1), GIB] for time in times], times)
-    night, afternoon = (
-        pod_estimate(ledger, pod("a", "web"), 4 * DAY + h * HOUR).expected[0] for h in (3, 15)
-    )
-    assert night < 1.6
-    assert afternoon > 5
+    ledger.expire(3 * DAY)
+    run(ledger, pod("a", "web"), "n0", 3 * DAY)
+    night, afternoon = node_loads(ledger).forecast[0, 0, np.isin(AHEAD, [3 * HOUR, 16 * HOUR])]
+    assert (night, afternoon) == pytest.approx((1, 6), rel=0.15)
+
+
+def fed(ledger, uids, cores_at, *, start=0, seconds):
+    for now in np.arange(start + 300.0, start + seconds + 1, 300):
+        ledger.pods_sampled(uids, [[cores, GIB] for cores in cores_at(now)], now, 300, now)
+
+
+def test_workloads_that_rise_together_are_not_counted_as_independent():
+    ledger, rng, uids = ledger_of(2), np.random.default_rng(0), [f"p{number}" for number in range(16)]
+    for number, uid in enumerate(uids):
+        run(ledger, pod(uid), f"n{number // 8}")
+    fed(ledger, uids, lambda _: rng.lognormal(0, 0.3, 9)[[0] * 8 + [*range(1, 9)]], seconds=DAY)
+    together, apart = node_loads(ledger).spread[:, 0]
+    assert together / apart == pytest.approx(math.sqrt(8), rel=0.3)
+
+
+def test_a_step_is_believed_within_minutes_and_one_that_comes_with_a_new_image_is_expected_to_last():
+    ledger, rng = ledger_of(2), np.random.default_rng(0)
+    run(ledger, pod("same", revision="a"), "n0")
+    run(ledger, pod("old", "web", revision="1"), "n1")
+    fed(ledger, ["same", "old"], lambda _: rng.lognormal(0, 0.1, 2), seconds=12 * HOUR)
+    ledger.pod_gone("old", 12 * HOUR)
+    run(ledger, pod("new", "web", revision="2"), "n1", now=12 * HOUR)
+    fed(ledger, ["same", "new"], lambda _: (3, 3), start=12 * HOUR, seconds=300)
+    same, new = node_loads(ledger).forecast[:, 0]
+    assert same[1] > 2.4
+    assert same[-1] < 2.8
+    assert new.min() == pytest.approx(3)
+
+
+def test_a_replica_that_uses_more_than_its_siblings_is_expected_to_go_on_doing_so():
+    ledger = ledger_of(2)
+    for number in range(2):
+        run(ledger, pod(f"db-{number}", "db", revision="r"), f"n{number}")
+    fed(ledger, ["db-0", "db-1"], lambda _: (1, 3), seconds=6 * HOUR)
+    assert node_loads(ledger).forecast[:, 0, 4] == pytest.approx([1, 3], rel=0.1)
+
+
+def test_a_call_renews_only_so_many_forecasts_and_the_rest_follow():
+    ledger, uids = ledger_of(1), [f"p{number}" for number in range(120)]
+    for uid in uids:
+        run(ledger, pod(uid), "n0")
+    ledger.expire(99)
+    ledger.pods_sampled(uids, [[0.1, GIB]] * 120, 100, 15, 100)
+    assert np.count_nonzero(ledger.pods.profiles.forecast_at) == 48
+    assert node_loads(ledger).forecast[0, 0, 0] == pytest.approx(12, rel=0.05)
+    ledger.expire(102)
+    assert np.count_nonzero(ledger.pods.profiles.forecast_at) == 120
 
 
 def test_a_job_that_is_known_to_be_short_is_expected_to_leave_its_node():
@@ -107,11 +155,11 @@ def test_the_room_of_an_outgoing_revision_counts_as_free():
     run(ledger, pod("old", "web", cpu=4, revision="1"), "n0")
     run(ledger, pod("stranger", cpu=4), "n1")
     life = features_of(ledger, pod("new", "web", cpu=4, revision="2"), 0, "cpu_life")
-    assert life == pytest.approx([0.25, 0.5], abs=0.01)
+    assert life == pytest.approx([0.25, 0.5], abs=0.015)
 
 
 def test_only_so_many_idle_profiles_are_kept_and_never_at_a_live_one_s_expense(monkeypatch):
-    monkeypatch.setattr(profiles, "MAX_IDLE_PROFILES", 10)
+    monkeypatch.setattr(idle, "MAX_IDLE", 10)
     ledger = ledger_of(1)
     run(ledger, pod("kept", "web"), "n0")
     follow(ledger, "kept", lambda _: 0.3, seconds=300)

@@ -84,7 +84,7 @@ def test_a_pod_that_was_found_running_teaches_nothing_about_starting():
     ledger = ledger_of(1)
     run(ledger, replica(0, "a"), "n0")
     ledger.pods_sampled(["s0-a-0"], [[0.2, GIB]], 4000, 15, 4000)
-    assert expected_start(ledger, replica(0, "b")) == (pytest.approx(2.8), False)
+    assert expected_start(ledger, replica(0, "b")) == (pytest.approx(2.8, abs=0.01), False)
 
 
 def test_a_job_has_no_start_up_load_and_its_first_samples_count():

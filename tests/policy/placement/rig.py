@@ -1,12 +1,16 @@
+from pathlib import Path
+
 import numpy as np
 
+from plimsoll_policy.load.forecast_model import load_forecast
 from plimsoll_policy.placement import Ledger, Node, Pod, node_loads
 
 GIB = 2**30
+FROZEN = load_forecast(Path(__file__).parents[1] / "load/forecast-1.safetensors")
 
 
 def ledger_of(count, *, zones=1, cpu=16):
-    ledger = Ledger()
+    ledger = Ledger(forecast=FROZEN)
     for number in range(count):
         ledger.node_seen(Node(name=f"n{number}", zone=f"z{number % zones}", cpu=cpu, memory=4 * cpu * GIB))
     return ledger

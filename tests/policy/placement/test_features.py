@@ -7,22 +7,28 @@ import numpy as np
 import pytest
 
 from plimsoll_policy.load import HOT, RESOURCES, Ledger, Node, Pod, node_loads, node_pods
-from plimsoll_policy.load.forecast import ALIVE, BURST, HORIZONS, MEAN, PRESENT, REQUEST, VARIANCE
+from plimsoll_policy.load.forecast import ALIVE, BURST, HORIZONS, MEAN, PRESENT, REQUEST, SHARED, VARIANCE
 from plimsoll_policy.placement.features import CREDIT_HORIZON, NAMES, describe
-from tests.policy.placement.rig import GIB, run
+from tests.policy.placement.rig import FROZEN, GIB, run
 
 NOW = 1000.0
 EDGES = np.array([0, *(HORIZONS[1:] + HORIZONS[:-1]) / 2, 86400])
 
 
 def series(footprint):
-    return footprint[MEAN].reshape(2, -1), footprint[VARIANCE].reshape(2, -1), footprint[ALIVE]
+    return (
+        footprint[MEAN].reshape(2, -1),
+        footprint[VARIANCE].reshape(2, -1),
+        footprint[ALIVE],
+        footprint[SHARED],
+    )
 
 
-def outlook(mean, variance, alive, capacity):
+def outlook(mean, variance, alive, shared, capacity):
     """By horizon: each resource's load and spread, and the number of pods expected on a hot node."""
     load = np.maximum(mean, 0) / capacity[:, None]
-    spread = np.sqrt(np.maximum(variance, 0) / capacity[:, None] ** 2 + 0.014**2)
+    variance = np.maximum(variance, 0) + np.outer([1, 0], np.maximum(shared, 0) ** 2)
+    spread = np.sqrt(variance / capacity[:, None] ** 2 + 0.014**2)
     chance = (1 + np.tanh(0.78 * ((load - HOT[:, None]) / spread).max(0))) / 2
     return load, spread, chance * np.maximum(alive, 0)
 
@@ -40,7 +46,7 @@ def plain_features(ledger, zones, pod, name, candidates):
     without = [
         has - replaced * adds * after_the_first for has, adds in zip(series(node), series(own), strict=True)
     ]
-    times = 1, 1 + 2 * twins[name], 1
+    times = 1, 1 + 2 * twins[name], 1, 1
     with_it = [has + n * adds for has, n, adds in zip(without, times, series(own), strict=True)]
     load, spread, exposed = outlook(*with_it, capacity)
     harm = exposed - outlook(*without, capacity)[2]
@@ -61,7 +67,8 @@ def plain_features(ledger, zones, pod, name, candidates):
         "headroom": np.log(np.maximum(1 - now, 0.05)),
         "pod": own[PRESENT] / capacity,
         "pod_request": own[REQUEST] / capacity,
-        "pod_spread": np.sqrt(series(own)[1] @ views["life"]) / capacity,
+        "pod_spread": np.sqrt((series(own)[1] + np.outer([1, 0], own[SHARED] ** 2)) @ views["life"])
+        / capacity,
         "now": now,
         "requested": (node[REQUEST] + own[REQUEST]) / capacity,
         "burst": np.sqrt(node[BURST] + own[BURST]) / capacity,
@@ -103,7 +110,7 @@ def random_pod(uid, rng):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_fast_features_are_the_plain_ones(seed):
-    rng, ledger = np.random.default_rng(seed), Ledger()
+    rng, ledger = np.random.default_rng(seed), Ledger(forecast=FROZEN)
     zones = {f"n{number}": f"z{rng.integers(3)}" for number in range(6)}
     for name, zone in zones.items():
         cpu = float(rng.choice([4, 8, 32]))
@@ -111,6 +118,7 @@ def test_the_fast_features_are_the_plain_ones(seed):
     uids = [f"p{number}" for number in range(rng.integers(3, 50))]
     for uid in uids:
         run(ledger, random_pod(uid, rng), str(rng.choice(list(zones))))
+    ledger.pods.profiles.surprises[:8] = 100, 0.6, 1, 1
     for time in 600, NOW:
         ledger.pods_sampled(uids[1:], rng.random((len(uids) - 1, 2)) * [2, 4 * GIB], time, 60, time)
     ledger.nodes_sampled(list(zones)[1:], rng.random((5, 2)) * [5, 16 * GIB], NOW, 60, NOW)
