@@ -29,9 +29,8 @@ def test_numpy_and_torch_compute_the_same_forecast():
 
 def test_an_example_holds_what_a_live_history_would_and_only_its_targets_are_from_the_future(monkeypatch):
     monkeypatch.setattr(examples, "_YOUNG_SHARE", 0)
-    monkeypatch.setattr(examples, "_STEPPED_SHARE", 0)
     series = np.arange(1, examples.LENGTH + 1, dtype=np.float32)
-    drawn = examples._cut(np.random.default_rng(1), series[None], place=7)
+    drawn = examples._cut(np.random.default_rng(1), series[None], place=7, stepped_share=0)
     learned = FROZEN.outputs(inputs_of(drawn), (0,))[:, :, 0]
     for use, mean in zip(drawn["use"], learned, strict=True):
         seen, history = int(use[0]) - 1, History(reserved=2)

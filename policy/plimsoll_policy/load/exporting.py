@@ -23,6 +23,7 @@ _LAYOUTS: dict[int, _Layout] = {
     | dict.fromkeys(("request", "peak", "recent"), (PAIR,))
     | {"lives": (3,), "startup": (), "starts": (), "surprises": (4,)},
 }
+_DAYS_OF_VERSION_1 = 4  # that its averages remembered
 _SIGNED = ("offset", "surprises")
 
 
@@ -75,7 +76,7 @@ def _parsed(exported: Mapping[str, Any]) -> tuple[float, dict[str, Floats], list
     if negative or not (abs(numbers) <= MAX_POD_LOAD**2).all() or not 0 <= sampled_at < 1e11:
         raise ValueError("a number is out of range")
     if "hourly" in columns:
-        return sampled_at, columns, _last_day(columns, sampled_at)
+        return sampled_at, columns, _last_days(columns, sampled_at)
     if (columns["surprises"][[0, 2, 3]] < 0).any():
         raise ValueError("a number is out of range")
     pasts = [exported.get(resource) for resource in RESOURCES]
@@ -84,15 +85,16 @@ def _parsed(exported: Mapping[str, Any]) -> tuple[float, dict[str, Floats], list
     return sampled_at, columns, pasts
 
 
-def _last_day(columns: dict[str, Floats], sampled_at: float) -> list[Any]:
-    """Version 1 kept a mean and a mean square for each hour of the day. They become one day of history."""
-    ends = WINDOW * (sampled_at // WINDOW - np.arange(DAY // WINDOW)[::-1])
+def _last_days(columns: dict[str, Floats], sampled_at: float) -> list[Any]:
+    """Version 1 kept a mean and a mean square for each hour of the day. They become days of history."""
+    ago = np.arange(_DAYS_OF_VERSION_1 * DAY // WINDOW)[::-1]
+    ends = WINDOW * (sampled_at // WINDOW - ago)
     hours = ((ends - 1) // HOUR % 24).astype(np.intp)
     mean, square = columns["hourly"][hours].swapaxes(0, 1)
     swing = np.minimum(np.sqrt(np.maximum(square - mean * mean, 0)), mean)
     values = mean + swing * np.resize([1, -1], (len(ends), 1))
-    values[columns["hourly_observed"][hours] == 0] = np.nan
-    day = History(reserved=PAIR + 1)
+    values[columns["hourly_observed"][hours] <= HOUR * (ago * WINDOW // DAY)] = np.nan
+    days = History(reserved=PAIR + 1)
     for resource in range(PAIR):
-        day.merge(resource, values[:, resource], WINDOW, ends)
-    return [day.export(resource) for resource in range(PAIR)]
+        days.merge(resource, values[:, resource], WINDOW, ends)
+    return [days.export(resource) for resource in range(PAIR)]

@@ -63,9 +63,9 @@ def footprints(
     # 1. The workload's standing forecast. Until it has one, its recent use is taken to go on.
     level, basis = profiles.recent.take(rows, 0), profiles.basis.take(rows, 0)
     mean, variance = profiles.mean.take(rows, 0), profiles.variance.take(rows, 0)
-    if (lacking := (profiles.forecast_at.take(rows) == 0) | np.isnan(mean[:, CPU, 0])).any():
-        basis[lacking], mean[lacking] = level[lacking], level[lacking, :, None]
-        variance[lacking] = mean[lacking] ** 2 * REQUEST_DOUBT[:, None]
+    if (lacking := (profiles.forecast_at.take(rows, 0) == 0) | np.isnan(mean[:, :, 0])).any():
+        basis[lacking], mean[lacking] = level[lacking], level[lacking, None]
+        variance[lacking] = (level * level * REQUEST_DOUBT)[lacking, None]
 
     # 2. The pod's own part of it, and what is left of its departure from it.
     if size is not None:

@@ -43,13 +43,12 @@ class Forecast:
     def mean_and_variance(self, history: History, rows: Indices, now: float) -> tuple[Floats, Floats]:
         """Each (rows, horizons). The variance leaves out rare bursts, which `burst_chance` gives."""
         mean, high = self._read(history, rows, now, (MEAN, RANGES[-1])).transpose(2, 0, 1)
-        of_range, of_mean, _ = self.tensors["variance"]
-        return mean, of_range * (high - mean) ** 2 + of_mean * mean**2
+        return mean, self.tensors["variance"][0] * (high - mean) ** 2
 
     @property
     def burst_chance(self) -> Floats:
-        """For each horizon: times the square of the way from the mean to the week's peak, it is variance."""
-        chance: Floats = self.tensors["variance"][2]
+        """For each horizon. Times the square of the way up to the week's peak, it adds to the variance."""
+        chance: Floats = self.tensors["variance"][1]
         return chance
 
     @property
@@ -108,7 +107,7 @@ def shapes(wide: int, narrow: int) -> dict[str, tuple[int, ...]]:
         "hidden_bias": (narrow,),
         "weights": (narrow, WEIGHTS * OUTPUTS),
         "weights_bias": (WEIGHTS * OUTPUTS,),
-        "variance": (3, len(AHEAD)),
+        "variance": (2, len(AHEAD)),
         "persistence": (len(AHEAD),),
     }
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from plimsoll_policy.load import exporting
+from plimsoll_policy.load.drains import Drains
 from plimsoll_policy.load.forecast import FOOTPRINT, PRESENT, REQUEST
 from plimsoll_policy.load.forecast_model import Forecast, load_forecast
 from plimsoll_policy.load.history import HOUR
@@ -55,6 +56,7 @@ class Ledger:
         self.max_sample_age, self.reservation_seconds = max_sample_age, reservation_seconds
         self.forecast = forecast or load_forecast()
         self.nodes, self.pods = Nodes(), Pods(self.forecast)
+        self.drains = Drains(self.nodes, self.pods)
         self.bad_samples = 0  # so far: incomplete, negative or implausibly large
         self.reserved: OrderedDict[str, float] = OrderedDict()  # uid -> when it lapses
         self._departures: deque[Departure] = deque(maxlen=MAX_DEPARTURES)
@@ -72,14 +74,17 @@ class Ledger:
         if not nodes.known[row] or nodes.zone[row] != zone or nodes.table[row, CAPACITY].tolist() != capacity:
             nodes.known[row], nodes.zone[row], nodes.known_row[node.name] = True, zone, row
             nodes.set_size(row, capacity)
+            self.drains.node_came()
             self._summary = None
         if nodes.table[row, LEAVING] != node.leaving:
             nodes.table[row, LEAVING], self._summary = node.leaving, None
+            (self.drains.began if node.leaving else self.drains.called_off)(node.name)
 
     def node_gone(self, name: str) -> None:
         if (row := self.nodes.row.get(name)) is not None:
             self.nodes.known[row], self._summary = False, None
             self.nodes.known_row.pop(name, None)
+            self.drains.node_gone(name)
             self._forget_samples(np.array([row]))
             self.nodes.release_if_unused(name)
 
@@ -95,6 +100,8 @@ class Ledger:
         """Also takes a resized pod. Returns the node that was reserved for it, if any."""
         placed = self.pods.placed.get(pod.uid)
         reserved = placed[0] if placed and self.reserved.pop(pod.uid, None) is not None else None
+        if reserved or not placed:
+            self.drains.replaced(pod.workload, node)
         if placed == placement(pod, node):
             return reserved
         if placed and placed[:3] == placement(pod, node)[:3] and self.pods.observed[self.pods.row[pod.uid]]:
@@ -146,6 +153,7 @@ class Ledger:
         row = pods.row.get(uid)
         if row is None:
             return
+        self.drains.pod_gone(uid, now)
         if (started_at := float(pods.started_at[row])) < math.inf:
             if pods.observed[row]:  # a guess could wipe out load that is still there
                 load = pods.footprint[row, PRESENT].tolist()
@@ -244,6 +252,7 @@ class Ledger:
         if len(stale):
             self._forget_samples(stale)
         nodes.table[np.flatnonzero(nodes.sli_at[: nodes.end] < oldest), SLI_EXCESS] = 0
+        self.drains.expire(now)
         pods.renew_forecasts(now)
         silent = np.flatnonzero(pods.live[: pods.end] & (pods.estimated_at[: pods.end] < oldest))
         if len(silent):

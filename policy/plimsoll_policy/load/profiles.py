@@ -43,7 +43,7 @@ class Profiles(Rows):
         self.released_at = np.zeros(size)
         self.before_release = np.zeros((size, PAIR))  # the most that the old revision was expected to use
         # The standing forecast, which `Renewal` keeps up to date.
-        self.forecast_at = np.zeros(size)  # 0 if it has none
+        self.forecast_at = np.zeros((size, PAIR))  # 0 if it has none
         self.basis = np.zeros((size, PAIR))  # `recent` at that time
         self.mean = np.zeros((size, PAIR, len(AHEAD)), np.float32)
         self.variance = np.zeros((size, PAIR, len(AHEAD)), np.float32)
@@ -79,7 +79,7 @@ class Profiles(Rows):
         """Call it for each new replica."""
         if self.revision.item(row) != hash(revision):
             self.revision[row] = hash(revision)
-            if self.forecast_at[row] and not self.is_new_image(row, now):
+            if self.forecast_at[row].all() and not self.is_new_image(row, now):
                 self.released_at[row] = now
                 soon = self.mean[row] + SURPRISE * np.sqrt(self.variance[row])
                 self.before_release[row] = soon[:, AHEAD <= NEW_IMAGE_SECONDS].max(1)

@@ -6,12 +6,13 @@ import numpy as np
 
 from plimsoll_policy.load.forecast_model import Forecast
 from plimsoll_policy.load.history import DAY, HOUR, WINDOW
-from plimsoll_policy.load.profiles import SURPRISE, Profiles, series_of
+from plimsoll_policy.load.profiles import SURPRISE, Profiles
 from plimsoll_policy.load.records import CPU, PAIR, Indices
 
-WORKLOADS_A_SECOND = 48  # which take a few milliseconds
-# Seconds between a workload's forecasts: when it is young or has left its range, usually, and with no pods.
-SOONEST, USUALLY, WHEN_IDLE = 60.0, 3 * WINDOW, HOUR
+SERIES_A_SECOND = 64  # which take a few milliseconds
+# Seconds between forecasts of CPU and memory: when young or out of its range, usually, and with no pods.
+SOONEST, USUALLY, WHEN_IDLE = 60.0, np.array([3 * WINDOW, HOUR]), HOUR
+_SMALLEST_SURPRISE = 0.05  # of the level
 _SHORTEST_PAUSE = 0.5
 _SURPRISE_MEMORY, _LARGEST_SURPRISE = 7 * DAY, 3.0
 
@@ -30,34 +31,36 @@ class Renewal:
         if abs(now - self._compared_at) >= WINDOW:
             self._compared_at = now
             self._compare_surprises(now)
-        rows = self._due(now)[: math.ceil(waited * WORKLOADS_A_SECOND)]
-        if len(rows):
-            mean, variance = (
-                part.reshape(len(rows), PAIR, -1)
-                for part in self._forecast.mean_and_variance(profiles.history, series_of(rows), now)
+        series = self._due(now)[: math.ceil(waited * SERIES_A_SECOND)]
+        if len(series):
+            at = np.divmod(series, PAIR)
+            profiles.forecast_at[at], profiles.basis[at] = now, profiles.recent[at]
+            profiles.mean[at], profiles.variance[at] = self._forecast.mean_and_variance(
+                profiles.history, series, now
             )
-            profiles.forecast_at[rows], profiles.basis[rows] = now, profiles.recent[rows]
-            profiles.mean[rows], profiles.variance[rows] = mean, variance
-        return bool(len(rows))
+        return bool(len(series))
 
     def _due(self, now: float) -> Indices:
-        """The most overdue first."""
+        """Rows of the history, the most overdue first."""
         profiles, used = self._profiles, slice(self._profiles.end)
-        observed, made_at = profiles.observed[used], profiles.forecast_at[used]
-        interval = np.where(profiles.pods[used] > 0, np.clip(observed / 4, SOONEST, USUALLY), WHEN_IDLE)
-        moved = (profiles.recent[used] - profiles.basis[used]) ** 2
-        surprised = moved > SURPRISE**2 * profiles.variance[used, :, 0]
-        interval[surprised[:, 0] | surprised[:, 1]] = SOONEST
+        observed, made_at, basis = (
+            profiles.observed[used, None],
+            profiles.forecast_at[used],
+            profiles.basis[used],
+        )
+        interval = np.where(profiles.pods[used, None] > 0, np.clip(observed / 4, SOONEST, USUALLY), WHEN_IDLE)
+        usual = SURPRISE * np.sqrt(profiles.variance[used, :, 0]) + _SMALLEST_SURPRISE * basis
+        interval[abs(profiles.recent[used] - basis) > usual] = SOONEST
         lateness = np.where(made_at == 0, np.inf, abs(now - made_at) / interval)
         due = np.flatnonzero((lateness >= 1) & (observed > 0))
-        return due[np.argsort(-lateness[due], kind="stable")]
+        return due[np.argsort(-lateness.take(due), kind="stable")]
 
     def _compare_surprises(self, now: float) -> None:
         """Learns which workloads leave their forecasts at the same moments, and in the same direction."""
         profiles, used = self._profiles, slice(self._profiles.end)
-        fresh = profiles.sampled_at[used] > np.maximum(profiles.forecast_at[used], now - WINDOW)
+        fresh = profiles.sampled_at[used] > np.maximum(profiles.forecast_at[used, CPU], now - WINDOW)
         rows = np.flatnonzero(
-            fresh & (profiles.forecast_at[used] > 0) & (profiles.variance[used, CPU, 0] > 0)
+            fresh & (profiles.forecast_at[used, CPU] > 0) & (profiles.variance[used, CPU, 0] > 0)
         )
         if len(rows) > 1:
             miss = profiles.recent[rows, CPU] - profiles.mean[rows, CPU, 0]

@@ -46,9 +46,8 @@ HORIZON_TRAITS = (
     *("days_seen", "week_ago_seen", "days_differ", "minute"),
 )
 
-# The hour under way and the 24 after it, and the 24 before it, as they were 1 to 7 days ago.
+# The hour under way and the 24 after it, as they were 1 to 7 days ago.
 _COMING = HOURS - 1 - 24 * np.arange(1, 8)[:, None] + np.arange(25)
-_PAST = _COMING[:, :24] - 24
 _TINY = np.float32(1e-9)
 
 
@@ -88,7 +87,7 @@ def describe(windows: Floats, means: Floats, peaks: Floats, place: int) -> Input
     swing = _mean(abs(means - week[:, None]), 0)
     roughness = _mean(abs(np.diff(windows)), swing)
     spread = roughness + swing / 2 + size / 200
-    misses = abs(means[:, _PAST] - means[:, None, -25:-1])
+    misses = abs(means[:, : 7 * 24].reshape(-1, 7, 24)[:, ::-1] - means[:, None, -25:-1])
     miss = (_mean(misses, swing[:, None]) + _mean(misses[:, :, -4:], swing[:, None])) / 2
     spreads = np.column_stack((
         roughness, _mean(abs(windows - two_hours[:, None]), swing), swing,
@@ -164,7 +163,9 @@ def _relative(terms: Floats, size: Floats, centre: Floats, spread: Floats) -> Fl
 def _mean(values: Floats, otherwise: Floats | float) -> Floats:
     """Along the last axis, of what was seen."""
     ones = np.ones(values.shape[-1], np.float32)  # a product is several times as quick as a sum of short rows
-    count = (values >= 0).astype(np.float32) @ ones
+    if (seen := values >= 0).all():
+        return values @ ones / len(ones)
+    count = seen.astype(np.float32) @ ones
     return np.where(count > 0, np.fmax(values, 0) @ ones / np.maximum(count, 1), otherwise)
 
 

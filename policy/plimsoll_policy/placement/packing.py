@@ -3,6 +3,7 @@
 import numpy as np
 
 from plimsoll_policy.load import Ledger, Pod
+from plimsoll_policy.load.nodes import SCALES
 from plimsoll_policy.load.records import CPU, Floats
 from plimsoll_policy.placement import features
 
@@ -19,11 +20,14 @@ _ROW = {name: row for row, name in enumerate(NAMES)}
 _MARGIN = slice(_ROW["cpu_margin"], _ROW["memory_margin"] + 1)
 # Arrays, because NumPy takes as long to convert a Python number as to do the sum.
 _ZERO, _HALF, _ONE = (np.array(number, np.float32) for number in (0, 0.5, 1))
-_FILLERS_VARIANCE = np.array(0.1**2, np.float32)  # of the CPU load of a node's worth of pods yet to come
+# Of the CPU load of a node's worth of pods yet to come, times its cores: a tenth of a node of 16, and more
+# of a small one, where few pods have to average out.
+_FILLERS_VARIANCE = np.array(16 * 0.1**2, np.float32)
 
 
 def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float, table: Floats | None = None) -> Floats:
     """As `features.describe`, with a row for each of NAMES."""
+    table = features.node_columns(ledger, rows, now) if table is None else table
     out = np.zeros((len(NAMES), len(rows)), np.float32)
     out[: len(features.NAMES)] = features.describe(ledger, pod, rows, now, table)
     ratio = np.array(min(ledger.summary(now).use_per_request, 1), np.float32)
@@ -36,7 +40,7 @@ def describe(ledger: Ledger, pod: Pod, rows: list[int], now: float, table: Float
 
     # The room that is left will go to average pods. One that uses less of its request cools the node.
     room = np.maximum(_ONE - most, _ZERO)
-    spread = np.sqrt(np.square(out[_ROW["cpu_spread_life"]]) + _FILLERS_VARIANCE * room)
+    spread = np.sqrt(np.square(out[_ROW["cpu_spread_life"]]) + _FILLERS_VARIANCE * room * table[SCALES][CPU])
     danger = (ratio * room - margin[CPU]) / spread
     excess = out[_ROW["cpu_pod"]] - ratio * out[_ROW["cpu_pod_request"]]
     excess += np.square(out[_ROW["cpu_pod_spread"]]) / spread

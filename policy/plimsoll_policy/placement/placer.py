@@ -99,7 +99,7 @@ class Placer:
         policy: Policy = "irl" if self._actor and not reason else "lpv"
         if scores is None:
             scores = self._expert_scores(rows, described, now)
-        scores, overloaded = apply_rules(self.ledger, pod, self.goal, table, described, scores, now)
+        scores, overloaded = apply_rules(self.ledger, pod, self.goal, rows, table, described, scores, now)
         return Ranking(scores, policy, reason, described[: len(features.NAMES)], overloaded)
 
     def _guarded(

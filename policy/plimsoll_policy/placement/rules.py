@@ -5,27 +5,38 @@ from numpy.typing import NDArray
 
 from plimsoll_policy.load import Ledger, Pod
 from plimsoll_policy.load.newcomers import Newcomer
-from plimsoll_policy.load.nodes import LEAVING, SCALES, SLI_EXCESS, STARTING
+from plimsoll_policy.load.nodes import CAPACITY, LEAVING, SCALES, SLI_EXCESS, STARTING
 from plimsoll_policy.load.records import CPU, MEMORY, Floats
-from plimsoll_policy.placement.features import NOW
+from plimsoll_policy.placement.features import LIFE, NOW, SPREAD, pair
 from plimsoll_policy.placement.goals import Goal
 
 _STARTING_STEPS = 20  # nodes whose peaks are within a twentieth are alike, and their scores decide
-_LEAVING, _SLI_BROKEN, _OVERLOADED = 32.0, 64.0, 128.0  # each outweighs those steps, and all before it
+# Each of these outweighs those steps, and all before it.
+_OFF_PLAN, _LEAVING, _SLI_BROKEN, _OVERLOADED = 32.0, 64.0, 128.0, 256.0
+_DEVIATIONS = 1.0  # that a node must stay under the hot line by, for a plan to be followed
 # Arrays, because NumPy takes as long to convert a Python number as to do the sum.
 _GUESSED_SHARE = np.array(0.25, np.float32)  # of a node: the most that an unseen start is taken to need
 _NO_CORES = np.array(1e-3, np.float32)  # sums of pods that came and went leave a rounding error
 _ZERO, _ONE = np.array(0, np.float32), np.array(1, np.float32)
+_REQUESTED = pair("requested")
 _PER_CORE = SCALES.start + CPU
 
 
 def apply_rules(
-    ledger: Ledger, pod: Pod, goal: Goal, table: Floats, described: Floats, scores: Floats, now: float
+    ledger: Ledger,
+    pod: Pod,
+    goal: Goal,
+    rows: list[int],
+    table: Floats,
+    described: Floats,
+    scores: Floats,
+    now: float,
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """Returns the new scores, and which nodes the pod would overload although another stays cool.
 
     Those rank last. Above them come nodes that break an optional SLI, then those that an autoscaler is
-    about to remove, then those that would be hot while their new pods start, and then the rest.
+    about to remove, then those that would upset its plan for a drain, then those that would be hot while
+    their new pods start, and then the rest.
     """
     excess, summary = described[NOW] - ledger.hot_column, ledger.summary(now)
     overloaded = np.maximum(excess[CPU], excess[MEMORY]) > _ZERO
@@ -38,6 +49,8 @@ def apply_rules(
             broken.append(_OVERLOADED * overloaded)
         if (steps := _starting(ledger.pods.newcomers.expect(pod, now), goal, table, excess[CPU])) is not None:
             broken.append(steps)
+    if goal == "pack" and (plan := ledger.drains.plan_for(pod.workload, rows)):
+        broken.append(_OFF_PLAN * _off_plan(ledger, *plan, rows, table, described))
     if summary.leaving:
         broken.append(_LEAVING * table[LEAVING])
     if summary.slis_broken:
@@ -46,6 +59,21 @@ def apply_rules(
         return scores, overloaded
     span = scores.item(scores.argmax()) - scores.item(scores.argmin()) + 1
     return scores - np.multiply(sum(broken[1:], broken[0]), span, dtype=float), overloaded
+
+
+def _off_plan(
+    ledger: Ledger, nominated: list[int], owed: Floats, rows: list[int], table: Floats, described: Floats
+) -> NDArray[np.bool_]:
+    """All but the node that Karpenter named, or else all but those where the pod takes no other's room.
+
+    A node that would turn hot is never the plan. Small nodes have a wider spread, and so more margin.
+    """
+    highest = np.maximum(described[NOW], described[LIFE] + _DEVIATIONS * described[SPREAD])
+    cool = (highest <= ledger.hot_column).all(0)
+    if (named := cool & np.isin(rows, nominated)).any():
+        return ~named
+    off: NDArray[np.bool_] = ~cool | (described[_REQUESTED] + owed / table[CAPACITY] > 1).any(0)
+    return off
 
 
 def _starting(newcomer: Newcomer, goal: Goal, table: Floats, excess: Floats) -> Floats | None:

@@ -125,10 +125,10 @@ def test_a_call_renews_only_so_many_forecasts_and_the_rest_follow():
         run(ledger, pod(uid), "n0")
     ledger.expire(99)
     ledger.pods_sampled(uids, [[0.1, GIB]] * 120, 100, 15, 100)
-    assert np.count_nonzero(ledger.pods.profiles.forecast_at) == 48
+    assert np.count_nonzero(ledger.pods.profiles.forecast_at) == 64
     assert node_loads(ledger).forecast[0, 0, 0] == pytest.approx(12, rel=0.05)
-    ledger.expire(102)
-    assert np.count_nonzero(ledger.pods.profiles.forecast_at) == 120
+    ledger.expire(103)
+    assert np.count_nonzero(ledger.pods.profiles.forecast_at) == 240
 
 
 def test_a_job_that_is_known_to_be_short_is_expected_to_leave_its_node():

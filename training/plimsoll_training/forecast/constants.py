@@ -1,8 +1,10 @@
-"""Fits what the ledger needs beside the network, on examples that the network was not trained on."""
+"""Fits what the ledger needs beside the network, on series as they were measured."""
 
 from dataclasses import fields
+from statistics import NormalDist
 
 import numpy as np
+import torch
 
 from plimsoll_policy.load.forecast_model import MEAN, RANGES, Forecast
 from plimsoll_policy.load.records import Floats
@@ -10,26 +12,40 @@ from plimsoll_policy.load.traits import HORIZON_TERMS, TERMS, Inputs
 from plimsoll_training.forecast.examples import Examples
 
 FITTED = ("variance", "persistence")
-_ROUNDS = 60
+# The variance is for a normal distribution that has the right upper tail for a node of a few pods.
+_PODS, _NODES = 10, 4000
+_CHANCE = 0.995
+_DEVIATIONS = NormalDist().inv_cdf(_CHANCE)
 
 
-def fit_constants(network: Forecast, examples: Examples) -> dict[str, Floats]:
+def fit_constants(network: Forecast, examples: Examples, *, updates: int) -> dict[str, Floats]:
     inputs = Inputs(**{field.name: examples[field.name] for field in fields(Inputs)})
     mean, high = network.outputs(inputs, (MEAN, RANGES[-1])).transpose(2, 0, 1)
-    weight, use = (examples["use"] >= 0) / examples["unit"][:, None] ** 2, np.nan_to_num(examples["use"])
     latest, peak = (inputs.terms[:, [TERMS.index(name)]] for name in ("latest", "week_peak"))
-
-    # The squared error as a sum of three parts. Multiplying keeps each part's factor positive.
-    parts = np.stack((high - mean, mean, peak - mean)) ** 2 * weight
-    squared, factors = (use - mean) ** 2 * weight, np.full((len(parts), 1, mean.shape[1]), 0.1)
-    for _ in range(_ROUNDS):
-        ratio = squared / ((factors * parts).sum(0) + 1e-9)
-        factors *= (parts * ratio).sum(1, keepdims=True) / (parts.sum(1, keepdims=True) + 1e-9)
-
+    seen, use = examples["use"] >= 0, np.nan_to_num(examples["use"])
     usual = inputs.horizon_terms[:, :, HORIZON_TERMS.index("usual_day")]
-    departure = latest - usual[:, :1]
-    persistence = (weight * departure * (use - usual)).sum(0) / ((weight * departure**2).sum(0) + 1e-9)
+    departure = (latest - usual[:, :1]) * seen
+    persistence = (departure * (use - usual)).sum(0) / ((departure**2).sum(0) + 1e-9)
+    parts = np.stack(np.broadcast_arrays(high - mean, np.maximum(peak - latest, 0)), 1) * seen[:, None]
     return {
-        "variance": factors[:, 0].astype(np.float32),
-        "persistence": persistence.clip(0, 1).astype(np.float32),
+        "variance": _factors(parts**2, (use - mean) * seen, updates),
+        "persistence": persistence.clip(0, 1),
     }
+
+
+def _factors(parts: Floats, misses: Floats, updates: int) -> Floats:
+    """Of (examples, 2, horizons) parts of a variance, by the pinball loss of random nodes' misses."""
+    variances, missed = torch.from_numpy(parts), torch.from_numpy(misses)
+    logs = torch.full(parts.shape[1:], -3.0, requires_grad=True)
+    optimiser = torch.optim.Adam([logs], 0.1)
+    for _ in range(updates):
+        pods = torch.randint(len(misses), (_NODES, _PODS))
+        top = _DEVIATIONS * ((variances[pods].sum(1) * logs.exp()).sum(1) + 1e-9).sqrt()
+        over = missed[pods].sum(1) - top
+        loss = (over * (_CHANCE - (over < 0).float())).mean()
+        optimiser.zero_grad()
+        # Large misses are few, so neighbouring horizons are held alike.
+        torch.autograd.backward(loss + 1e-3 * logs.diff().square().mean())
+        optimiser.step()
+        optimiser.param_groups[0]["lr"] *= 0.99
+    return logs.detach().exp().numpy()

@@ -18,15 +18,17 @@ _ENDS = (AHEAD / WINDOW).astype(np.intp)
 _KEPT = HOURS * HOUR
 
 
-def draw_examples(rng: np.random.Generator, sources: Sequence[Sequence[Floats]], count: int) -> Examples:
+def draw_examples(
+    rng: np.random.Generator, sources: Sequence[Sequence[Floats]], count: int, *, plain: bool = False
+) -> Examples:
     parts: list[Examples] = []
     while sum(len(part["unit"]) for part in parts) < count:
-        series = np.array([draw_series(rng, sources) for _ in range(_SERIES_AT_ONCE)])
-        parts.append(_cut(rng, series, place=len(parts) % HOUR))
+        series = np.array([draw_series(rng, sources, plain=plain) for _ in range(_SERIES_AT_ONCE)])
+        parts.append(_cut(rng, series, place=len(parts) % HOUR, stepped_share=0 if plain else _STEPPED_SHARE))
     return {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}
 
 
-def _cut(rng: np.random.Generator, series: Floats, place: int) -> Examples:
+def _cut(rng: np.random.Generator, series: Floats, place: int, stepped_share: float) -> Examples:
     # The loss is in units of how far a series strays, or steady ones would teach nothing.
     mean = mean_and_peak(series)[0]
     unit = mean_and_peak(abs(series - mean[:, None]))[0] + 0.1
@@ -36,7 +38,7 @@ def _cut(rng: np.random.Generator, series: Floats, place: int) -> Examples:
     padded = np.pad(series, ((0, 0), (_KEPT, DAY)), constant_values=np.nan)
     spans = np.lib.stride_tricks.sliding_window_view(padded, _KEPT + DAY, axis=1)[which, now + 1]
     past, future = spans[:, :_KEPT], spans[:, _KEPT:]
-    stepped = np.flatnonzero(rng.random(len(spans)) < _STEPPED_SHARE)
+    stepped = np.flatnonzero(rng.random(len(spans)) < stepped_share)
     factor = _steps(rng, len(stepped))
     spans[stepped] *= factor
     units = unit[which]

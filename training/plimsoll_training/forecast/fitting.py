@@ -16,7 +16,7 @@ Tensors = dict[str, Tensor]
 
 _BATCH, _HORIZONS_AT_ONCE, _RATE, _DECAY = 384, 3, 4e-3, 0.05
 _UPDATES_A_DRAW = 4000  # then the examples are drawn afresh, so that the network cannot learn them by heart
-_EXAMPLES_AN_UPDATE, _CHECKED_EXAMPLES = 30, 20_000
+_EXAMPLES_AN_UPDATE, _CHECKED_EXAMPLES = 30, 8000
 _LEVELS = torch.tensor(LEVELS)
 _LEVEL_WEIGHTS = torch.tensor([0.5, 1.0, 1.5])  # a higher level has a smaller loss, and matters more
 # The next hours decide where a pod goes, so those horizons are drawn more often.
@@ -68,9 +68,10 @@ def fit(
             + ", ".join(f"{k} {v}" for k, v in checks.items())
         )
     tensors = {name: tensor.detach().numpy() for name, tensor in net.items()}
-    tensors |= fit_constants(
-        Forecast(tensors=tensors), {name: part.numpy() for name, part in checked.items()}
+    plain = draw_examples(
+        rng, sources, _EXAMPLES_AN_UPDATE * min(settings.updates, _UPDATES_A_DRAW) // 2, plain=True
     )
+    tensors |= fit_constants(Forecast(tensors=tensors), plain, updates=settings.updates // 40 + 1)
     return Forecast(tensors=tensors, recipe={"seed": seed, "settings": asdict(settings), "checks": checks})
 
 
@@ -131,6 +132,6 @@ def _checks(net: Tensors, examples: Tensors) -> dict[str, object]:
     out = outputs(net, batch)
     checks: dict[str, object] = {"loss": round(float(_loss(out, batch)), 4)}
     for name, levels in zip(("use", "peak"), out[:, :, 1:].split(len(LEVELS), 2), strict=True):
-        under = (batch[name][:, :, None] <= levels)[batch[name] >= 0].float().mean(0)
+        under = (batch[name][:, :, None] <= levels.relu())[batch[name] >= 0].float().mean(0)
         checks[f"{name}_under"] = [round(share, 3) for share in under.tolist()]
     return checks

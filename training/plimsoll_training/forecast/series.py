@@ -17,11 +17,16 @@ _HIGHEST = 20  # times the mean: a few spikes above this would be most of the lo
 _TIME = np.arange(LENGTH)
 
 
-def draw_series(rng: np.random.Generator, sources: Sequence[Sequence[Floats]]) -> Floats:
-    """Each source is a list of measured series, and is drawn from as often as any other."""
-    measured = bool(sources) and rng.random() < MEASURED_SHARE
+def draw_series(
+    rng: np.random.Generator, sources: Sequence[Sequence[Floats]], *, plain: bool = False
+) -> Floats:
+    """Each source is a list of measured series, and is drawn from as often as any other.
+
+    A `plain` one is measured, if there is any source, and has nothing laid over it.
+    """
+    measured = bool(sources) and (plain or rng.random() < MEASURED_SHARE)
     series = _measured(rng, sources[rng.integers(len(sources))]) if measured else _made_up(rng)
-    if rng.random() < (0.3 if measured else 0.6):
+    if not plain and rng.random() < (0.3 if measured else 0.6):
         for change, chance in (
             (_office_hours, 0.4),
             (_tasks, 0.3),

@@ -15,6 +15,12 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
     verbs: [get, list]
+  {{- if eq .Values.placement.goal "pack" }}
+  # To follow Karpenter's plan for the pods of a node that it drains.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  {{- end }}
 {{- /* The cluster's own scheduler roles follow its version, where copies of them would go stale. */}}
 {{- range $name, $role := dict "plimsoll-scheduler" "system:kube-scheduler" "plimsoll-volume-scheduler" "system:volume-scheduler" "plimsoll-extender" "plimsoll-extender" }}
 ---
