@@ -93,6 +93,7 @@ def extender(
     sizing: Annotated[bool, typer.Option("--sizing", help="The operator applies the advice.")] = False,
     learn_for: LearnFor = "24h",
     sizing_model: Annotated[Path | None, typer.Option(help="In place of the shipped sizing model.")] = None,
+    forecast_model: Annotated[Path | None, typer.Option(help="In place of the shipped forecast.")] = None,
     usage_interval: Annotated[
         float, typer.Option(min=0.1, max=3600, help="Seconds between readings of usage.")
     ] = 15,
@@ -136,6 +137,7 @@ def extender(
         goal=goal,
         hot=hot_line(hot_cpu, hot_memory),
         model=model,
+        forecast_model=forecast_model,
         zone_label=zone_label,
         usage_interval_seconds=usage_interval,
         prometheus=prometheus,

@@ -12,6 +12,7 @@ import uvloop
 from prometheus_client import Gauge, disable_created_metrics
 
 from plimsoll_extender.feed.cluster import Cluster
+from plimsoll_extender.feed.nominations import nominations
 from plimsoll_extender.feed.sampling import Sampler, usage_source
 from plimsoll_extender.metrics import PREFIX, Metrics
 from plimsoll_extender.profiles.publisher import Publisher
@@ -84,6 +85,8 @@ async def _serve(settings: Settings, address: Address, metrics_address: Address)
             tasks.create_task(watch.run())
             await watch.synced.wait()
         cluster.synced = True
+        if settings.goal == "pack":
+            tasks.create_task(nominations(client, cluster).run())
         if settings.namespace:
             waiting_for = "waiting for the WorkloadProfiles"
             publisher = Publisher(

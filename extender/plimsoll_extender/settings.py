@@ -18,6 +18,7 @@ class Settings:
     goal: Goal = "spread"
     hot: tuple[float, ...] = tuple(HOT.tolist())
     model: Path | None = None
+    forecast_model: Path | None = None
     zone_label: str = "topology.kubernetes.io/zone"
     usage_interval_seconds: float = 15.0
     prometheus: PrometheusAccess | None = None

@@ -20,6 +20,7 @@ from plimsoll_kube.objects.workloads import workload_key
 from plimsoll_kube.sizing.nodes import Nodes
 from plimsoll_kube.sizing.pods import MAX_REQUEST, PLACEHOLDER, SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
+from plimsoll_policy.load.forecast_model import load_forecast
 from plimsoll_policy.placement import Ledger, Node, Pod, node_loads
 from plimsoll_policy.sizing import Advisor
 
@@ -62,7 +63,9 @@ class Cluster:
 
     def __init__(self, settings: Settings, metrics: Metrics, clock: Callable[[], float] = time.time) -> None:
         expiry = max(_SAMPLE_EXPIRY_SECONDS, 3 * settings.usage_interval_seconds)
-        self.ledger = Ledger(max_sample_age=expiry, hot=settings.hot)
+        self.ledger = Ledger(
+            max_sample_age=expiry, hot=settings.hot, forecast=load_forecast(settings.forecast_model)
+        )
         self.clock = clock
         self.calls = Calls()
         self.workloads = Workloads(Advisor(self.ledger, learn_for=settings.learn_for_seconds), metrics, clock)

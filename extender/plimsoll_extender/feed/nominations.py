@@ -13,7 +13,6 @@ _NODE = re.compile(r"Pod should schedule on: (?:nodeclaim/\S+, )?node/(\S{1,253}
 
 
 class Subject(Part):
-    namespace: str = ""
     name: str = ""
     uid: str = ""
 

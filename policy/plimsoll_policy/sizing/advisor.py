@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from plimsoll_policy.load import Ledger
-from plimsoll_policy.load.forecast_model import Forecast, load_forecast
+from plimsoll_policy.load.forecast_model import Forecast
 from plimsoll_policy.load.records import (
     GIB,
     MAX_POD_LOAD,
@@ -63,7 +63,7 @@ class Advisor:
         margins: Margins | None = None,
         forecast: Forecast | None = None,
     ) -> None:
-        self.forecast = forecast or load_forecast()
+        self.forecast = forecast or ledger.forecast
         self.ledger, self.learn_for, self.margins = ledger, learn_for, margins or load_margins()
         self._spans = Spans.within(learn_for)
         self._containers, self._replicas = Containers(), Replicas()

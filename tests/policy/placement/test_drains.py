@@ -29,7 +29,9 @@ def taint(ledger, leaving=True):
 def place(ledger, policy, name, cpu, goal="pack"):
     """Where its replacement goes, of the other nodes that fit it. None if none does."""
     loads, new = node_loads(ledger), pod(f"new-{name}", name, cpu=cpu, revision=name)
-    fitting = [n for n, has in zip(loads.names, loads.requested[:, 0], strict=True) if has + cpu <= 16 and n != "n0"]
+    fitting = [
+        n for n, has in zip(loads.names, loads.requested[:, 0], strict=True) if has + cpu <= 16 and n != "n0"
+    ]
     if not fitting:
         return None
     node = fitting[Placer(ledger, MODEL, policy, goal).rank(new, fitting, NOW).best]
