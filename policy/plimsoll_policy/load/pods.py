@@ -35,8 +35,8 @@ class Pods(Rows):
         self.profile = np.zeros(size, np.intp)
         self.finite = np.zeros(size, bool)
         self.twins = np.zeros(size, np.float32)  # pods of its workload that were on the node before it
-        self.request = np.zeros((size, PAIR))
-        self.declared_peak = np.zeros((size, PAIR))
+        self.request = np.zeros((size, PAIR), np.float32)
+        self.declared_peak = np.zeros((size, PAIR), np.float32)
         self.started_at = np.zeros(size)  # infinite until it runs
         self.ready_at = np.zeros(size)  # and until it is ready
         self.startup = np.zeros(size, np.float32)  # cores that its node carries for it until then
@@ -46,10 +46,10 @@ class Pods(Rows):
         self.sampled_at = np.zeros(size)
         self.estimated_at = np.zeros(size)
         self.observed = np.zeros(size)
-        self.latest = np.zeros((size, PAIR))
-        self.recent = np.zeros((size, PAIR))
-        self.own_level = np.zeros((size, PAIR))
-        self.workload_level = np.zeros((size, PAIR))  # over the same time
+        self.latest = np.zeros((size, PAIR), np.float32)
+        self.recent = np.zeros((size, PAIR), np.float32)
+        self.own_level = np.zeros((size, PAIR), np.float32)
+        self.workload_level = np.zeros((size, PAIR), np.float32)  # over the same time
         self.footprint = np.zeros((size, forecast.WIDTH), np.float32)
         self.placed: dict[str, Placement] = {}
         self.profiles = Profiles()
