@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from plimsoll_policy.placement import Node, Placer, load_model, node_loads
@@ -70,10 +72,10 @@ def test_without_a_drain_a_nomination_steers_nothing(policy, why):
 
 @pytest.mark.parametrize(("drain", "large_goes_to"), [("tainted", "n1"), ("deleted", "n1"), ("unseen", None)])
 def test_a_small_replacement_leaves_the_only_gap_that_a_large_one_fits(policy, drain, large_goes_to):
-    """n2 has too little room for the large pod, and is the less attractive because it is warm."""
-    ledger = cluster([12, 4], [3, 1], {"small": 1, "large": 4})
-    run(ledger, pod("filler", cpu=9), "n2")
-    ledger.pods_sampled(["filler"], [[7.5, GIB]], NOW, 300, NOW)
+    """Only n1 has room for the large pod. It is also the fuller by memory, which draws the small one."""
+    ledger = cluster([12, 12.5], [3, 3], {"small": 1, "large": 4})
+    run(ledger, replace(pod("cache", cpu=0), memory_request=40 * GIB), "n1")
+    ledger.pods_sampled(["cache"], [[0, 10 * GIB]], NOW, 300, NOW)
     if drain == "tainted":
         taint(ledger)
     for name in "small", "large":
