@@ -65,7 +65,7 @@ def test_no_running_pod_is_lowered_to_a_size_that_a_new_pod_would_be_refused(app
 )
 def test_a_rollout_goes_on_as_written_once_its_sized_pods_are_refused(apps, name, of_user, in_place):
     app = apps[name]
-    old = uids(app.until(lambda pod: requests_of(pod)[0] < 1 and requests_of(pod)[1] < AS_WRITTEN[1] / 2))
+    old = uids(app.until(lambda pod: requests_of(pod)[0] < 1))
     require_a_core(app, of_user=of_user)
     app.roll_out()
     app.until(

@@ -14,7 +14,9 @@ from plimsoll_policy.sizing.timing import Urgency
 
 _PLANNING_SECONDS = 0.5  # in a round
 _REVIEW_SECONDS = 600.0  # at most, since no change of a quota's use or of the nodes brings a new plan
-_MOST_PLANNED, _MOST_RAISING, _MOST_CUTTING = 2000, 300, 100  # workloads in a round
+_MOST_PLANNED = 2000  # workloads in a round
+# Each line holds the workloads up to that urgency, and so many of them have a turn in a round.
+_LINES = {Urgency.RESTORE: 200, Urgency.UNBLOCK: 200, Urgency.CUT: 100}
 
 
 class Plans:
@@ -22,9 +24,8 @@ class Plans:
         self, cache: SizingCache, resizer: Resizer, reports: Reports, policies: PolicyStatuses
     ) -> None:
         self._cache, self._resizer, self._reports, self._policies = cache, resizer, reports, policies
-        # By workload. Those that had their turn longest ago come first.
-        self._raising: dict[str, Plan] = {}
-        self._cutting: dict[str, Plan] = {}
+        # In each line, the workloads that had their turn longest ago come first.
+        self._lines: dict[Urgency, dict[str, Plan]] = {urgency: {} for urgency in _LINES}
         self._review_at: dict[str, float] = {}
         self._to_review: dict[str, None] = {}  # these come after the workloads that have changed themselves
         self._conditions: object = None
@@ -55,9 +56,9 @@ class Plans:
 
     def due(self, first: Iterable[str]) -> list[str]:
         """The workloads whose turn it is. Those in `first` always have one."""
-        chosen = dict.fromkeys(workload for workload in first if workload in self._raising)
-        for plans, most in ((self._raising, _MOST_RAISING), (self._cutting, _MOST_CUTTING)):
-            for workload in in_turn(plans, most):
+        chosen = dict.fromkeys(workload for workload in first if self._kept(workload))
+        for urgency, plans in self._lines.items():
+            for workload in in_turn(plans, _LINES[urgency]):
                 chosen[workload], plans[workload] = None, plans.pop(workload)
         return list(chosen)
 
@@ -67,8 +68,10 @@ class Plans:
         outdated = (
             workload in cache.changed_workloads or workload in self._to_review or cache.changed_namespaces
         )
-        kept = None if outdated else self._raising.get(workload) or self._cutting.get(workload)
-        return kept or self._plan(workload, now)
+        return (None if outdated else self._kept(workload)) or self._plan(workload, now)
+
+    def _kept(self, workload: str) -> Plan | None:
+        return next((plans[workload] for plans in self._lines.values() if workload in plans), None)
 
     def _plan(self, workload: str, now: float) -> Plan | None:
         cache, namespace = self._cache, namespace_of(workload)
@@ -80,15 +83,20 @@ class Plans:
         if pods and (cache.around.opted_in(namespace) or any(pod.facts.pod.sized for pod in pods)):
             made = plan(*cache.situation(list(map(self._resizer.facts, pods)), now), now)
             self._review_at[workload] = min(made.review_at, now + min(_REVIEW_SECONDS, cache.learn_for))
-        urgencies = [Urgency.CUT if each.release else each.urgency for each in made.pods] if made else []
-        first = min((each for each in urgencies if each is not None), default=None)
-        home = None if first is None else self._cutting if first == Urgency.CUT else self._raising
-        for plans in (self._raising, self._cutting):
-            if made and plans is home:
+        line = _line_of(made) if made else None
+        for urgency, plans in self._lines.items():
+            if made and urgency == line:
                 plans[workload] = made
             else:
                 plans.pop(workload, None)
-        if home is not self._raising:
+        if line in (None, Urgency.CUT):
             self._reports.waiting(workload, {}, now)
         self._reports.planned(workload)
         return made
+
+
+def _line_of(made: Plan) -> Urgency | None:
+    urgencies = {Urgency.CUT if each.release else each.urgency for each in made.pods}
+    return next(
+        (line for line in _LINES if any(each is not None and each <= line for each in urgencies)), None
+    )

@@ -26,6 +26,7 @@ from plimsoll_operator.sizing.pods import CachedPod, Owner
 from plimsoll_operator.sizing.preflight import Departure
 from plimsoll_operator.sizing.resizer import Delay
 from plimsoll_operator.sizing.setbacks import moment
+from plimsoll_policy.load.records import CPU, MEMORY
 from plimsoll_policy.sizing.plan import Plan, PodPlan
 from plimsoll_policy.sizing.reasons import Wait
 from plimsoll_policy.sizing.shapes import Sizes
@@ -61,11 +62,10 @@ class Reports:
         self._written_at: dict[str, float] = {}
 
     def waits_for_room(self) -> Iterator[tuple[str, str, float]]:
-        """The namespace, the reason and the start of each wait of a lowered pod."""
+        """The namespace, the reason and the start of each wait."""
         for workload, waits in self._waits.items():
             for each in waits.values():
-                if any(map(each.planned.pod.shape.is_lowered, range(2))):
-                    yield namespace_of(workload), each.delay.wait.value, each.since
+                yield namespace_of(workload), each.delay.wait.value, each.since
 
     def planned(self, workload: str) -> None:
         if workload not in self._unwritten and self._status(workload) != self._stored(workload):
@@ -99,7 +99,15 @@ class Reports:
                 self._post(pods[0], _Event(pods[0].owner, "EvictedForRoom", message))
 
     def waiting(self, workload: str, delays: Mapping[str, tuple[PodPlan, Delay]], now: float) -> None:
-        """All of the workload's pods that wait. A wait goes on through a change of leader."""
+        """All of the workload's pods that wait. A wait goes on through a change of leader.
+
+        Only a lowered pod is owed room. Any other is no worse off than without Plimsoll.
+        """
+        delays = {
+            name: (planned, delay)
+            for name, (planned, delay) in delays.items()
+            if any(map(planned.pod.shape.is_lowered, (CPU, MEMORY)))
+        }
         before, stored = self._waits.pop(workload, {}), self._cache.known(workload).sizing.waiting
         if not delays and not before:
             return

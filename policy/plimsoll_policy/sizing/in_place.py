@@ -25,7 +25,7 @@ def _why_fixed(request: Request, pod: Pod) -> Reason | None:
         return Reason.INFEASIBLE
     if name in container.restarting and pod.phase == "running":
         return Reason.RESTART_ON_RESIZE
-    if request.resource == MEMORY and request.current == request.written == container.limit.memory:
+    if request.resource == MEMORY and 0 < request.current == request.written == container.limit.memory:
         return Reason.NEW_PODS_ONLY
     return None
 
