@@ -30,7 +30,8 @@ SHAPES = {
     "Zones of 6:3:1": {"zones": (6, 3, 1)},
     "Requests 3 times use, load 25%": {"request": 3, "load": 0.25},
     "Load 20%": {"load": 0.2},
-    "15-second samples, 20 nodes": {"nodes": 20, "step": 15, "days": 0.75},
+    "15-second samples, 20 nodes": {"nodes": 20, "step": 15, "days": 3},
+    "300-second samples, 20 nodes": {"nodes": 20, "days": 3},
 }
 
 
