@@ -1,7 +1,6 @@
 """`plimsoll evaluate placement`."""
 
 import json
-import math
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ import typer
 from plimsoll_cli.checking import check_outputs, checked_placement
 from plimsoll_cli.errors import fail, reported
 from plimsoll_cli.evaluate.reporting import Report, write_placement_report
+from plimsoll_cli.prices import CorePrice, GibPrice
 
 if TYPE_CHECKING:
     from plimsoll_simulation.placement import Result
@@ -22,12 +22,6 @@ _HARM_AND_CHURN = ("short_minutes", "memory_evictions", "moves", "resizes")
 _ELASTIC_COLUMNS = ("cores", "nodes", "memory_gib", "hot_pods", "pending", *_HARM_AND_CHURN)
 _DIGITS = {"cores": 0, "nodes": 1, "memory_gib": 0, "cost": 0, "moves": 2, "resizes": 2}
 _DIGITS |= {"short_minutes": 0, "memory_evictions": 1}
-
-
-def _price(value: float | None) -> float | None:
-    if value is not None and not (math.isfinite(value) and 0 <= value <= 1e9):
-        raise typer.BadParameter("a price is a number from 0 to a billion")
-    return value
 
 
 def placement(
@@ -43,10 +37,8 @@ def placement(
         Literal["none", "karpenter", "cluster-autoscaler"] | None,
         typer.Option(help="What adds and removes nodes. By default, what the recording found."),
     ] = None,
-    core_price: Annotated[float | None, typer.Option(callback=_price, help="Of a core, for an hour.")] = None,
-    gib_price: Annotated[
-        float | None, typer.Option(callback=_price, help="Of a GiB of memory, for an hour.")
-    ] = None,
+    core_price: CorePrice = None,
+    gib_price: GibPrice = None,
     model: Annotated[Path | None, typer.Option(help="A model file, in place of the shipped one.")] = None,
     decisions: Annotated[
         Path | None, typer.Option(help="Write the first policy's decisions here, as CSV.")
