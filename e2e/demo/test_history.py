@@ -24,7 +24,14 @@ def folder(tmp_path_factory, kubernetes_version):
     if kubernetes_version < "1.33":
         pytest.skip("in-place resizes came with Kubernetes 1.33")
     folder = tmp_path_factory.mktemp("history")
-    with started("sandbox", "up", "--dir", folder, "--history", f"--kubernetes={kubernetes_version}") as up:
+    # With room to spare, most restores are made in place. e2e/sizing waits for nodes.
+    roomy = (
+        "--nodes=20",
+        "--autoscaler=none",
+        "--set=placement.goal=spread",
+        f"--kubernetes={kubernetes_version}",
+    )
+    with started("sandbox", "up", "--dir", folder, "--history", *roomy) as up:
         wait_for(
             "the sandbox", lambda: (folder / "kubeconfig").exists() or up.poll() is not None, timeout_s=600
         )
@@ -93,6 +100,6 @@ def test_a_bad_value_changes_nothing_and_switching_sizing_off_restores_first(fol
     after = status(folder)
     assert (after["settings"]["sizing"], after["settings"]["goal"], after["loweredPods"]) == (
         "off",
-        "pack",
+        "spread",
         0,
     )
