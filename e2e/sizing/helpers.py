@@ -70,7 +70,7 @@ class Cluster:
         self.listeners = defaultdict(list)  # by namespace: called with each pod that changes
         self.evicted = defaultdict(set)  # by namespace: UIDs
         self._pods = defaultdict(dict)
-        Mirror(self.api, "/api/v1/pods", stopping, self._changed, self._gone)
+        self.all_pods = Mirror(self.api, "/api/v1/pods", stopping, self._changed, self._gone)
         self.profiles = Mirror(self.api, "/apis/plimsoll.dev/v1alpha1/workloadprofiles", stopping)
 
     def pods(self, namespace):

@@ -34,13 +34,16 @@ def until_packed(pool, apps, most_nodes):
 def the_manuals_example_is_packed_and_then_surges(cluster, *, autoscaler, most_away):
     name = f"surge-{autoscaler}"
     pool = Pool(cluster, name)
-    scaler = pool.autoscale(autoscaler, 9)
+    pool.add_for_autoscaler(autoscaler, 9)
     pods = template(spec=pool.spec, uses={"ready-after": "1"})
     app = App(cluster, name, pods, replicas=36, labels=ROUTED, beside=[budget(most_away)])
     app.until(is_ready)
-    scaler.start()
-    until_packed(pool, [app], 2)
+    with pool.autoscaled(autoscaler):
+        until_packed(pool, [app], 2)
+        surge(pool, app, most_away)
 
+
+def surge(pool, app, most_away):
     ready, before, drained = count_ready(app), uids(app.pods()), app.evicted
     app.use(cpu="800m")
     eventually(pool.unserved_cores, lambda cores: cores > 8)
@@ -58,21 +61,19 @@ def the_manuals_example_is_packed_and_then_surges(cluster, *, autoscaler, most_a
         app.use(cpu=cores)
         time.sleep(10)
     assert (pool.nodes(), uids(app.pods())) == settled and not placeholders_of(app)
-    scaler.stop()
 
 
 def a_packed_cluster_is_restored_whatever_ends_the_sizing(cluster, *, autoscaler):
     pool = Pool(cluster, f"restore-{autoscaler}")
-    scaler = pool.autoscale(autoscaler, 4)
+    pool.add_for_autoscaler(autoscaler, 4)
     apps = {
         cause: App(cluster, f"{cause}-{autoscaler}", template(spec=pool.spec), replicas=3)
         for cause in ("label", "opt-out", "hpa", "window", "pause")
     }
     for app in apps.values():
         app.until(is_ready)
-    scaler.start()
-    until_packed(pool, apps.values(), 1)
-    scaler.stop()
+    with pool.autoscaled(autoscaler):
+        until_packed(pool, apps.values(), 1)
 
     begins = datetime.now(UTC) + timedelta(minutes=50)
     window = {"from": begins.isoformat(), "until": (begins + timedelta(days=1)).isoformat()}
@@ -94,14 +95,12 @@ def a_packed_cluster_is_restored_whatever_ends_the_sizing(cluster, *, autoscaler
 
     pod = eventually(waiting)[0]
     assert amount(pod["current"]["cpu"]) < amount(pod["wanted"]["cpu"]) == 2 and pod["message"]
-    scaler = pool.autoscale(autoscaler, 0)
-    scaler.start()
-    for app in apps.values():
-        app.until_cores(lambda cores: cores == 2)
+    with pool.autoscaled(autoscaler):
+        for app in apps.values():
+            app.until_cores(lambda cores: cores == 2)
     for cause in ("label", "opt-out"):
         apps[cause].until(lambda pod: written_of(pod) is None)
     assert len(pool.nodes()) >= 4
-    scaler.stop()
 
 
 def nothing_is_evicted_in_a_cluster_that_is_too_small(cluster):

@@ -12,6 +12,7 @@ from plimsoll_operator.sizing import trials
 from plimsoll_operator.sizing.cache import SizingCache
 from plimsoll_operator.sizing.placeholders import Order, order_for
 from plimsoll_operator.sizing.pods import CachedPod
+from plimsoll_operator.sizing.quotas import fits
 from plimsoll_policy.sizing.shapes import Size, Sizes
 
 
@@ -83,10 +84,9 @@ async def clear(
 
 
 def _fits_quota_in_its_place(cache: SizingCache, going: Departure) -> bool:
-    free = cache.quotas.free(going.pod.facts.origin.namespace)
-    return all(
-        new - old <= spare + 1e-9 for new, old, spare in zip(going.size, going.pod.held, free, strict=True)
-    )
+    size, held = going.size, going.pod.held
+    more = Size(size.cpu - held.cpu, size.memory - held.memory)
+    return fits(more, cache.quotas.free(going.pod.facts.origin.namespace))
 
 
 def _is_gain(going: Departure, size: Size) -> bool:

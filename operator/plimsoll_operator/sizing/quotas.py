@@ -27,6 +27,11 @@ class Quota(Part):
     status: _Amounts = msgspec.field(default_factory=_Amounts)
 
 
+def fits(more: Size, free: Size) -> bool:
+    """A quota that is overdrawn on one resource still admits more of the other."""
+    return all(need <= spare + 1e-9 for need, spare in zip(more, free, strict=True) if need > 0)
+
+
 class Quotas(ByNamespace[Quota]):
     def __init__(self) -> None:
         super().__init__()

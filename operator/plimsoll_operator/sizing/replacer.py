@@ -18,8 +18,10 @@ from plimsoll_operator.sizing.cache import SizingCache
 from plimsoll_operator.sizing.metrics import Metrics
 from plimsoll_operator.sizing.placeholders import Placeholder, Placeholders
 from plimsoll_operator.sizing.preflight import Clearance, Departure, NotEvictableError, clear, metadata_of
+from plimsoll_operator.sizing.quotas import fits
 from plimsoll_operator.sizing.resizer import Delay, Resizer
 from plimsoll_policy.sizing.reasons import Wait
+from plimsoll_policy.sizing.shapes import Size
 from plimsoll_policy.sizing.steps import AWAY_AT_ONCE
 
 logger = logging.getLogger(__name__)
@@ -100,23 +102,23 @@ class Replacer:
         for workload, block in list(self._blocks.items()):
             if now - block.checked_at > _RECHECK_SECONDS:
                 del self._blocks[workload]
-                if block.asked_at > block.checked_at:
+                if block.asked_at > block.checked_at and self._fits_quota(block.going):
                     await self._check(block.going, now)
 
     async def replace(self, workload: str, departures: Sequence[Departure], now: float) -> Outcome:
         """Those that are due come first."""
         outcome, free = Outcome([], {}), self._placeholders.of(workload)
-        quota: dict[str, list[float]] = {}  # by namespace: what earlier departures have left free
+        quota: dict[str, Size] = {}  # by namespace: what earlier departures have left free
         halt = None  # what stops one replica from leaving stops the others
-        if departures[0].due and workload not in self._allowed_at:
-            halt = await self._check(departures[0], now)
-        if workload not in self._allowed_at:
-            delays = {going.helped.name: halt for going in departures if halt and going.due}
-            return Outcome([], delays)
         for going in departures:
-            # 1. The quota must have room.
+            # 1. The quota must have room, and the workload must be one whose pods can leave.
             if not await self._has_quota(going, quota, now):
                 outcome.delays[going.helped.name] = Delay(Wait.QUOTA)
+                continue
+            if going.due and not halt and workload not in self._allowed_at:
+                halt = await self._check(going, now)
+            if workload not in self._allowed_at:
+                outcome.delays |= {going.helped.name: halt} if halt and going.due else {}
                 continue
             # 2. A placeholder must have found room on a node.
             try:
@@ -137,15 +139,16 @@ class Replacer:
                 outcome.evicted.append(going)
         return outcome
 
-    async def _has_quota(self, going: Departure, quota: dict[str, list[float]], now: float) -> bool:
+    def _fits_quota(self, going: Departure) -> bool:
+        return fits(going.rise, self._cache.quotas.free(going.helped.facts.origin.namespace))
+
+    async def _has_quota(self, going: Departure, quota: dict[str, Size], now: float) -> bool:
         namespace, rise = going.helped.facts.origin.namespace, going.rise
-        free = self._cache.quotas.free(namespace)
-        left = quota.setdefault(namespace, list(free))
-        if all(need <= spare + 1e-9 for need, spare in zip(rise, left, strict=True) if need):
-            quota[namespace] = [spare - need for need, spare in zip(rise, left, strict=True)]
+        left = quota.setdefault(namespace, self._cache.quotas.free(namespace))
+        if fits(rise, left):
+            quota[namespace] = Size(left.cpu - rise.cpu, left.memory - rise.memory)
             return True
-        lacking = any(need > spare + 1e-9 for need, spare in zip(rise, free, strict=True) if need)
-        if lacking and going.due and self._cache.in_place:
+        if going.due and self._cache.in_place and not self._fits_quota(going):
             # The quota refuses this, and a refusal is what asks for a loan.
             await self._resizer.resize(going.helped, going.helped_sizes, now)
         return False

@@ -16,6 +16,7 @@ from plimsoll_operator.sizing.cache import SizingCache
 from plimsoll_operator.sizing.metrics import Metrics
 from plimsoll_operator.sizing.patches import requests_patch
 from plimsoll_operator.sizing.pods import CachedPod
+from plimsoll_operator.sizing.quotas import fits
 from plimsoll_operator.sizing.setbacks import moment, set_back
 from plimsoll_policy.sizing.reasons import Wait
 from plimsoll_policy.sizing.shapes import UNSET, Size, Sizes
@@ -55,7 +56,7 @@ class Resizer:
     def forget_old(self, now: float) -> None:
         for uid, each in list(self._obstacles.items()):
             free = self._cache.quotas.free(namespace_of(each.workload))
-            has_quota = any(each.lacking_quota) and all(map(float.__le__, each.lacking_quota, free))
+            has_quota = any(each.lacking_quota) and fits(each.lacking_quota, free)
             if now > each.until or (has_quota and now > each.since + _RETRY_SECONDS):
                 del self._obstacles[uid]
                 self._cache.touch(each.workload)

@@ -72,7 +72,9 @@ async def test_nothing_is_evicted_whose_replacement_a_quota_could_not_hold():
     rig = await packed(spare=100)
     rig.quota(hard="3", used="2")
     rig.resize_refusal = ForbiddenError(403, "Forbidden", "exceeded quota: q")
+    rig.rule = lambda body: "exceeded quota: q"
     await rig.wait(30)
+    assert rig.resized  # a refused resize is what asks for a loan
     assert not rig.evicted and not rig.placeholders() and "Quota" in reasons(rig)
 
 
