@@ -123,6 +123,7 @@ def _factors(
     short = (sustained > held) | (present > EACH.surge * held)
     moves = short | (usual > DIFFERS * held) | (DIFFERS * wanted < held)
     alike = ~short & (wanted <= OVER_PRESENT) & (DIFFERS * wanted >= 1)
+    moves |= alike & (held > 1) & (sustained <= 1)
     factor = np.where(moves, np.where(alike, 1, np.ceil(wanted * 100) / 100), held)
     return np.where(factor == 1, 0, factor).astype(np.float32)
 

@@ -25,11 +25,12 @@ class Pacing(NamedTuple):
 
 
 EACH = Pacing(raise_ahead=1.5 * HOUR, hold_ahead=10 * HOUR, surge=1.25)  # for one replica's use
-TOGETHER = Pacing(raise_ahead=0.75 * HOUR, hold_ahead=3 * HOUR, surge=1.0)  # for what an HPA sees
+TOGETHER = Pacing(raise_ahead=0.75 * HOUR, hold_ahead=3 * HOUR, surge=1.05)  # for what an HPA sees
 LEAST_RAISE, LEAST_CUT = 1.15, 1.6  # factors
 LEAST_LASTING_CUT = 1.2  # of advice that no moment of the last day called for
 OVER_PRESENT = 1.1  # new advice is at least this factor over present use
-HPA_LINE = 0.8  # in place of the hot line: lower, since no neighbour's slack keeps an HPA at rest
+# No neighbour's slack keeps an HPA at rest, so its margin is the forecast's own range.
+_FOR_AN_HPA = Margins(mean=1.0, spread=0.8, noise=1.0)
 _DEVIATIONS_TO_UPPER = 1.28  # from the median to the forecast's level of 0.9
 OVER_PEAK = 1.02  # of memory
 _SEVERAL = 1.5  # replicas, as a mean: a rollout's extra pod does not make a lone replica several
@@ -97,10 +98,10 @@ def advise(
         held["total_cpu"],
         coming[:, 1],
         present=present_total,
-        least=present_total,
+        least=present_total / TOGETHER.surge,
         day_peak=day_peak_total,
-        margins=margins,
-        hot=HPA_LINE,
+        margins=_FOR_AN_HPA,
+        hot=1.0,
         pacing=TOGETHER,
     )
     memory = peaks.highest(table.peaks[rows])

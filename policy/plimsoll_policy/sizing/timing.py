@@ -25,6 +25,7 @@ class Urgency(IntEnum):
 
 
 LEAST_RAISE = Size(0.05, 0.03)  # shares of what it holds
+_LEAST_OWN_RAISE = 0.25  # one replica's use wanders more than its workload's
 LEAST_FIRST_CUT = 0.1  # of a pod that is as written
 # A later cut must be worth the pods that the autoscaler will move for it: this share of a pod of one core,
 # or of 4 GiB. The threshold grows as the root of the size, as a pod's part in its node's spread does.
@@ -60,7 +61,8 @@ def _urgency_of(request: Request) -> Urgency | None:
     if request.reason in _OWED and request.value == request.written:
         return Urgency.RESTORE
     ends = request.written, request.container.limit[request.resource]
-    slight = request.value <= (1 + LEAST_RAISE[request.resource]) * request.current
+    least = _LEAST_OWN_RAISE if request.reason == Reason.OWN_USE else LEAST_RAISE[request.resource]
+    slight = request.value <= (1 + least) * request.current
     if slight and request.reason not in _OWED and request.value not in ends:
         return None
     return Urgency.MEMORY if request.resource == MEMORY else Urgency.RAISE
