@@ -18,7 +18,7 @@ class Request:
     value: float
     reason: Reason
     floor: float = math.inf  # the least that its namespace and its team allow
-    under_hpa: bool = False  # an HPA divides by it, so it may never be above the written one
+    capped: bool = False  # it may not stay above the written one: an HPA divides by it, or the quota is short
 
     @property
     def written(self) -> float:
@@ -32,8 +32,13 @@ class Request:
     def is_lowered(self) -> bool:
         return self.current < self.written
 
+    def give_back(self, reason: Reason) -> None:
+        """Whatever it has above the written request, even while nothing else is cut."""
+        self.capped = True
+        self.at_most(self.written, reason)
+
     def no_cut(self, reason: Reason) -> None:
-        self.at_least(min(self.current, self.written) if self.under_hpa else self.current, reason)
+        self.at_least(min(self.current, self.written) if self.capped else self.current, reason)
 
     def at_least(self, floor: float, reason: Reason) -> None:
         if self.value < floor:

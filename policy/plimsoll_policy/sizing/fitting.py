@@ -187,12 +187,18 @@ def _keep_useful(setting: Setting, pod: Pod, requests: Requests, resource: int) 
 def _keep_placeable(setting: Setting, pod: Pod, requests: Requests, resource: int) -> None:
     """Takes back each raise above the written request that might keep this pod, or another, from starting."""
     constraints, column = setting.constraints, [both[resource] for both in requests.values()]
-    if all(each.value <= each.written for each in column):
+    if all(max(each.value, each.current) <= each.written for each in column):
+        return
+    if constraints.quota_room[resource] < 0:  # the quota is needed for what was written
+        for each in column:
+            each.give_back(Reason.QUOTA)
         return
     floors = [max(each.written, each.current) for each in column]
     spare_quota = constraints.quota_room[resource] / (1 if pod.phase == "new" else setting.replicas)
     # No scheduler looks for room for a new pod that can run on one node only.
     tied = pod.phase == "new" and (pod.node or setting.workload.kind == "daemon")
+    # Where no pod can be resized, one that finds no node could never be lowered again.
+    tied = tied or not (constraints.in_place or any(each.reason == Reason.KILLED for each in column))
     for ceiling, reason in (
         (0.0 if tied else LARGEST_SHARE * constraints.largest_node[resource], Reason.NODE_SIZE),
         (constraints.pod_range.most[resource] or math.inf, Reason.LIMIT_RANGE),

@@ -24,8 +24,7 @@ def keep_at_rest(requests: Requests, hpa: Hpa, needs: Mapping[str, Need], *, may
         names = [name for name in requests if target.container in ("", name)]
         counted = [requests[name][resource] for name in names]
         for each in counted:
-            each.under_hpa = True
-            each.at_most(each.written, Reason.HPA)
+            each.give_back(Reason.HPA)
         written = sum(each.written for each in counted)
         least = math.inf
         if (

@@ -156,7 +156,7 @@ class _Planner:
             self._restrain(requests, pod, settled=settled)
         for request in each_of(requests) if pod.phase != "new" else ():
             request.value = request.value or request.current  # a resize cannot take a request away
-            if restore == Reason.PAUSED:
+            if restore == Reason.PAUSED and constraints.quota_room[request.resource] >= 0:
                 request.no_cut(restore)
         sizes, reasons = sizes_of(requests), reasons_of(requests)
         urgency = timing.urgency_of_raise(each_of(requests), restoring=bool(restore))

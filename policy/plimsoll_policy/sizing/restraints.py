@@ -19,7 +19,7 @@ def while_in_doubt(request: Request, pod: Pod, need: Need | None, doubts: Sequen
         request.no_cut(doubts[0])
     if Reason.STALE in doubts and request.resource == CPU:
         # Nobody may be there to raise it in the morning.
-        peak = need.peak_cpu if need and not request.under_hpa else request.written
+        peak = need.peak_cpu if need and not request.capped else request.written
         request.at_least(min(peak, request.written), Reason.STALE)
 
 

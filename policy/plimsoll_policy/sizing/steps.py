@@ -152,6 +152,12 @@ class Round:
             return [Waiting(key, pod, wait, pod.shape.effective(planned.sizes) if wait == why_not else UNSET)]
         if why_not is None:
             return [self._evict(plan, planned, planned, urgency)]
+        # Another team's pod leaves only for room that Plimsoll took, never for more than was written.
+        shape = pod.shape
+        beyond = zip(lacking, shape.effective(planned.sizes), shape.effective(shape.written), strict=True)
+        lacking = Size(*(max(lack - max(wanted - written, 0), 0) for lack, wanted, written in beyond))
+        if in_place and self._count_on_leavers(pod.node, lacking):
+            return waiting(Wait.NEIGHBOUR if any(lacking) else Wait.ROOM)
         if in_place and (found := self._neighbour(plan, pod, lacking)):
             evict = self._evict(*found, planned, urgency)
             self._count_on_leavers(pod.node, lacking)

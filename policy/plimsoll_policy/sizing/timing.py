@@ -80,8 +80,8 @@ def urgency_of_cut(pod: Pod, requests: Requests, *, restoring: bool, rested: boo
 
 
 def _is_over_a_bound(request: Request) -> bool:
-    """A cut that is not for the saving: an HPA came later, or the team has set a bound."""
-    return (request.under_hpa and request.current > request.written) or request.reason == Reason.POLICY
+    """A cut that is not for the saving: an HPA came later, the quota is short, or the team has set a bound."""
+    return (request.capped and request.current > request.written) or request.reason == Reason.POLICY
 
 
 def _is_worth_cutting(pod: Pod, wanted: Size) -> bool:

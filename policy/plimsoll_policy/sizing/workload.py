@@ -108,6 +108,6 @@ class Constraints:
     in_place: bool = True  # the cluster can resize running pods
     container_range: Range = Range()
     pod_range: Range = Range()
-    quota_room: Size = UNBOUNDED  # that may go to requests above the written ones
+    quota_room: Size = UNBOUNDED  # for requests above the written ones; if negative, they are given back
     node_room: Mapping[str, Size] = field(default_factory=dict)  # needed only for a DaemonSet's unbound pods
     learn_for: float = LEARN_FOR  # the other waits shrink with it, so that a sandbox shows them in minutes

@@ -290,3 +290,19 @@ def test_a_pause_that_restores_cuts_no_raised_pod():
 def test_a_raise_does_not_hurry_the_other_resource_s_cut():
     recent = pod("a", container(current=Size(1, GIB)), sized_at=NOW - 1200)
     assert first(recent, needs(need(memory=2 * GIB))).in_place["app"] == Size(1, 2 * GIB)
+
+
+@pytest.mark.parametrize("pause", [None, "hold", "restore"])
+def test_a_raise_is_given_back_when_the_quota_is_needed(pause):
+    raised, short = (
+        pod("a", container(current=Size(3, 4 * GIB)), sized_at=NOW),
+        constraints(quota_room=Size(-1, 0), pause=pause),
+    )
+    found = first(raised, needs(need(cpu=3)), limits=short)
+    assert (found.in_place["app"].cpu, found.urgency) == (2, Urgency.CUT)
+
+
+def test_where_no_pod_can_be_resized_none_is_admitted_above_what_was_written():
+    assert (
+        first(pod(phase="new"), needs(need(cpu=3)), limits=constraints(in_place=False)).sizes["app"].cpu == 2
+    )

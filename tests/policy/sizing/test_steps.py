@@ -114,3 +114,10 @@ def test_behind_a_replica_that_never_comes_up_a_neighbour_makes_room():
     broken = planned([lowered("a"), lowered("b"), pod("c", ready=False)], limits=OFF)
     others = planned([lowered("x", cpu=1.8), lowered("y", cpu=1.8)], needs(need(cpu=1.8)), key="other/w")
     assert [each.workload for each in steps(broken, others, kind=Evict)] == ["other/w"]
+
+
+def test_a_neighbour_leaves_for_no_more_than_was_written():
+    greedy = planned([lowered(cpu=1.9)], needs(need(cpu=7.0)))
+    others = planned([lowered("x", cpu=1.8), lowered("y", cpu=1.8)], needs(need(cpu=1.8)), key="other/w")
+    assert not steps(greedy, others, free=0.1, kind=Evict)
+    assert len(steps(greedy, others, kind=Evict)) == 1
