@@ -1,12 +1,14 @@
 """Karpenter's part is played by hand: its taint, its Event, and the eviction."""
 
 from e2e.placement.helpers import Case, post
+from plimsoll_sandbox import chart
 from plimsoll_sandbox.processes import wait_for
 
 
 def test_a_displaced_pod_s_replacement_goes_where_the_event_says(sandbox, variant, namespace):
     extender, _ = variant(goal="pack")
     api, case = sandbox.api, Case(sandbox.api, extender, namespace)
+    api.apply(chart.named(sandbox.manifests, "ClusterRole", "plimsoll-extender"))  # as this goal renders it
     (drained,) = case.add_nodes(0)
     case.place("web", schedulerName="variant")
     fuller, planned = case.add_nodes(0, 0)
