@@ -149,7 +149,7 @@ _WAITS = {
     Wait.QUOTA: "It waits for room in its namespace's quota.",
     Wait.KUBELET: "It waits for its node's kubelet to carry out the resize.",
     Wait.TURN: "It waits for its turn to be resized.",
-    Wait.ROOM: "It waits for room on its node, and is not short enough to be replaced.",
+    Wait.ROOM: "It could use more, but is not short enough to be replaced.",
     Wait.REPLACEMENTS: "It waits for its workload's other pods to be Ready, before it is replaced.",
     Wait.EVICTION: "It must be replaced, and waits until an eviction is allowed.",
     Wait.NEIGHBOUR: "It waits for another pod to leave its node.",

@@ -138,7 +138,7 @@ class Round:
             return [Waiting(key, pod, wait)]
 
         if not _is_owed(planned, lacking) or pod.phase != "running":
-            return waiting(Wait.ROOM if in_place else Wait.NEXT_POD)
+            return waiting(Wait.ROOM)
         if in_place and self._count_on_leavers(pod.node, lacking):
             return waiting(Wait.NEIGHBOUR)
         if not plan.may_evict:

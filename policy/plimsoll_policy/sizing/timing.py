@@ -80,7 +80,7 @@ def urgency_of_cut(pod: Pod, requests: Requests, *, restoring: bool, rested: boo
 
 
 def _is_over_a_bound(request: Request) -> bool:
-    """A cut that is not for the saving: an HPA came later, the quota is short, or the team has set a bound."""
+    """A cut that is not for the saving: it is for an HPA, a short quota or a bound that the team set."""
     return (request.capped and request.current > request.written) or request.reason == Reason.POLICY
 
 
