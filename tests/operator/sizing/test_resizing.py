@@ -6,7 +6,7 @@ import pytest
 
 from plimsoll_kube.api.errors import ForbiddenError
 from plimsoll_kube.sizing.pods import INFEASIBLE, LABEL, WRITTEN, pair
-from plimsoll_policy.sizing.steps import BURST
+from plimsoll_policy.sizing.pace import BURST
 from tests.operator.sizing.rig import ADVISED, PADDED, Rig, container, pod, requests_of
 
 SHORT = {"cpu": "100m", "memory": "256Mi"}
