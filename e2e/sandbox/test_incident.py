@@ -143,6 +143,28 @@ def test_a_restore_lists_what_is_left_until_the_kubelet_has_made_the_raise(sandb
     plimsoll(admin, "resume", "-n", name)
 
 
+def test_a_copied_annotation_outside_sizing_holds_up_no_restore(sandbox, name):
+    api, admin, pod = sandbox.api, sandbox.plane.kubeconfig, lowered_pod(sandbox, name)
+    reference = {"kind": "Pod", "name": "web"}
+    profile = {
+        "apiVersion": "plimsoll.dev/v1alpha1",
+        "kind": "WorkloadProfile",
+        "metadata": {"namespace": name, "name": "pod-web"},
+        "spec": {"workload": reference, "controller": reference},
+        "status": {"state": "Ready", "pods": 1, "updatedAt": "2027-01-05T10:00:00Z"},
+    }
+    path = api.path_of(api.create(profile))
+    restore = ("pause", "-n", name, "--restore", "--reason=slow", "--wait=0s")
+    assert f"such as {name}/web. They are left" in plimsoll(admin, *restore)
+    assert "No pod is lowered" in plimsoll(admin, "status", "-n", name)
+
+    waiting = [{"pod": "web", "reason": "Eviction", "message": "A budget.", "since": "2027-01-05T10:00:00Z"}]
+    api.patch(path, {"status": {"sizing": {"sized": True, "waiting": waiting}}})
+    assert f"{name}/web: A budget." in plimsoll(admin, *restore, exit_code=1)
+    api.delete(pod)
+    plimsoll(admin, "resume", "-n", name)
+
+
 def test_the_hook_holds_sizing_in_place_until_all_is_restored_and_its_pause_goes_with_sizing(sandbox, name):
     api, said, as_hook = sandbox.api, [], hook_account(sandbox)
 
@@ -153,6 +175,12 @@ def test_the_hook_holds_sizing_in_place_until_all_is_restored_and_its_pause_goes
     assert said == ["Sizing is off, so there is nothing to restore."]
     webhook = api.create(named(sandbox.manifests, "MutatingWebhookConfiguration", "plimsoll-sizing"))
     api.patch(api.path_of(webhook), {"webhooks": []})
+    reads_pauses = named(sandbox.manifests, "ClusterRole", "plimsoll-pauses")
+    api.delete(api.path_of(reads_pauses))
+    with pytest.raises(HookError, match="too old"):
+        hook(0)
+    assert not api.find(pause_path(NAMESPACE))
+    api.create(reads_pauses)
     pod = lowered_pod(sandbox, name)
     with pytest.raises(HookError, match=f"{name}/web"):
         hook(0)

@@ -141,10 +141,13 @@ def strongest(pauses: Iterable[Pause | None], now: float) -> Pause | None:
 
 
 class Pauses:
-    """Follows every pause while `watch.run()` runs. `changed` is not called when a pause merely expires."""
+    """Follows every pause while `watch.run()` runs.
+
+    `changed` is given the namespace, or "" for the cluster. It is not called when a pause merely expires.
+    """
 
     def __init__(
-        self, client: Client, *, own_namespace: str, changed: Callable[[], object] = lambda: None
+        self, client: Client, *, own_namespace: str, changed: Callable[[str], object] = lambda _: None
     ) -> None:
         self._own_namespace = own_namespace
         self._changed = changed
@@ -162,13 +165,17 @@ class Pauses:
     def all_holding(self, now: float) -> list[Pause]:
         return [pause for pause in self._by_namespace.values() if pause.holds_at(now)]
 
-    def _put(self, _key: str, stored: PauseObject) -> None:
+    def _put(self, key: str, stored: PauseObject) -> None:
         self._by_namespace[stored.metadata.namespace] = read_pause(stored, own_namespace=self._own_namespace)
-        self._changed()
+        self._report(key)
 
     def _drop(self, key: str) -> None:
         self._by_namespace.pop(key.partition("/")[0], None)
-        self._changed()
+        self._report(key)
+
+    def _report(self, key: str) -> None:
+        namespace = key.partition("/")[0]
+        self._changed("" if namespace == self._own_namespace else namespace)
 
 
 def _one_line(text: str) -> str:

@@ -11,9 +11,12 @@ from plimsoll_kube.api.paths import in_namespace
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.objects.core import UNFINISHED_PODS
 from plimsoll_kube.objects.quantities import amount
-from plimsoll_kube.objects.workloads import controller_of
+from plimsoll_kube.objects.workloads import controller_of, workload_key, workload_of
+from plimsoll_kube.sizing.facts import exemption_of
 from plimsoll_kube.sizing.pods import SizablePod
 from plimsoll_kube.sizing.profiles import PROFILES, Profile, WaitingPod
+from plimsoll_policy.sizing.exemptions import UNTOUCHABLE
+from plimsoll_policy.sizing.reasons import Reason
 
 _LOOK_SECONDS = 1.0
 _QUIET_LOOKS = 3  # an evicted pod's replacement takes a moment to appear
@@ -40,6 +43,22 @@ def waiting_in(profiles: list[Profile]) -> dict[str, WaitingPod]:
     return {f"{p.metadata.namespace}/{each.pod}": each for p in profiles for each in p.status.sizing.waiting}
 
 
+def unsized_workloads(profiles: list[Profile]) -> set[str]:
+    """Those whose requests are not Plimsoll's doing, whatever their pods' annotations claim."""
+    return {
+        profile.workload_key
+        for profile in profiles
+        if not (profile.status.labelled or profile.status.sizing.sized)
+        or not {Reason.VPA, Reason.SYSTEM_NAMESPACE}.isdisjoint(profile.status.reasons)
+    }
+
+
+def is_ours(pod: SizablePod, unsized: set[str]) -> bool:
+    """Whether the operator would restore it. In doubt, as without a profile, it would."""
+    workload = workload_key(pod.metadata.namespace, workload_of(pod.metadata))
+    return workload not in unsized and exemption_of(pod) not in UNTOUCHABLE
+
+
 def below_written(pod: SizablePod) -> tuple[float, float]:
     """Cores and bytes. A raise counts only when the kubelet has made it, and a cut as soon as it is asked."""
     specs = {c.name: c for c in (*(pod.spec.containers or ()), *(pod.spec.init_containers or ()))}
@@ -63,7 +82,9 @@ def why_waiting(pod: SizablePod) -> str:
 
 
 class _Progress:
-    def __init__(self) -> None:
+    def __init__(self, unsized: set[str]) -> None:
+        self.foreign: set[str] = set()  # pods that look lowered, and that the operator will not touch
+        self._unsized = unsized
         self._lowered: dict[str, Unrestored] = {}
         self._unplaced: dict[str, tuple[tuple[str, ...], Unrestored]] = {}
         self._restoring: set[tuple[str, ...]] = set()  # the workloads that had a lowered pod
@@ -73,7 +94,9 @@ class _Progress:
         namespace, name = pod.metadata.namespace, pod.metadata.name
         workload = (namespace, *controller_of(pod.metadata)[:2])
         cores, memory = below_written(pod)
-        if cores or memory:
+        if (cores or memory) and not is_ours(pod, self._unsized):
+            self.foreign.add(key)
+        elif cores or memory:
             self._restoring.add(workload)
             why = "It is being replaced." if pod.metadata.deletion_timestamp else why_waiting(pod)
             self._lowered[key] = Unrestored(
@@ -97,7 +120,8 @@ async def follow_restore(
     client: Client, namespace: str | None, *, wait_seconds: float, say: Callable[[str], None]
 ) -> list[Unrestored]:
     """Reports progress until every pod is restored or the time is up. Returns those that are left."""
-    progress, params = _Progress(), {"fieldSelector": UNFINISHED_PODS}
+    profiles = await client.list_as(in_namespace(PROFILES, namespace), Profile)
+    progress, params = _Progress(unsized_workloads(profiles)), {"fieldSelector": UNFINISHED_PODS}
     watch = Watch(
         client,
         in_namespace("/api/v1/pods", namespace),
@@ -107,6 +131,11 @@ async def follow_restore(
         params=params,
     )
     await watch.relist()
+    if foreign := sorted(progress.foreign):
+        say(
+            f"Pods that are below the written requests in their annotation, and that Plimsoll does not size: "
+            f"{len(foreign)}, such as {', '.join(foreign[:3])}. They are left as they are."
+        )
     following = asyncio.create_task(watch.run())
     deadline, said, quiet_looks = time.monotonic() + wait_seconds, "", 0
     said_at, explain_at = -math.inf, math.inf

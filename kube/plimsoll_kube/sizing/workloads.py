@@ -69,7 +69,7 @@ class Surroundings:
         self.budgets = Budgets(on_change)
         self.scalers = Scalers(client, on_change=on_change)
         self.policies = Policies(client, on_change=on_change)
-        self.pauses = Pauses(client, own_namespace=own_namespace, changed=lambda: on_change(""))
+        self.pauses = Pauses(client, own_namespace=own_namespace, changed=on_change)
         self.opted_out = {kind: OptedOut(on_change) for kind in (*owners.COLLECTIONS, "Rollout")}
         self.unread: list[str] = []  # the resources that `list_once` had no right to list
         self._client, self._own_namespace, self._on_change = client, own_namespace, on_change

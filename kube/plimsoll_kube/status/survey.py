@@ -16,7 +16,7 @@ from plimsoll_kube.objects.core import UNFINISHED_PODS, Metadata
 from plimsoll_kube.sizing.pauses import Pause, find_pause, list_pauses, strongest
 from plimsoll_kube.sizing.pods import SizablePod
 from plimsoll_kube.sizing.profiles import PROFILES, Profile
-from plimsoll_kube.sizing.restores import below_written, waiting_in, why_waiting
+from plimsoll_kube.sizing.restores import below_written, is_ours, unsized_workloads, waiting_in, why_waiting
 from plimsoll_kube.status.installation import plimsoll_namespace
 
 JOBS = ("placement", "sizing", "rebalancing")  # each has a label that a namespace opts in with
@@ -107,8 +107,7 @@ async def survey(client: Client, namespace: str | None) -> Status:
     profiles: list[Profile] = []
     with if_allowed("the workloads' profiles"):
         profiles = await client.list_as(in_namespace(PROFILES, namespace), Profile)
-    reasons = {key: each.message for key, each in waiting_in(profiles).items()}
-    await _read_pods(client, status, pauses, reasons, now)
+    await _read_pods(client, status, pauses, profiles, now)
     _note_profiles(status, profiles)
     with if_allowed("the quota requests"):
         await _read_quota_requests(client, status)
@@ -167,10 +166,11 @@ async def _read_labels(client: Client, status: Status) -> None:
 
 
 async def _read_pods(
-    client: Client, status: Status, pauses: list[Pause], reasons: dict[str, str], now: float
+    client: Client, status: Status, pauses: list[Pause], profiles: list[Profile], now: float
 ) -> None:
     waiting: dict[str, list[str]] = {}  # by what they wait for
-    unplaced = []
+    reasons = {key: each.message for key, each in waiting_in(profiles).items()}
+    unplaced, unsized = [], unsized_workloads(profiles)
     async for batch in client.batches(
         in_namespace("/api/v1/pods", status.namespace), {"fieldSelector": UNFINISHED_PODS}
     ):
@@ -178,7 +178,7 @@ async def _read_pods(
             key = f"{pod.metadata.namespace}/{pod.metadata.name}"
             routed = pod.spec.scheduler_name == "plimsoll"
             status.placed_pods += routed and bool(pod.spec.node_name)
-            cores, memory = below_written(pod)
+            cores, memory = below_written(pod) if is_ours(pod, unsized) else (0.0, 0.0)
             status.lowered_pods += bool(cores or memory)
             status.lowered_cores += cores
             status.lowered_bytes += memory

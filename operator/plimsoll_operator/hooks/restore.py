@@ -15,6 +15,7 @@ _SIZING = (
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/plimsoll-sizing",
     "/apis/rbac.authorization.k8s.io/v1/clusterroles/plimsoll-sizing",
 )
+_READS_PAUSES = "/apis/rbac.authorization.k8s.io/v1/clusterroles/plimsoll-pauses"
 _HELM_SECONDS = 3600  # for Helm to finish, once the restore has
 
 
@@ -26,6 +27,13 @@ async def restore_first(
     except NotFoundError:
         say("Sizing is off, so there is nothing to restore.")
         return
+    try:
+        await client.get(_READS_PAUSES)
+    except NotFoundError:
+        raise HookError(
+            "the running operator is too old to give the written requests back. Upgrade with "
+            "sizing.enabled=true first, and switch sizing off in a second upgrade."
+        ) from None
     now, present = time.time(), await find_pause(client, namespace, own_namespace=namespace)
     if present and present.holds_at(now):  # it is someone's, so it stays theirs
         until = max(present.until, now + wait_seconds + _HELM_SECONDS)

@@ -5,7 +5,7 @@
   verbs: [get]
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterroles]
-  resourceNames: [plimsoll-sizing]
+  resourceNames: [plimsoll-sizing, plimsoll-pauses]
   verbs: [get]
 - apiGroups: [""]
   resources: [pods]
@@ -19,8 +19,8 @@
   # Where the API server checks owner references, setting one needs the right to delete.
   verbs: [get, create, patch, delete]
 {{- end }}
-{{- /* A template cannot know whether sizing was on before this upgrade, so the Job finds that out. */}}
-{{- $hook := dict "root" . "name" "plimsoll-restore" "hook" (ternary "pre-delete" "pre-upgrade" .Values.sizing.enabled) }}
+{{- /* A template cannot know whether sizing was on before this upgrade or rollback, so the Job finds that out. */}}
+{{- $hook := dict "root" . "name" "plimsoll-restore" "hook" (ternary "pre-delete" "pre-upgrade,pre-rollback" .Values.sizing.enabled) }}
 {{- $args := list "restore" (printf "--namespace=%s" .Release.Namespace) (printf "--wait-seconds=%d" (int .Values.sizing.restoreWaitSeconds)) }}
 {{ include "plimsoll.hookAccount" $hook }}
 ---
