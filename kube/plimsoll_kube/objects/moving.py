@@ -46,8 +46,12 @@ class MovablePod(ConstrainedPod):
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
 
-def why_unmovable(pod: MovablePod) -> str | None:
-    """Only reasons that last as long as the pod. Each follows the word "is"."""
+def why_unmovable(pod: MovablePod, *, by_autoscaler: bool = False) -> str | None:
+    """Only reasons that last as long as the pod. Each follows the word "is".
+
+    The reasons that stop Plimsoll alone come last, so that they hide none that stops a node autoscaler.
+    `by_autoscaler` judges local storage as Cluster Autoscaler does.
+    """
     annotations, labels = pod.metadata.annotations or {}, pod.metadata.labels or {}
     owner = next((owner.kind for owner in pod.metadata.owner_references or () if owner.controller), None)
     reasons = {
@@ -55,27 +59,30 @@ def why_unmovable(pod: MovablePod) -> str | None:
         "a DaemonSet's": owner == "DaemonSet",
         "a job": read_pod(pod).runs_as == "job",
         "a bare pod": owner is None,
-        "system-critical": (pod.spec.priority or 0) >= _CRITICAL_PRIORITY,
-        "opted out": "disabled" in (labels.get(LABEL), annotations.get(LABEL)),
         "marked not to be evicted": any(
             annotations[mark].lower() != allows for mark, allows in MARKS.items() if mark in annotations
         ),
-        "using local storage": _has_local_data(pod),
+        "using local storage": _has_local_data(pod, by_autoscaler=by_autoscaler),
+        "system-critical": (pod.spec.priority or 0) >= _CRITICAL_PRIORITY,
+        "opted out": "disabled" in (labels.get(LABEL), annotations.get(LABEL)),
     }
     return next((reason for reason, applies in reasons.items() if applies), None)
 
 
-def _has_local_data(pod: MovablePod) -> bool:
-    """Whether an eviction would lose data that its team might miss."""
+def _has_local_data(pod: MovablePod, *, by_autoscaler: bool) -> bool:
+    """Whether an eviction would lose data that its team might miss.
+
+    Cluster Autoscaler makes no exception for a mesh, and does not look at ephemeral volumes.
+    """
     annotations = pod.metadata.annotations or {}
     if annotations.get(_SAFE_TO_EVICT, "").lower() == "true":
         return False
     spared = {name.strip() for name in annotations.get(_SAFE_VOLUMES, "").split(",")} - {""}
-    containers = (*(pod.spec.containers or ()), *(pod.spec.init_containers or ()))
+    containers = () if by_autoscaler else (*(pod.spec.containers or ()), *(pod.spec.init_containers or ()))
     of_mesh = {name for container in containers for name in _MESH_VOLUMES.get(container.name, ())}
     return any(
         volume.host_path
-        or volume.ephemeral
+        or (volume.ephemeral and not by_autoscaler)
         or (volume.empty_dir and volume.empty_dir.medium != "Memory" and volume.name not in of_mesh)
         for volume in pod.spec.volumes or ()
         if volume.name not in spared

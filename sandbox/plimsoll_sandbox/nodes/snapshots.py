@@ -23,7 +23,7 @@ class Tenant:
         self.node, self.requests = pod.spec.node_name, pod_requests(pod)
         self.needs = np.array([self.requests.get("cpu", 0), self.requests.get("memory", 0), 1])
         self.path = f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.metadata.name}"
-        self.unmovable = why_unmovable(pod) or ""
+        self.unmovable = why_unmovable(pod, by_autoscaler=True) or ""
         self.goes_with_node = self.unmovable in _NODE_BOUND
         self.terminating = pod.metadata.deletion_timestamp is not None
         scheduled = pod.condition("PodScheduled")
