@@ -1,9 +1,10 @@
+import msgspec
 import pytest
 import yaml
 
 from plimsoll_kube.savings.edits import edits_of
 from plimsoll_kube.savings.kustomize import component_text
-from plimsoll_kube.savings.manifests import read_manifests
+from plimsoll_kube.savings.manifests import Template, read_manifests
 from plimsoll_kube.savings.patches import patches_of
 from plimsoll_policy.savings.prices import GIB
 from plimsoll_policy.sizing import Size
@@ -64,6 +65,9 @@ async def test_kedas_own_hpa_is_never_patched():
         ({}, {"minAvailable": "80%"}, 5),
         ({}, {"minAvailable": "100%"}, None),
         ({}, {"maxUnavailable": 1}, 2),
+        ({}, {"maxUnavailable": 3}, 4),
+        ({}, {"maxUnavailable": "75%"}, 4),
+        ({}, {"maxUnavailable": "100%"}, 2),
         ({}, {"minAvailable": 4, "selector": {"matchLabels": {"app": "other"}}}, 2),
     ],
 )
@@ -165,3 +169,22 @@ async def test_requests_that_were_measured_with_many_replicas_are_not_patched_al
 async def test_no_average_value_is_advised_while_only_some_pods_have_a_container():
     edits, _ = await advice(entry(UNDER_HPA, container("new", pods=1)), hpa(CPU_60))
     assert edits == {}
+
+
+@pytest.mark.parametrize(
+    ("others", "kinds"), [((), ["AverageValue", "CpuLimit"]), ((container("new", pods=1),), [])]
+)
+async def test_a_request_that_an_hpa_divides_by_rises_only_along_with_an_average_value(others, kinds):
+    guaranteed = container(kept=dict.fromkeys(WRITTEN, "Guaranteed"), limit=WRITTEN, throttled=0.4)
+    edits, _ = await advice(entry(guaranteed, *others), hpa(CPU_60))
+    assert list(edits) == kinds
+    assert not edits or "1200m" in edits["AverageValue"].text
+
+
+def test_a_templates_selector_still_selects_the_pods_of_its_next_release():
+    web = deployment(labels={"app": "web"})
+    template = web["spec"]["template"]
+    template["metadata"] = {"labels": {"app": "web", "helm.sh/chart": "web-1.2", "version": "7"}}
+    nightly = {"spec": {"jobTemplate": {"spec": {"template": template}}}}
+    for each in web, nightly:
+        assert msgspec.convert(each, Template).selector == {"matchLabels": {"app": "web"}}

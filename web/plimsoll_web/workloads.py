@@ -67,8 +67,7 @@ async def read_details(client: Client, entry: Entry) -> Details:
 def suggestions_for(entry: Entry, snapshot: Snapshot) -> Suggestions:
     outlook, manifests = entry.outlook, snapshot.manifests
     template = manifests.template(outlook) if manifests else None
-    labels = template.pod.metadata.labels if template else None
-    selector = {"selector": {"matchLabels": labels}} if labels else {}
+    selector = {"selector": template.selector} if template and template.selector else {}
     floors = [
         {"name": each.name, "min": quantities(Size(*map(max, each.current, each.planned)))}
         for each in outlook.containers
@@ -89,7 +88,7 @@ def suggestions_for(entry: Entry, snapshot: Snapshot) -> Suggestions:
         notes=notes,
         floor=_policy(outlook, "floor", selector | {"containers": floors}),
         inclusion=_policy(outlook, "include", selector | {"include": kinds}) if kinds else "",
-        selects_all=not labels,
+        selects_all=not selector,
     )
 
 

@@ -37,13 +37,23 @@ def edits_of(entry: Entry, manifests: Manifests) -> list[Edit]:
     outlook, edits = entry.outlook, []
     if manifests.refusal:
         return []
+    limits = [edit for container in outlook.containers for edit in _larger_limits(outlook, container)]
     if scaler := manifests.scaler(outlook):
-        edits += _average_values(entry, scaler)
+        # A larger request lowers utilisation. Fewer pods would then take the load, and be as short as before.
+        upsetting = [edit for edit in limits if _changes_utilisation(edit, scaler)]
+        edits += _average_values(entry, scaler, needed=bool(upsetting))
+        if not edits:
+            limits = [edit for edit in limits if edit not in upsetting]
         edits += _fewer_replicas(outlook, scaler, manifests.fewest_for_budgets(outlook))
-    for container in outlook.containers:
-        edits += _larger_limits(outlook, container)
-    edits += _smaller_inits(entry)
-    return edits
+    return [*edits, *limits, *_smaller_inits(entry)]
+
+
+def _changes_utilisation(edit: Edit, scaler: Scaler) -> bool:
+    changed = quantities(edit.resources.get("requests", UNSET))
+    return any(
+        goal.resource in changed and goal.container in ("", edit.container)
+        for goal in scaler.utilization_targets
+    )
 
 
 def _use_of_one_pod(outlook: Outlook, goal: Goal) -> float:
@@ -51,10 +61,11 @@ def _use_of_one_pod(outlook: Outlook, goal: Goal) -> float:
     return goal.amount or arithmetic.average_value(outlook, resource, goal.container, goal.share)
 
 
-def _average_values(entry: Entry, scaler: Scaler) -> Iterator[Edit]:
+def _average_values(entry: Entry, scaler: Scaler, *, needed: bool) -> Iterator[Edit]:
+    """If it is `needed` by another edit, it is advised even where it saves nothing."""
     outlook, saving = entry.outlook, entry.account.held.get(Reason.HPA, UNSET)
     goals = {at: goal for at, goal in enumerate(scaler.goals) if goal and goal.share}
-    if not (any(saving) and goals and all(goal.resource in RESOURCES for goal in goals.values())):
+    if not ((needed or any(saving)) and goals and all(goal.resource in RESOURCES for goal in goals.values())):
         return
     uses = {at: _use_of_one_pod(outlook, goal) for at, goal in goals.items()}
     if not all(uses.values()):

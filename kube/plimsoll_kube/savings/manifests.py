@@ -18,6 +18,7 @@ from plimsoll_kube.sizing.scalers import Scalers
 from plimsoll_policy.savings.outlook import Outlook
 
 _Listed = TypeVar("_Listed")
+_RELEASE_LABEL_ENDINGS = ("version", "chart")  # as in app.kubernetes.io/version and helm.sh/chart
 
 
 class Kind(NamedTuple):
@@ -41,6 +42,7 @@ class _Name(Part):
 
 
 class _Spec(Part):
+    selector: Json | None = None
     template: Pod | None = None
     job_template: "Template | None" = None
 
@@ -56,6 +58,13 @@ class Template(Part):
         return self.spec.job_template.pod if self.spec.job_template else self.spec.template or Pod()
 
     @property
+    def selector(self) -> Json | None:
+        """Of its pods, in this release and in later ones. A CronJob has none of its own."""
+        labels = self.pod.metadata.labels or {}
+        lasting = {key: value for key, value in labels.items() if not key.endswith(_RELEASE_LABEL_ENDINGS)}
+        return self.spec.selector or ({"matchLabels": lasting} if lasting else None)
+
+    @property
     def made_by(self) -> str:
         """The kind of its own owner, if an operator made it."""
         return next((each.kind for each in self.metadata.owner_references or () if each.controller), "")
@@ -64,6 +73,7 @@ class Template(Part):
 class _BudgetSpec(Part):
     selector: Json | None = None
     min_available: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class _Budget(Part):
@@ -72,12 +82,13 @@ class _Budget(Part):
 
     @property
     def fewest_replicas(self) -> float:
-        """With fewer, it would allow no eviction. A maxUnavailable allows as much with any number."""
-        least = self.spec.min_available or 0
-        if isinstance(least, int):
-            return least + 1
-        spare = 100 - int(least.rstrip("%"))
-        return math.ceil(100 / spare) if spare else math.inf
+        """With fewer, a minAvailable would allow no eviction, and a maxUnavailable that of every pod."""
+        bound = self.spec.min_available or self.spec.max_unavailable or 0
+        if isinstance(bound, int):
+            return bound + 1
+        if rest := 100 - int(bound.rstrip("%")):  # both round a share up
+            return math.ceil(100 / rest)
+        return math.inf if self.spec.min_available else 0
 
 
 class Manifests:
