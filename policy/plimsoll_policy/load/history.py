@@ -64,7 +64,8 @@ class History:
         self._sums.reshape(-1, 2)[cells] = sums = sums + self._sums.reshape(-1, 2)[cells]
 
         rows = cells // _OPEN
-        window = self._latest[rows] - (self._latest[rows] - cells) % _OPEN
+        latest = self._latest[rows].astype(np.intp)
+        window = latest - (latest - cells) % _OPEN
         self._windows[rows, window % _KEPT_WINDOWS] = sums[:, 0] / sums[:, 1]
         hour = window // WINDOWS_AN_HOUR
         of_hour = self._windows.reshape(-1, _KEPT_HOURS, WINDOWS_AN_HOUR)[rows, hour % _KEPT_HOURS]
@@ -209,7 +210,7 @@ def _passed(rows: Indices, before: np.ndarray, after: np.ndarray, size: int) -> 
 
 def _read(ring: Floats, rows: Indices, latest: np.ndarray, last: int, count: int) -> Floats:
     numbers, size = np.arange(last + 1 - count, last + 1), ring.shape[1]
-    values = ring.take(rows, 0).take(numbers % size, 1).astype(np.float32)
+    values: Floats = ring.take(rows, 0).take(numbers % size, 1).astype(np.float32)
     if (latest != last).any():
         values[(numbers > latest[:, None]) | (numbers <= latest[:, None] - size)] = np.nan
     return values

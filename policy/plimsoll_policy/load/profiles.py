@@ -90,7 +90,9 @@ class Profiles(Rows):
     def correlation(self, rows: Indices) -> Floats:
         """How far each workload's CPU rises with the others', from 0 to 1. A short record counts for less."""
         count, both, own, others = self.surprises.take(rows, 0).T
-        return np.clip(both / np.sqrt(own * others + 1e-9), 0, 1) * count / (count + 2 * HOUR / WINDOW)
+        trust: Floats = count / (count + 2 * HOUR / WINDOW)
+        correlation: Floats = np.clip(both / np.sqrt(own * others + 1e-9), 0, 1)
+        return trust * correlation
 
     def record_life(self, row: int, seconds: float) -> None:
         count, mean, square = self.lives[row].tolist()

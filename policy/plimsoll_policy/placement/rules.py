@@ -69,11 +69,10 @@ def _off_plan(
     A node that would turn hot is never the plan. Small nodes have a wider spread, and so more margin.
     """
     highest = np.maximum(described[NOW], described[LIFE] + _DEVIATIONS * described[SPREAD])
-    cool = (highest <= ledger.hot_column).all(0)
+    cool = np.asarray((highest <= ledger.hot_column).all(0))
     if (named := cool & np.isin(rows, nominated)).any():
-        return ~named
-    off: NDArray[np.bool_] = ~cool | (described[_REQUESTED] + owed / table[CAPACITY] > 1).any(0)
-    return off
+        return np.asarray(~named)
+    return np.asarray(~cool | (described[_REQUESTED] + owed / table[CAPACITY] > 1).any(0))
 
 
 def _starting(newcomer: Newcomer, goal: Goal, table: Floats, excess: Floats) -> Floats | None:

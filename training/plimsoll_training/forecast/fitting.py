@@ -83,7 +83,7 @@ def outputs(net: Tensors, batch: Tensors) -> Tensor:
     hidden = (batch["horizon_traits"] @ net["horizon_traits"] + whole[:, None] + own).relu()
     hidden = (hidden.flatten(0, 1) @ net["hidden"] + net["hidden_bias"]).relu()
     raw = torch.addmm(net["weights_bias"][:, None], net["weights"].T, hidden.T).view(WEIGHTS, OUTPUTS, -1)
-    logits, gain, spread = raw.split([WEIGHTS - 2, 1, 1])
+    logits, gain, spread = torch.split(raw, [WEIGHTS - 2, 1, 1])
     terms = torch.cat((batch["terms"][:, None].expand(-1, horizons, -1), batch["horizon_terms"]), 2)
     mixed = (logits.softmax(0) * terms.flatten(0, 1).T.contiguous()[:, None]).sum(0)
     out: Tensor = mixed * (1 + gain[0] / 10) + spread[0] * batch["spread"].repeat_interleave(horizons)
@@ -103,14 +103,19 @@ def _batch(examples: Tensors, rows: Tensor, horizons: Tensor) -> Tensors:
     cells = (rows[:, None] * len(AHEAD) + horizons).flatten()
     batch = {name: examples[name].index_select(0, rows) for name in ("terms", "traits", "spread", "unit")}
     for name in "horizon_terms", "horizon_traits", "use", "peak":
-        batch[name] = examples[name].flatten(0, 1).index_select(0, cells).unflatten(0, horizons.shape)
+        batch[name] = (
+            examples[name]
+            .flatten(0, 1)
+            .index_select(0, cells)
+            .view(*horizons.shape, *examples[name].shape[2:])
+        )
     return batch | {"horizon": horizons}
 
 
 def _loss(out: Tensor, batch: Tensors) -> Tensor:
     """The pinball loss of both ranges, and the squared error of the mean. Unseen time costs nothing."""
     unit, use = batch["unit"][:, None, None], batch["use"][:, :, None]
-    mean, ranges, peaks = out.split([1, len(LEVELS), len(LEVELS)], 2)
+    mean, ranges, peaks = torch.split(out, [1, len(LEVELS), len(LEVELS)], 2)
     # Over the width of the range, which weighs it like the rest and leaves the mean as its minimum.
     width = (ranges[:, :, -1:] - ranges[:, :, :1]).detach().abs() + unit
     squared = (use.nan_to_num() - mean).square() * (use >= 0) / width / 4
@@ -131,7 +136,7 @@ def _checks(net: Tensors, examples: Tensors) -> dict[str, object]:
     batch = _batch(examples, rows, torch.arange(len(AHEAD)).expand(len(rows), -1))
     out = outputs(net, batch)
     checks: dict[str, object] = {"loss": round(float(_loss(out, batch)), 4)}
-    for name, levels in zip(("use", "peak"), out[:, :, 1:].split(len(LEVELS), 2), strict=True):
+    for name, levels in zip(("use", "peak"), torch.split(out[:, :, 1:], len(LEVELS), 2), strict=True):
         under = (batch[name][:, :, None] <= levels.relu())[batch[name] >= 0].float().mean(0)
         checks[f"{name}_under"] = [round(share, 3) for share in under.tolist()]
     return checks

@@ -25,7 +25,7 @@ def draw_series(
     A `plain` one is measured, if there is any source, and has nothing laid over it.
     """
     measured = bool(sources) and (plain or rng.random() < MEASURED_SHARE)
-    series = _measured(rng, sources[rng.integers(len(sources))]) if measured else _made_up(rng)
+    series = _measured(rng, sources[int(rng.integers(len(sources)))]) if measured else _made_up(rng)
     if not plain and rng.random() < (0.3 if measured else 0.6):
         for change, chance in (
             (_office_hours, 0.4),
@@ -38,12 +38,12 @@ def draw_series(
                 series = series * change(rng)
     if rng.random() < 0.1:  # nobody was watching
         series[rng.integers(LENGTH) :][: int(_log_uniform(rng, 1, 2 * DAY))] = np.nan
-    mean = np.nansum(series) / max(np.count_nonzero(series >= 0), 1)
-    return np.minimum(series / (mean or 1), _HIGHEST).astype(np.float32)
+    mean = float(np.nansum(series)) / max(int(np.count_nonzero(series >= 0)), 1)
+    return np.asarray(np.minimum(series / (mean or 1), _HIGHEST), np.float32)
 
 
 def _measured(rng: np.random.Generator, source: Sequence[Floats]) -> Floats:
-    whole = source[rng.integers(len(source))]
+    whole = source[int(rng.integers(len(source)))]
     part = whole[rng.integers(max(len(whole) - LENGTH, HOUR)) :][:LENGTH]
     series = np.concatenate((part, np.full(LENGTH - len(part), np.nan)))
     return series ** rng.uniform(0.7, 1.5) if rng.random() < 0.3 else series
@@ -67,8 +67,8 @@ def _made_up(rng: np.random.Generator) -> Floats:
     if rng.random() < 0.3:
         bursts = _spells(rng, _log_uniform(rng, 1, 2 * HOUR)) - rng.uniform(1, 2.8)
         series = series + np.maximum(bursts, 0) * series.mean() * wildness * _log_uniform(rng, 1, 15)
-    shape = (wildness * _log_uniform(rng, 0.03, 0.8)) ** -2
-    series = series * rng.gamma(shape, 1 / shape, LENGTH)
+    steadiness = (wildness * _log_uniform(rng, 0.03, 0.8)) ** -2
+    series = series * rng.gamma(steadiness, 1 / steadiness, LENGTH)
     if rng.random() < 0.15:
         series = rng.poisson(series / (series.mean() or 1) * _log_uniform(rng, 1, 100))
     return np.asarray(series, float)
