@@ -1,5 +1,5 @@
-# docker build -t REGISTRY/plimsoll:0.1.0 .                        the services
-# docker build -t REGISTRY/plimsoll:0.1.0-train --target train .   every command, with torch
+# docker build -t REGISTRY/plimsoll:0.2.0 .                        the services
+# docker build -t REGISTRY/plimsoll:0.2.0-train --target train .   every command, with torch
 
 # Any image with Python 3.11 or later, its venv module, glibc and libstdc++.
 ARG BASE_IMAGE=docker.io/library/python:3.12-slim

@@ -16,12 +16,12 @@ CHART = HERE.parents[1] / "charts/plimsoll"
 Row = tuple[str, str, str]
 
 
-def table(first: str, rows: Iterable[Row]) -> str:
-    lines = [f"|{first}|Default|Meaning|", "|---|---|---|"]
-    for row in rows:
+def table(headings: Row, rows: Iterable[Row]) -> str:
+    def line(row: Row) -> str:
         cells = (" ".join(cell.split()).replace("|", r"\|") for cell in row)
-        lines.append(f"|{'|'.join(cells)}|")
-    return "\n".join(lines)
+        return f"| {' | '.join(cells)} |"
+
+    return "\n".join(map(line, [headings, ("---", "---", "---"), *rows]))
 
 
 def code(value: Any) -> str:
@@ -46,14 +46,13 @@ def commands() -> Iterator[str]:
         "standard output, and progress and errors to standard error. The exit code is 1 for an error and 2 "
         "for a misused flag."
     )
-    lines = ["|Command|Does|Flags|", "|---|---|---|"]
+    rows = []
     for name, command in public_commands(typer.main.get_command(app)):
         options = [flag for param in command.params for flag in (*param.opts, *param.secondary_opts)]
         usage = " ".join([name, *(word.upper() for word in options if not word.startswith("-"))])
         flags = ", ".join(code(flag) for flag in options if flag.startswith("--"))
-        summary = " ".join(command.help.split("\n\n")[0].split())
-        lines.append(f"|`{usage}`|{summary}|{flags}|")
-    yield "\n".join(lines)
+        rows.append((code(usage), command.help.split("\n\n")[0], flags))
+    yield table(("Command", "What it does", "Flags"), rows)
 
 
 def commented_values(text: str) -> Iterator[Row]:
@@ -73,7 +72,7 @@ def commented_values(text: str) -> Iterator[Row]:
 def values() -> Iterator[str]:
     yield "# Chart values"
     yield "Only `image.repository` is required. A key that the chart does not know is refused."
-    yield table("Value", commented_values((CHART / "values.yaml").read_text()))
+    yield table(("Value", "Default", "Meaning"), commented_values((CHART / "values.yaml").read_text()))
 
 
 def described_fields(schema: dict[str, Any], path: str, seen: set[str]) -> Iterator[Row]:
@@ -98,7 +97,7 @@ def crds() -> Iterator[str]:
         schema = version["schema"]["openAPIV3Schema"]
         yield f"## {spec['names']['kind']}"
         yield f"`{spec['group']}/{version['name']}`, scope {spec['scope']}. {schema['description'].strip()}"
-        yield table("Field", described_fields(schema, "", set()))
+        yield table(("Field", "Default", "Meaning"), described_fields(schema, "", set()))
 
 
 def pages() -> dict[Path, str]:
