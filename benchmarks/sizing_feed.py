@@ -27,7 +27,7 @@ extender_feed.REPLICAS = REPLICAS = 7.5  # 150,000 pods in 20,000 workloads
 
 def profile_template(nodes: int) -> str:
     """The first workload's profile with eight days of history, as the extender writes it."""
-    now, settings = time.time() - 600, Settings(sizing=True)
+    now, settings = time.time() - 600, Settings(namespace="plimsoll-system", sizing=True)
     cluster = Cluster(settings, Metrics(), clock=lambda: now)
     body = SERVICE_POD % (pod_facts(0, nodes) | {"cpu": 500})
     cluster.pod_changed("first", msgspec.json.decode(body, type=SizablePod))

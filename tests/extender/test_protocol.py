@@ -195,7 +195,7 @@ def test_no_metric_gains_a_series_as_pods_and_nodes_come():
 
 def test_nothing_is_kept_of_pods_and_nodes_that_are_gone(monkeypatch):
     monkeypatch.setattr(cluster, "MAX_CHOICES", 10)
-    monkeypatch.setattr(cluster, "_shared", str)  # its cache is bounded, but larger than this test
+    monkeypatch.setattr(cluster, "_shared", lambda value: value)  # its cache is larger than this test
     rig = Rig(3)
 
     def live(lifetimes):
@@ -211,6 +211,7 @@ def test_nothing_is_kept_of_pods_and_nodes_that_are_gone(monkeypatch):
             rig.cluster.node_gone(name)
             rig.cluster.pod_gone(key(arrival))
         gc.collect()
+        sys._clear_type_cache()  # it keeps up to 4,096 copies of the names that NumPy looks up
         return sys.getallocatedblocks()
 
     warm = live(100)

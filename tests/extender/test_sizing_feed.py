@@ -189,6 +189,15 @@ def test_a_namespace_may_hold_fewer_idle_workloads_of_many_containers(monkeypatc
     assert len(extender.cluster.workloads.known) == 5
 
 
+async def test_the_replicas_of_pods_that_have_ended_are_let_go():
+    extender = Extender()
+    for _ in range(40):
+        extender.stop_all()
+        extender.start(pod(deployment="web"))
+        await extender.run(120, every=120)
+    assert sum(map(len, extender.cluster.workloads.advisor._replicas.of.values())) <= 3
+
+
 async def test_an_absurd_request_leaves_its_nodes_room_counted_right():
     extender, absurd = Extender(), pod("40P", memory="40P")
     extender.start(pod("250m"))

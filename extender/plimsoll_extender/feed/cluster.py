@@ -68,7 +68,12 @@ class Cluster:
         )
         self.clock = clock
         self.calls = Calls()
-        self.workloads = Workloads(Advisor(self.ledger, learn_for=settings.learn_for_seconds), metrics, clock)
+        self.workloads = Workloads(
+            Advisor(self.ledger, learn_for=settings.learn_for_seconds),
+            metrics,
+            clock,
+            learning=settings.namespace is not None,
+        )
         self.synced = False  # until the first lists are in, the ledger would mislead
         self.node_sizes = Nodes()
         self.nodes = self.node_sizes.by_name

@@ -45,8 +45,11 @@ class Workload:
 
 
 class Workloads:
-    def __init__(self, advisor: Advisor, metrics: Metrics, clock: Callable[[], float]) -> None:
-        self.advisor = advisor
+    def __init__(
+        self, advisor: Advisor, metrics: Metrics, clock: Callable[[], float], *, learning: bool
+    ) -> None:
+        """Without `learning` it takes no samples. Only a review lets go of the replicas that have ended."""
+        self.advisor, self._learning = advisor, learning
         self.known: dict[str, Workload] = {}
         self.urgent: set[str] = set()  # whose needs may have risen, so that they are reviewed out of turn
         self.sampled_at = 0.0  # when fresh usage of any pod last came
@@ -104,6 +107,8 @@ class Workloads:
                 self._rest(workload.key)
 
     def pods_sampled(self, samples: Sequence[Sample]) -> None:
+        if not self._learning:
+            return
         now = self._clock()
         oldest = now - self.advisor.ledger.max_sample_age
         workloads, replicas, names, nodes = [], [], [], []
