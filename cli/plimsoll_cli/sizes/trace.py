@@ -15,7 +15,7 @@ from plimsoll_policy.savings.causes import DELAYS
 from plimsoll_policy.savings.outlook import ContainerOutlook, Outlook
 from plimsoll_policy.savings.summary import Entry, entry_of
 from plimsoll_policy.sizing import Advisor, Reason, Size
-from plimsoll_policy.sizing.fitting import FIRST_WEEK
+from plimsoll_policy.sizing.spans import week_for
 from plimsoll_policy.sizing.workload import Kind
 from plimsoll_traces import PlacementTrace
 
@@ -139,7 +139,7 @@ def _outlook(
     plan = sizing.plan(workload, members, constraints, now)
     planned = times(summed(each.advised[_WHOLE_POD] for each in plan.pods), 1 / len(members))
     need = needs.containers.get(_WHOLE_POD) if needs else None
-    seen_a_week = needs and needs.observed_seconds >= FIRST_WEEK * constraints.learn_for
+    seen_a_week = needs and needs.observed_seconds >= week_for(constraints.learn_for)
     weekly = (
         sizing.lasting_sizes(workload, shape, constraints, now).advised[_WHOLE_POD] if seen_a_week else None
     )

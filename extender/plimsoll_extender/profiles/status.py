@@ -20,9 +20,9 @@ from plimsoll_kube.sizing.profiles import (
 )
 from plimsoll_kube.sizing.workloads import Situation
 from plimsoll_policy.sizing import Need, Plan, PodPlan, Reason, Size, Urgency, Week, lasting_sizes
-from plimsoll_policy.sizing.fitting import FIRST_WEEK
 from plimsoll_policy.sizing.reasons import ORDER
 from plimsoll_policy.sizing.shapes import MIB, UNSET
+from plimsoll_policy.sizing.spans import week_for
 
 MAX_CONTAINERS_LISTED = 64
 _STATES: dict[str, State] = {"learning": "Learning", "stale": "Stale", "ready": "Ready"}
@@ -135,7 +135,7 @@ def _advised(need: Need) -> Size:
 def _weekly(situation: Situation, now: float) -> dict[str, Size]:
     """By container, the most that any of its templates calls for."""
     workload, pods, constraints = situation
-    if not workload.needs or workload.needs.observed_seconds < FIRST_WEEK * constraints.learn_for:
+    if not workload.needs or workload.needs.observed_seconds < week_for(constraints.learn_for):
         return {}
     templates = {tuple(pod.shape.written.items()): pod for pod in pods}
     found: dict[str, Size] = {}

@@ -29,12 +29,11 @@ from plimsoll_policy.sizing.containers import (
     REMEMBER,
     Containers,
 )
-from plimsoll_policy.sizing.fitting import FIRST_WEEK
 from plimsoll_policy.sizing.margins import Margins, load_margins
 from plimsoll_policy.sizing.needs import MAX_REPLICAS_LISTED, Cause, Need, Needs, State, Suffering, highest_of
 from plimsoll_policy.sizing.replicas import Replicas
 from plimsoll_policy.sizing.shapes import MIB, Size
-from plimsoll_policy.sizing.spans import Spans
+from plimsoll_policy.sizing.spans import Spans, week_for
 from plimsoll_policy.sizing.week import Week, week_of
 from plimsoll_policy.sizing.workload import LEARN_FOR, Kind
 
@@ -223,7 +222,7 @@ class Advisor:
             strict=True,
         ):
             state: State = "learning" if seconds < self.learn_for else "stale" if silent else "ready"
-            past_first_week = seconds >= FIRST_WEEK * self.learn_for
+            past_first_week = seconds >= week_for(self.learn_for)
             if resized or each.has_news or (state, past_first_week) != (each.state, each.past_first_week):
                 each.state, each.past_first_week, each.has_news = state, past_first_week, False
                 each.changed_at = now if resized else each.changed_at

@@ -17,11 +17,12 @@ from plimsoll_policy.sizing.capping import (
 from plimsoll_policy.sizing.needs import Need
 from plimsoll_policy.sizing.reasons import Reason
 from plimsoll_policy.sizing.shapes import SMALLEST, Container
+from plimsoll_policy.sizing.spans import week_for
 from plimsoll_policy.sizing.workload import Constraints, Pod, Range, Workload
 
 LARGEST_SHARE = 0.5  # of a node: a pod raised further might find none with room
 MEMORY_STEP = 2.0
-FIRST_WEEK, FIRST_WEEK_PADDING = 7, 0.5  # in days of learning, and the share of spare memory that stays
+FIRST_WEEK_PADDING = 0.5  # the share of spare memory that stays
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -109,7 +110,7 @@ def _memory(setting: Setting, container: Container, need: Need) -> Request:
     request, needs = Request(container, MEMORY, need.memory, Reason.PEAK), setting.workload.needs
     request.at_least(min(need.brief_memory, request.written), Reason.PEAK)
     _add_headroom(setting, request)
-    if needs and needs.observed_seconds < FIRST_WEEK * setting.constraints.learn_for:
+    if needs and needs.observed_seconds < week_for(setting.constraints.learn_for):
         padded = request.value + FIRST_WEEK_PADDING * (request.written - request.value)
         request.at_least(min(rounded_up(padded, MEMORY), request.written), Reason.FIRST_WEEK)
     _allow_for_kills(request, need)

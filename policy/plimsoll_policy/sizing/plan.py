@@ -80,6 +80,8 @@ def lasting_sizes(workload: Workload, shape: Shape, constraints: Constraints, no
         workload = replace(workload, needs=replace(needs, containers=highest, replicas={}))
     as_written = tuple(replace(each, current=each.written) for each in shape.containers)
     pod = Pod(name="", shape=replace(shape, containers=as_written), phase="new")
+    if any(now < end for _, end in terms.as_written_times(workload.terms)):
+        pod = replace(pod, exemption=pod.exemption or Reason.AS_WRITTEN)  # its team wants these again
     setting = Setting(workload=workload, constraints=constraints, replicas=1, memory_step={}, for_git=True)
     return _Planner(setting, now).plan(pod)
 

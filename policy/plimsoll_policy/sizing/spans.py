@@ -4,7 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plimsoll_policy.load.history import DAY, HOUR
 from plimsoll_policy.load.records import Floats
+
+
+def week_for(learn_for: float) -> float:
+    """A real week, unless learning is so short that this is a rehearsal."""
+    return 7 * (DAY if learn_for >= HOUR else learn_for)
 
 
 class Spans(NamedTuple):

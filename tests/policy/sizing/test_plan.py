@@ -306,3 +306,15 @@ def test_where_no_pod_can_be_resized_none_is_admitted_above_what_was_written():
     assert (
         first(pod(phase="new"), needs(need(cpu=3)), limits=constraints(in_place=False)).sizes["app"].cpu == 2
     )
+
+
+def test_a_manifest_keeps_the_requests_that_a_coming_window_will_restore():
+    workload = Workload(key=KEY, needs=needs(), terms=(Terms(as_written=((NOW + 9 * DAY, NOW + 10 * DAY),)),))
+    assert lasting_sizes(workload, pod().shape, constraints(), NOW).advised["app"] == WRITTEN
+    assert lasting_sizes(workload, pod().shape, constraints(), NOW + 11 * DAY).advised["app"] == ADVISED
+
+
+def test_a_shorter_time_for_learning_does_not_shorten_the_first_week():
+    assert (
+        first(pod(), needs(days=2), limits=constraints(learn_for=2 * HOUR)).sizes["app"].memory == 2.5 * GIB
+    )
