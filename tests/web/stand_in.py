@@ -25,12 +25,13 @@ class StandIn(Client):
     def __init__(self, *profiles):
         self.profiles, self.error, self.answering = profiles, None, asyncio.Event()
         self.answering.set()
+        self.lists = {}  # other objects, by path
 
     async def batches(self, path, params=None):
         await self.answering.wait()
         if self.error:
             raise self.error
-        found = self.profiles if path.endswith("/workloadprofiles") else ()
+        found = self.profiles if path.endswith("/workloadprofiles") else self.lists.get(path, ())
         if "/namespaces/" in path:
             found = [each for each in found if f"/{each['metadata']['namespace']}/" in path]
         yield Batch([msgspec.Raw(msgspec.json.encode(each)) for each in found])

@@ -115,6 +115,24 @@ async def test_empty_and_learning_pages_say_what_to_do(profiles, address, words)
     assert words in await (await site_of(client)).page(address, client)
 
 
+async def test_a_pause_a_hot_node_and_a_move_are_shown():
+    client, now = StandIn(profile()), "2027-01-01T00:00:00Z"
+    usage = {"metadata": {"name": "n1"}, "timestamp": now, "usage": {"cpu": "7", "memory": "1Gi"}}
+    client.lists = {
+        "/api/v1/configmaps": [{"metadata": {"namespace": "shop"}, "data": {"reason": "<b>slow"}}],
+        "/api/v1/nodes": [{"metadata": {"name": "n1"}, "status": {"allocatable": {"cpu": "8"}}}],
+        "/apis/metrics.k8s.io/v1beta1/nodes": [usage],
+        "/api/v1/events": [{"message": "Moved <web>", "involvedObject": {"name": "n1"}, "eventTime": now}],
+    }
+    site = await site_of(client)
+    cluster, team, nodes = [
+        await site.page(a, client) for a in ("index.html", "teams/shop.html", "nodes.html")
+    ]
+    assert "namespace shop is paused: &lt;b&gt;slow" in cluster and "&lt;b&gt;slow" in team
+    assert "1 node is hot now" in cluster and "Nothing is" not in cluster
+    assert ">88%<" in nodes and "Moved &lt;web&gt;" in nodes
+
+
 async def test_money_is_the_saved_requests_for_a_month():
     client = StandIn(profile())
     page = await (await site_of(client, prices=Prices(core=0.1))).page("index.html", client)
