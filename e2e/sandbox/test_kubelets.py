@@ -3,6 +3,7 @@ import json
 import pytest
 
 from plimsoll_kube.objects.quantities import amount
+from plimsoll_kube.sizing.pods import PLACEHOLDER
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.nodes.metrics_api import ROOT
 from plimsoll_sandbox.nodes.readings import served_by_node, served_by_pod
@@ -182,6 +183,11 @@ def test_a_workloads_annotation_changes_its_load_without_a_rollout(node):
     pods = served_by_pod(node.api, node.name)
     node.api.patch(path, manifests.script({"shared-cpu": "5"}))
     node.await_served(dict.fromkeys(pods, (2.5, 2.5)))
+
+
+def test_a_placeholder_uses_none_of_the_room_that_it_holds(node):
+    node.run("placeholder", "6", labels={PLACEHOLDER: "true"})
+    node.await_served({"placeholder": (0, 0)})
 
 
 def test_a_container_is_killed_at_its_memory_limit(node):

@@ -49,6 +49,7 @@ _WORKLOADS = {
     "catalog": _Workload(8, (1, 2), (0.2, 0.8)),
     "images": _Workload(6, (2, 2), (0.5, 1.0)),
 }
+_WRITTEN_CORES = sum(workload.replicas * workload.asks[0] for workload in _WORKLOADS.values())
 _REPLICAS = sum(workload.replicas for workload in _WORKLOADS.values())
 
 
@@ -101,13 +102,13 @@ def show_sizing(console: Console, sandbox: Sandbox, shop: Shop) -> None:
 
 def _show_saving(console: Console, sandbox: Sandbox) -> None:
     def saved(first: _Reading, now: _Reading) -> bool:
-        return now.nodes < first.nodes and now.requested < first.requested
+        return now.nodes < first.nodes and now.requested < _WRITTEN_CORES
 
     readings = _watch(console, sandbox, "pods to be sized and nodes to go", saved)
     as_written = [reading for reading in readings if reading.requested == readings[0].requested]
     first, last = as_written[-1], readings[-1]
     console.print(
-        f"\nNodes: {first.nodes} before, {last.nodes} now. Cores requested: {first.requested:.0f} before, "
+        f"\nNodes: {first.nodes} before, {last.nodes} now. Cores requested: {_WRITTEN_CORES} before, "
         f"{last.requested:.0f} now. All {last.running} pods run, with {last.restarts} container restarts.",
         style="bold",
     )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from plimsoll_kube.objects.quantities import amount
+from plimsoll_kube.sizing.pods import PLACEHOLDER
 from plimsoll_sandbox.api import Api, Json
 from plimsoll_sandbox.mirror import Mirror
 from plimsoll_sandbox.nodes.kubelets import Kubelets, Resident
@@ -82,6 +83,8 @@ class Loads:
         given = (self._pod_usage and self._pod_usage(pod)) or {}
         if isinstance(given, tuple):
             given = {"cpu": str(given[0]), "memory": str(given[1])}
+        if PLACEHOLDER in pod["metadata"].get("labels", {}):  # it holds room, and only sleeps
+            given = {"cpu": "0", "memory": "0"}
         # The workload's annotations come last, so that load can change without a rollout.
         script = layered(given, script_of(pod), script_of(workload) if workload else {})
         demand = container_usage(pod, resident.written, script, share=share)
