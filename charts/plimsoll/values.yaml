@@ -96,8 +96,6 @@ sizing:
   learnFor: 24h
   # How long an uninstall, or switching sizing off, waits for the written requests to come back. Keep it below helm's --timeout.
   restoreWaitSeconds: 240
-  # Before a pod is evicted to get its room back, a pod with this image holds room for its replacement.
-  placeholderImage: registry.k8s.io/pause:3.10
   model:
     # A ConfigMap with the key sizing.safetensors, used in place of the shipped model and reloaded on change.
     configMap: ""

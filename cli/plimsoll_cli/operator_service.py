@@ -50,8 +50,8 @@ def operator(
     sizing: Annotated[bool, typer.Option("--sizing", help="Size pods by their WorkloadProfiles.")] = False,
     learn_for: LearnFor = "24h",
     placeholder_image: Annotated[
-        str, typer.Option(help="For the pods that hold room for a replacement.")
-    ] = "registry.k8s.io/pause:3.10",
+        str, typer.Option(help="For the pods that hold room for a replacement. It is never pulled.")
+    ] = "plimsoll",
 ) -> None:
     """Answer QuotaRequests, and serve the admission webhooks."""
     import uvloop

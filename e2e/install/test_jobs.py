@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import pytest
 
 from e2e.clusters import last_release
-from e2e.clusters.cluster import IMAGE_NAME
 from e2e.clusters.kind import build_image
 from e2e.clusters.usage import usage_source
 from e2e.install.helpers import (
@@ -143,7 +142,7 @@ def api(cluster, released):
     old = uids(own_pods(api, "scheduler") + own_pods(api, "operator"))
     values = {
         "placement": {"extender": {"extraArgs": ["--usage-interval=5"]}},
-        "sizing": {"enabled": True, "learnFor": "20s", "placeholderImage": IMAGE_NAME},
+        "sizing": {"enabled": True, "learnFor": "20s"},
         "rebalancing": {"mode": "evict", "hotFor": "5s"},
     }
     cluster.helm("upgrade", "plimsoll", chart_folder(), "--reset-then-reuse-values", "--wait", values=values)

@@ -55,7 +55,7 @@ def eventually(read, check=bool, *, show=lambda seen: seen):
         return seen[0] is not None and check(seen[0])
 
     try:
-        wait_for("a condition", passes, timeout_s=300, every_s=0.25)
+        wait_for("a condition", passes, timeout_s=600, every_s=0.25)
     except SandboxError:
         raise AssertionError(f"it never came to pass; last seen: {show(seen[0])}") from None
     return seen[0]

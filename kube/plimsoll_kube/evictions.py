@@ -19,6 +19,10 @@ _HOSTNAME = "kubernetes.io/hostname"
 _NAME = re.compile(r"[a-z0-9][-.a-z0-9]{0,252}")
 _POD_QUOTA = re.compile(r"(count/)?pods|((requests|limits)\.)?(cpu|memory|ephemeral-storage)")
 _DISOWNED = "without its owner or one of its volumes"
+_ENDING, _STARTING, _LONE = "ending", "still starting", "a lone replica"
+_UNREADY = "of a workload that is rolling out or not all ready"
+_OVERDRAWN = "in a namespace above its quota of"
+_PASSING = (_DISOWNED, _ENDING, _STARTING, _LONE, _UNREADY, _OVERDRAWN)
 # The controllers that are known to replace a pod.
 _OWNERS = {
     "ReplicaSet": "/apis/apps/v1/namespaces/{}/replicasets/{}",
@@ -42,6 +46,11 @@ class Candidate:
     @property
     def key(self) -> str:
         return f"{self.pod.metadata.namespace}/{self.pod.metadata.name}"
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether its exemption lasts as long as its template does."""
+        return self.exemption is not None and not self.exemption.startswith(_PASSING)
 
     @property
     def names_plimsoll(self) -> bool:
@@ -112,10 +121,10 @@ class Inspection:
         candidate.owner = {key: above[key] for key in ("apiVersion", "kind", "name", "uid")}
         candidate.template, candidate.replicas = owner["spec"]["template"], wanted
         if wanted < 2:
-            return "a lone replica"
+            return _LONE
         too_few_ready = self._readiness and status.get("readyReplicas", 0) < wanted
         if too_few_ready or status.get("currentRevision") != status.get("updateRevision"):
-            return "of a workload that is rolling out or not all ready"
+            return _UNREADY
         return "bound to its node by name" if candidate.template["spec"].get("nodeName") else None
 
     async def _why_disks_stay(self, candidate: Candidate) -> str | None:
@@ -126,7 +135,7 @@ class Inspection:
                     return _DISOWNED
                 claim = (await self.get(f"{claims}/{volume.persistent_volume_claim.claim_name}"))["spec"]
                 if not claim.get("volumeName"):
-                    return "still starting"
+                    return _STARTING
                 disk = (await self.get(f"/api/v1/persistentvolumes/{claim['volumeName']}"))["spec"]
                 if "local" in disk or "hostPath" in disk:
                     return "using local storage"
@@ -142,7 +151,7 @@ class Inspection:
             used = (quota.get("status") or {}).get("used") or {}
             for key, hard in (quota["spec"].get("hard") or {}).items():
                 if _POD_QUOTA.fullmatch(key) and amount(used.get(key, 0)) > amount(hard):
-                    return f"in a namespace above its quota of {key}, which would refuse its replacement"
+                    return f"{_OVERDRAWN} {key}, which would refuse its replacement"
         return None
 
 
@@ -165,9 +174,9 @@ def _controller(metadata: Json) -> Json | None:
 
 def _why_not_now(pod: MovablePod, *, readiness: bool) -> str | None:
     if pod.metadata.deletion_timestamp:
-        return "ending"
+        return _ENDING
     ready = pod.condition("Ready")
-    return None if not readiness or (ready and ready.status == "True") else "still starting"
+    return None if not readiness or (ready and ready.status == "True") else _STARTING
 
 
 def _why_tied(candidate: Candidate, spec: Json) -> str | None:

@@ -153,6 +153,9 @@ spec:
                     sized:
                       description: Whether any of its pods is sized.
                       type: boolean
+                    pinned:
+                      description: Why its pods could not be replaced, so that they keep enough for their peak.
+                      type: string
                     waitingPods:
                       description: The number of pods that should hold more than they do.
                       type: integer

@@ -57,6 +57,12 @@ sizing:
     unit: bytes
     queries:
       "{{namespace}}": topk(10, max by (namespace) (plimsoll_sizing_namespace_saved_memory_bytes))
+  - title: Cores ready to be saved, top ten namespaces
+    queries:
+      "{{namespace}}": topk(10, max by (namespace) (plimsoll_sizing_namespace_ready_cores))
+  - title: Cores held back, by reason
+    queries:
+      "{{reason}}": sum by (reason) (max by (namespace, reason) (plimsoll_sizing_namespace_held_back_cores))
   - title: Pods that wait for their room
     queries:
       "{{reason}}": sum by (reason) (plimsoll_sizing_waiting_pods)

@@ -40,7 +40,7 @@ class Planner:
         self._planned: dict[str, _Planned] = {}
 
     def operator_said(self, key: str, sizing: SizingStatus) -> None:
-        said = SizingStatus(as_written=sizing.as_written, waiting=sizing.waiting[:1])
+        said = SizingStatus(pinned=sizing.pinned, as_written=sizing.as_written, waiting=sizing.waiting[:1])
         if said != self._operator_says.pop(key, _NOTHING_SAID):
             self.outdate(key)
         if said != _NOTHING_SAID:
@@ -63,7 +63,12 @@ class Planner:
         operator = self._operator_says.get(workload.key, _NOTHING_SAID)
         setback = operator.setback(now)
         situation = self.around.situation(
-            _pods(workload), now, needs=needs, raised_at=workload.raised_at, setback=setback
+            _pods(workload),
+            now,
+            needs=needs,
+            raised_at=workload.raised_at,
+            setback=setback,
+            pinned=bool(operator.pinned),
         )
         planned = plan(*situation, now)
         status = status_of(situation, planned, operator, now)

@@ -107,6 +107,7 @@ class SizingStatus(_Part):
     """The operator's part of a profile. The extender never writes it."""
 
     sized: bool = False
+    pinned: str = ""  # why its pods could not be replaced, where they do not show that themselves
     as_written: AsWritten | None = None
     waiting_pods: int = 0
     waiting: list[WaitingPod] = []  # those that have waited longest

@@ -147,6 +147,7 @@ class Surroundings:
         needs: Needs | None,
         raised_at: float = -math.inf,
         setback: Reason | None = None,
+        pinned: bool = False,
     ) -> Situation:
         """`members` are one or more pods of one workload. They come back in the same order."""
         members = list(members)
@@ -171,9 +172,12 @@ class Surroundings:
         pods = [
             replace(each.pod, resizable=False) if each.pod.node in windows else each.pod for each in members
         ]
-        if pinned := {id(o) for o in origins if self.budgets.forbid_eviction(namespace, dict(o.labels))}:
+        staying = {
+            id(o) for o in origins if pinned or self.budgets.forbid_eviction(namespace, dict(o.labels))
+        }
+        if staying:
             pods = [
-                replace(pod, pinned=True) if id(each.origin) in pinned else pod
+                replace(pod, pinned=True) if id(each.origin) in staying else pod
                 for each, pod in zip(members, pods, strict=True)
             ]
         return Situation(workload, pods, self._constraints(newest, now))

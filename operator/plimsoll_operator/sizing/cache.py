@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.objects.core import UNFINISHED_PODS, Node
+from plimsoll_kube.savings.accounts import outlook_of
 from plimsoll_kube.sizing.facts import PodFacts
 from plimsoll_kube.sizing.namespaces import ByNamespace, namespace_of
 from plimsoll_kube.sizing.pods import SizablePod, pair
@@ -19,6 +20,7 @@ from plimsoll_operator.liveness import Liveness
 from plimsoll_operator.sizing.placeholders import is_placeholder
 from plimsoll_operator.sizing.pods import CachedPod, Pods
 from plimsoll_operator.sizing.quotas import Quota, Quotas
+from plimsoll_policy.savings.account import Account, account_of
 from plimsoll_policy.sizing.needs import Needs
 from plimsoll_policy.sizing.reasons import Reason
 from plimsoll_policy.sizing.shapes import UNSET, Size
@@ -54,6 +56,10 @@ class SizingCache:
         self.fresh_setbacks: dict[
             str, tuple[Reason, float]
         ] = {}  # and until when, while a profile catches up
+        self.pins: dict[str, str] = {}  # by workload: the leader's findings, which profiles get later
+        self.accounts: ByNamespace[Account] = ByNamespace()
+        self.changed_accounts: set[str] = set()  # namespaces
+        self._tight: dict[str, list[bool]] = {}  # by namespace, then by resource
         self._workload_of_profile: dict[str, str] = {}
 
         def watch(path: str, shape: type[Any], kept: Any, **options: Any) -> Watch[Any]:
@@ -62,7 +68,7 @@ class SizingCache:
         self._watches = [
             Watch(client, PROFILES, Profile, changed=self.profile_changed, gone=self._profile_gone),
             watch("/api/v1/nodes", Node, self.around.nodes),
-            watch("/api/v1/resourcequotas", Quota, self.quotas),
+            Watch(client, "/api/v1/resourcequotas", Quota, changed=self.quota_changed, gone=self.quotas.gone),
             watch("/api/v1/pods", SizablePod, self.pods, params={"fieldSelector": UNFINISHED_PODS}),
         ]
 
@@ -79,10 +85,22 @@ class SizingCache:
     def touch(self, workload: str) -> None:
         self.changed_workloads[workload] = None
 
+    def quota_changed(self, key: str, quota: Quota) -> None:
+        """Its use changes with every pod, so only its becoming tight brings new plans."""
+        namespace = namespace_of(key)
+        self.quotas.changed(key, quota)
+        tight = [room < 0 for room in self.quotas.spare(namespace, owed=self.pods.owed_in(namespace))]
+        if tight != self._tight.pop(namespace, None) and any(tight):
+            self.changed_namespaces.add(namespace)
+        if any(tight):
+            self._tight[namespace] = tight
+
     def profile_changed(self, key: str, profile: Profile) -> None:
         if profile.is_copy:
             return
         workload = self._workload_of_profile[key] = profile.workload_key
+        self.accounts.changed(workload, account_of(outlook_of(profile)))
+        self.changed_accounts.add(namespace_of(workload))
         published = profile.published()
         known = Known(published.needs, published.raised_at, profile.status.sizing)
         if known != self.profiles.get(workload):
@@ -92,10 +110,15 @@ class SizingCache:
     def _profile_gone(self, key: str) -> None:
         if workload := self._workload_of_profile.pop(key, None):
             self.profiles.gone(workload)
+            self.accounts.gone(workload)
+            self.changed_accounts.add(namespace_of(workload))
             self.touch(workload)
 
     def known(self, workload: str) -> Known:
         return self.profiles.get(workload) or UNKNOWN
+
+    def why_pinned(self, workload: str) -> str:
+        return self.pins.get(workload, self.known(workload).sizing.pinned)
 
     def is_ours(self, namespace: str) -> bool:
         """Whether Plimsoll sizes pods here, or did. Anywhere else, its annotation is only a tenant's word."""
@@ -127,13 +150,14 @@ class SizingCache:
             needs=known.needs,
             raised_at=known.raised_at,
             setback=fresh if now < until else known.sizing.setback(now),
+            pinned=bool(self.why_pinned(key)),
         )
         unbound = [pod.node for pod in pods if pod.node and pod.phase in ("new", "pending")]
         constraints = replace(
             constraints,
             usage_fresh=self.usage.alive(time.monotonic()),
             in_place=self.in_place,
-            quota_room=quota_room or self.quotas.spare(namespace, saved=self.pods.saved_in(namespace)),
+            quota_room=quota_room or self.quotas.spare(namespace, owed=self.pods.owed_in(namespace)),
             node_room={node: self.room(node) for node in unbound},
         )
         return Situation(workload, pods, constraints)

@@ -100,6 +100,7 @@ class Sizing:
         self._metrics.refresh(self._rounds.reports.waits_for_room() if self._rounds else (), self._clock())
         if not self.leads():
             self._rounds = None
+            self.cache.pins.clear()
             self.cache.changed_workloads.clear()  # a new leader plans everything
             self.cache.changed_namespaces.clear()
         if not self._may_act():

@@ -9,6 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from plimsoll_operator.sizing.cache import SizingCache
+from plimsoll_policy.savings.account import Account, total
 from plimsoll_policy.sizing.shapes import Size
 
 OUTCOMES = ("sized", "unchanged", "exempt", "no_advice", "not_ready")
@@ -30,6 +31,7 @@ class Metrics(Collector):
         self.resizes = counter("resizes", "Resizes in place.", "result", RESULTS)
         self.evictions = counter("evictions", "Pods evicted to give a pod its room.", "purpose", PURPOSES)
         self._saved: dict[str, Size] = {}
+        self._accounts: dict[str, Account] = {}  # by namespace
         self._pods = 0
         self._waiting: list[tuple[str, str, float]] = []
         registry.register(self)
@@ -40,6 +42,9 @@ class Metrics(Collector):
         ours = list(filter(cache.is_ours, cache.pods.namespaces_with_sized()))
         self._saved = {namespace: cache.pods.saved_in(namespace) for namespace in ours}
         self._pods = sum(cache.pods.sized_in(each, all_of_them=cache.around.opted_in(each)) for each in ours)
+        totals = {each: total(cache.accounts.within(each)) for each in cache.changed_accounts}
+        self._accounts = {key: each for key, each in (self._accounts | totals).items() if each.pods}
+        cache.changed_accounts.clear()
         self._waiting = [(namespace, reason, now - since) for namespace, reason, since in waiting]
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -54,11 +59,23 @@ class Metrics(Collector):
                 family.add_metric(key, value)
             return family
 
-        saved = self._saved
+        saved, accounts = self._saved, self._accounts
         for index, unit in enumerate(("cores", "memory_bytes")):
             yield gauge(f"saved_{unit}", _SAVED, sum(size[index] for size in saved.values()))
             yield by(
                 f"namespace_saved_{unit}", _SAVED, ["namespace"], {(k,): v[index] for k, v in saved.items()}
+            )
+            ready: dict[tuple[str, ...], float] = {
+                (name,): each.ready[index] for name, each in accounts.items()
+            }
+            yield by(f"namespace_ready_{unit}", "What waits only for the label.", ["namespace"], ready)
+            held: dict[tuple[str, ...], float] = {
+                (name, reason.value): size[index]
+                for name, each in accounts.items()
+                for reason, size in each.held.items()
+            }
+            yield by(
+                f"namespace_held_back_{unit}", "Unneeded, and not lowered.", ["namespace", "reason"], held
             )
         yield gauge("pods", "Pods that are sized, or wait to be restored.", self._pods)
         yield gauge(

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import msgspec
 
 from plimsoll_kube.api.client import Client, Json
-from plimsoll_kube.api.errors import KubeError, NotFoundError
+from plimsoll_kube.api.errors import ApiError, KubeError, NotFoundError
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.evictions import Candidate
 from plimsoll_kube.objects.core import Pod, as_pod
@@ -19,7 +19,8 @@ from plimsoll_kube.objects.requests import pod_requests
 from plimsoll_kube.sizing.namespaces import namespace_of
 from plimsoll_kube.sizing.pods import PLACEHOLDER, quantities
 from plimsoll_operator.sizing.pods import CachedPod
-from plimsoll_policy.sizing.shapes import Size
+from plimsoll_operator.sizing.trials import is_verdict
+from plimsoll_policy.sizing.shapes import SMALLEST, Size
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +47,7 @@ class Order:
     workload: str
     kind: str  # the value of its label, which placeholders share if they can stand in for each other
     size: Size
+    disk: float = 0.0  # bytes of ephemeral storage
     spec: Json  # where it may run
 
 
@@ -71,19 +73,25 @@ def order_for(
         "affinity": {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms}}} if any(terms) else {},
     }
     kind = hashlib.sha256(msgspec.json.encode((workload, spec), order="sorted")).hexdigest()[:16]
+    spread = own.get("topologySpreadConstraints") or ()
+    rules = [
+        *((affinity.get("podAntiAffinity") or {}).get(_REQUIRED) or ()),
+        *(rule for rule in spread if rule["whenUnsatisfiable"] == "DoNotSchedule"),
+    ]
     apart = [
         {
             "topologyKey": _HOSTNAME,
-            "labelSelector": term.get("labelSelector"),
+            "labelSelector": rule.get("labelSelector"),
             "namespaces": [namespace_of(workload)],
         }
-        for term in (affinity.get("podAntiAffinity") or {}).get(_REQUIRED) or ()
-        if term["topologyKey"] == _HOSTNAME
+        for rule in rules
+        if rule["topologyKey"] == _HOSTNAME
     ]
     if apart:
         apart.append({"topologyKey": _HOSTNAME, "labelSelector": {"matchLabels": {PLACEHOLDER: kind}}})
         spec["affinity"]["podAntiAffinity"] = {_REQUIRED: apart}
-    return Order(workload=workload, kind=kind, size=size, spec=spec)
+    disk = pod_requests(as_pod(replacement)).get("ephemeral-storage", 0.0)
+    return Order(workload=workload, kind=kind, size=Size(*map(max, size, SMALLEST)), disk=disk, spec=spec)
 
 
 def _both(one: Json, other: Json) -> Json:
@@ -137,16 +145,31 @@ class Placeholders:
 
     def may_order(self, namespace: str) -> bool:
         own = sum(namespace_of(each.workload) == namespace for each in self._by_name.values())
-        return own < MOST_FOR_A_NAMESPACE and len(self._by_name) < MOST
+        return not own or (own < MOST_FOR_A_NAMESPACE and len(self._by_name) < MOST)
 
     async def order(self, order: Order, now: float) -> Placeholder:
-        if self._class_read[1] != now:
-            self._class_read = (await self._client.get(_CLASS_PATH))["metadata"]["uid"], now
-        pod = as_pod(await self._client.create(self._path, self._manifest(order, self._class_read[0])))
+        pod = as_pod(await self._create(order, now))
         if pod.metadata.name not in self._by_name:
             self.changed("", pod)
         self._by_name[pod.metadata.name].wanted_at = now
         return self._by_name[pod.metadata.name]
+
+    async def why_refused(self, now: float) -> str:
+        """Empty if a placeholder would be admitted."""
+        try:
+            await self._create(
+                Order(workload="", kind="trial", size=SMALLEST, spec={}), now, {"dryRun": "All"}
+            )
+        except ApiError as error:
+            if not is_verdict(error):
+                raise
+            return str(error)
+        return ""
+
+    async def _create(self, order: Order, now: float, params: dict[str, str] | None = None) -> Json:
+        if self._class_read[1] != now:
+            self._class_read = (await self._client.get(_CLASS_PATH))["metadata"]["uid"], now
+        return await self._client.create(self._path, self._manifest(order, self._class_read[0]), params)
 
     def replacement_arrived(self, pod: CachedPod) -> None:
         """Only now may its placeholder go. Any sooner, and another pod could take the room."""
@@ -208,11 +231,15 @@ class Placeholders:
         self._deleted.discard(name)
 
     def _manifest(self, order: Order, class_uid: str) -> Json:
-        requests = quantities(order.size)
+        disk = {"ephemeral-storage": str(round(order.disk))} if order.disk else {}
+        # Many clusters require limits. With equal ones it would be Guaranteed, and might get exclusive cores.
+        limits = quantities((order.size.cpu + 0.001, order.size.memory))
         container = {
             "name": "placeholder",
             "image": self._image,
-            "resources": {"requests": requests},
+            "imagePullPolicy": "Never",  # to be bound is enough, and a pull would hold up the replacement's
+            "command": ["sleep", str(_LIFE_SECONDS)],
+            "resources": {"requests": quantities(order.size) | disk, "limits": limits | disk},
             "securityContext": {
                 "allowPrivilegeEscalation": False,
                 "readOnlyRootFilesystem": True,

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from plimsoll_kube.sizing.namespaces import in_turn, namespace_of
 from plimsoll_operator.sizing.cache import SizingCache
+from plimsoll_operator.sizing.pins import Pins
 from plimsoll_operator.sizing.policies import PolicyStatuses
 from plimsoll_operator.sizing.reports import Reports
 from plimsoll_operator.sizing.resizer import Resizer
@@ -21,9 +22,10 @@ _LINES = {Urgency.RESTORE: 200, Urgency.UNBLOCK: 200, Urgency.CUT: 100}
 
 class Plans:
     def __init__(
-        self, cache: SizingCache, resizer: Resizer, reports: Reports, policies: PolicyStatuses
+        self, cache: SizingCache, resizer: Resizer, reports: Reports, policies: PolicyStatuses, pins: Pins
     ) -> None:
         self._cache, self._resizer, self._reports, self._policies = cache, resizer, reports, policies
+        self._pins = pins
         # In each line, the workloads that had their turn longest ago come first.
         self._lines: dict[Urgency, dict[str, Plan]] = {urgency: {} for urgency in _LINES}
         self._review_at: dict[str, float] = {}
@@ -83,6 +85,8 @@ class Plans:
         if pods and (cache.around.opted_in(namespace) or any(pod.facts.pod.sized for pod in pods)):
             made = plan(*cache.situation(list(map(self._resizer.facts, pods)), now), now)
             self._review_at[workload] = min(made.review_at, now + min(_REVIEW_SECONDS, cache.learn_for))
+        if made or not pods:
+            self._pins.planned(workload, now)
         line = _line_of(made) if made else None
         for urgency, plans in self._lines.items():
             if made and urgency == line:

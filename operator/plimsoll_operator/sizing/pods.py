@@ -89,7 +89,8 @@ class Pods:
         self.on_deletion: list[Callable[[CachedPod], object]] = []  # not for evictions and preemptions
         self._on_change = on_change
         self._by_node: dict[str, dict[str, CachedPod]] = {}
-        # By namespace: millicores, bytes, pods that differ, and sized pods. Integers leave no trace in a sum.
+        # By namespace: millicores and bytes saved, the same owed, pods that differ, and sized pods.
+        # They are integers, so that a pod leaves no trace in a sum.
         self._saved: dict[str, tuple[int, ...]] = {}
 
     def of(self, workload: str) -> Collection[CachedPod]:
@@ -102,9 +103,14 @@ class Pods:
         totals = self._saved.get(namespace)
         return Size(totals[0] / 1000, totals[1]) if totals else UNSET
 
+    def owed_in(self, namespace: str) -> Size:
+        """The cuts alone, with no raise set against them."""
+        totals = self._saved.get(namespace)
+        return Size(totals[2] / 1000, totals[3]) if totals else UNSET
+
     def sized_in(self, namespace: str, *, all_of_them: bool) -> int:
         """Those with Plimsoll's annotation, or only those among them that differ from what was written."""
-        return self._saved[namespace][3 if all_of_them else 2]
+        return self._saved[namespace][-1 if all_of_them else -2]
 
     def namespaces_with_sized(self) -> Collection[str]:
         return self._saved.keys()
@@ -167,13 +173,9 @@ class Pods:
             return
         namespace, shape = pod.facts.origin.namespace, pod.facts.pod.shape
         written, current = shape.effective(shape.written), shape.effective(shape.current)
-        own = (
-            round(1000 * (written.cpu - current.cpu)),
-            round(written.memory - current.memory),
-            pod.differs,
-            1,
-        )
-        totals = self._saved.get(namespace, (0, 0, 0, 0))
+        saved = round(1000 * (written.cpu - current.cpu)), round(written.memory - current.memory)
+        own = *saved, *(max(each, 0) for each in saved), pod.differs, 1
+        totals = self._saved.get(namespace, (0,) * len(own))
         self._saved[namespace] = tuple(total + sign * part for total, part in zip(totals, own, strict=True))
         if not self._saved[namespace][-1]:
             del self._saved[namespace]

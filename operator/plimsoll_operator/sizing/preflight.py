@@ -1,19 +1,27 @@
 """The checks before an eviction: the pod may go, and a replacement of the size that it needs would come."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 
+import msgspec
+
 from plimsoll_kube.api.client import Client
+from plimsoll_kube.api.errors import NotFoundError
 from plimsoll_kube.evictions import Inspection
 from plimsoll_kube.objects.core import Metadata, as_pod
 from plimsoll_kube.objects.requests import pod_requests
-from plimsoll_kube.sizing.pods import pair
+from plimsoll_kube.sizing.facts import shape_of
+from plimsoll_kube.sizing.pods import SizablePod, pair
 from plimsoll_operator.sizing import trials
 from plimsoll_operator.sizing.cache import SizingCache
+from plimsoll_operator.sizing.events import owner_path
 from plimsoll_operator.sizing.placeholders import Order, order_for
 from plimsoll_operator.sizing.pods import CachedPod
 from plimsoll_operator.sizing.quotas import fits
-from plimsoll_policy.sizing.shapes import Size, Sizes
+from plimsoll_policy.sizing.shapes import UNSET, Size, Sizes
+
+_MOST_UNVOUCHED = Size(0.5, 2.0**29)  # for injected sidecars, which are in no template
 
 
 class NotEvictableError(Exception):
@@ -81,6 +89,25 @@ async def clear(
     node = cache.around.nodes.by_name.get(pod.node)
     order = order_for(pod.workload, candidate, replacement, size, (node and node.metadata.labels) or {})
     return Clearance(order=order, replicas=candidate.replicas, at=now)
+
+
+async def is_vouched_for(cache: SizingCache, inspection: Inspection, pod: CachedPod) -> bool:
+    """Whether its controller's template bears out what its annotation says was written.
+
+    A tenant can write any annotation, so no other team's pod leaves on that word alone.
+    """
+    namespace, asked = pod.facts.origin.namespace, {}
+    if pod.owner and (path := owner_path(namespace, pod.owner)):
+        with suppress(NotFoundError):
+            owner = await inspection.get(path)
+            if owner["metadata"]["uid"] == pod.owner.uid:
+                template = msgspec.convert({"spec": owner["spec"]["template"]["spec"]}, SizablePod)
+                asked = shape_of(template, defaults=cache.around.ranges.allowed(namespace).defaults).written
+    written = pod.facts.pod.shape.written
+    return all(
+        sum(max(size[index] - asked.get(name, UNSET)[index], 0.0) for name, size in written.items()) <= most
+        for index, most in enumerate(_MOST_UNVOUCHED)
+    )
 
 
 def _fits_quota_in_its_place(cache: SizingCache, going: Departure) -> bool:

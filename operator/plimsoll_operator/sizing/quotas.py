@@ -14,6 +14,7 @@ from plimsoll_kube.sizing.pods import RESOURCES
 from plimsoll_policy.sizing.shapes import Size
 
 _UNSEEN_SECONDS = 5.0  # for an admitted pod to show in a quota's status
+_RAISE_TO, _GIVE_BACK = 0.5, 0.75  # shares of a quota. The gap keeps raises from coming and going.
 _MOST_UNSEEN = 1000  # in one namespace
 
 
@@ -55,22 +56,24 @@ class Quotas(ByNamespace[Quota]):
             )
         )
 
-    def spare(self, namespace: str, *, saved: Size, identity: str = "") -> Size:
-        """What may be taken, with requests above the written ones, and be sure to cost no pod its place.
+    def spare(self, namespace: str, *, owed: Size, identity: str = "") -> Size:
+        """What may go to requests above the written ones. Below zero, they must be given back.
 
-        It must fit twice, since another replica admits pods too. It must also come out of what sizing has
-        saved in the namespace, or else leave half of the quota free. What `identity` was charged is left out.
+        Lowered pods count as written, since they are `owed` that much. Raises may then fill half a quota,
+        and are given back once three quarters are taken. What `identity` was charged is left out.
         """
         since = time.monotonic() - _UNSEEN_SECONDS
         unseen = {who: size for at, who, size in self._unseen.get(namespace, ()) if at > since}
         unseen.pop(identity, None)
 
         def spare(index: int) -> float:
-            rooms = (
-                min((hard - used) / 2, max(saved[index], hard / 2 - used))
-                for hard, used in self._limits(namespace, RESOURCES[index])
-            )
-            return max(min(rooms, default=math.inf) - sum(size[index] for size in unseen.values()), 0.0)
+            taken = [(hard, used + owed[index]) for hard, used in self._limits(namespace, RESOURCES[index])]
+            if over := [
+                used - _GIVE_BACK * hard for hard, used in taken if _GIVE_BACK * hard < used < math.inf
+            ]:
+                return -max(over)
+            room = min((_RAISE_TO * hard - used for hard, used in taken), default=math.inf)
+            return max(room - sum(size[index] for size in unseen.values()), 0.0)
 
         return Size(spare(0), spare(1))
 

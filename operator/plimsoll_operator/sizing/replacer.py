@@ -14,10 +14,18 @@ from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import ApiError, KubeError, NotFoundError
 from plimsoll_kube.api.leases import SCHEDULER_LEASE, holder_is_alive
 from plimsoll_kube.evictions import SCHEDULER, Inspection, evict
+from plimsoll_kube.sizing.namespaces import in_turn
 from plimsoll_operator.sizing.cache import SizingCache
 from plimsoll_operator.sizing.metrics import Metrics
 from plimsoll_operator.sizing.placeholders import Placeholder, Placeholders
-from plimsoll_operator.sizing.preflight import Clearance, Departure, NotEvictableError, clear, metadata_of
+from plimsoll_operator.sizing.preflight import (
+    Clearance,
+    Departure,
+    NotEvictableError,
+    clear,
+    is_vouched_for,
+    metadata_of,
+)
 from plimsoll_operator.sizing.quotas import fits
 from plimsoll_operator.sizing.resizer import Delay, Resizer
 from plimsoll_policy.sizing.reasons import Wait
@@ -27,7 +35,7 @@ from plimsoll_policy.sizing.steps import AWAY_AT_ONCE
 logger = logging.getLogger(__name__)
 
 _CLEARANCE_SECONDS = 30.0  # for ordering room. An eviction needs one from its own round.
-_RECHECK_SECONDS = 10.0
+_RECHECK_SECONDS, _MOST_RECHECKED = 10.0, 8  # the second is for one round
 _SCHEDULER_SECONDS = 3.0  # for which a look at the scheduler's Lease is believed
 # How long a node may take to come, or a budget to allow the next eviction. It shrinks with `learnFor`.
 _PATIENCE_SECONDS, _LEAST_PATIENCE_SECONDS = 300.0, 30.0
@@ -67,6 +75,7 @@ class Replacer:
         self._evicted: set[str] = set()  # UIDs, while the watch still shows them
         self._blocks: dict[str, _Block] = {}  # by workload, as is the next
         self._allowed_at: dict[str, float] = {}  # when an eviction last was, or would have been
+        self.unvouched: dict[str, float] = {}  # by workload: since when it gets no neighbour's room
         self._scheduler = False, -math.inf  # whether it was alive, and when
         self._scheduler_lock = asyncio.Lock()
         self._inspection = Inspection(client, readiness=False)
@@ -80,12 +89,11 @@ class Replacer:
         return self._blocks[workload].detail if workload in self._blocks else ""
 
     def could_place(self, workload: str, now: float) -> bool:
-        """Placeholders that have found no room stay, to show when there is some."""
+        """Of placeholders that have found no room, one stays, to show when there is some."""
         own = self._placeholders.of(workload)
         if not own or not all(self._is_stuck(each, now) for each in own):
             return True
-        for each in own:
-            each.wanted_at = now
+        own[0].wanted_at = now
         return False
 
     def was_evicted(self, uid: str) -> bool:
@@ -99,11 +107,11 @@ class Replacer:
         self._allowed_at = {key: at for key, at in self._allowed_at.items() if now - at < self._patience}
         if self._evicted:
             self._evicted &= {pod.uid for key in self._allowed_at for pod in self._cache.pods.of(key)}
-        for workload, block in list(self._blocks.items()):
-            if now - block.checked_at > _RECHECK_SECONDS:
-                del self._blocks[workload]
-                if block.asked_at > block.checked_at and self._fits_quota(block.going):
-                    await self._check(block.going, now)
+        self.unvouched = {key: at for key, at in self.unvouched.items() if now - at < self._patience}
+        old = (key for key, block in self._blocks.items() if now - block.checked_at > _RECHECK_SECONDS)
+        blocks = [self._blocks.pop(key) for key in in_turn(old, _MOST_RECHECKED)]
+        wanted = [each.going for each in blocks if each.asked_at > each.checked_at]
+        await asyncio.gather(*(self._check(going, now) for going in wanted if self._fits_quota(going)))
 
     async def replace(self, workload: str, departures: Sequence[Departure], now: float) -> Outcome:
         """Those that are due come first."""
@@ -111,6 +119,9 @@ class Replacer:
         quota: dict[str, Size] = {}  # by namespace: what earlier departures have left free
         halt = None  # what stops one replica from leaving stops the others
         for going in departures:
+            if not await self._is_owed(going, now):
+                outcome.delays[going.helped.name] = Delay(Wait.NO_NEIGHBOUR)
+                continue
             # 1. The quota must have room, and the workload must be one whose pods can leave.
             if not await self._has_quota(going, quota, now):
                 outcome.delays[going.helped.name] = Delay(Wait.QUOTA)
@@ -138,6 +149,14 @@ class Replacer:
             else:
                 outcome.evicted.append(going)
         return outcome
+
+    async def _is_owed(self, going: Departure, now: float) -> bool:
+        helped = going.helped
+        same_team = helped.facts.origin.namespace == going.pod.facts.origin.namespace
+        if same_team or await is_vouched_for(self._cache, self._inspection, helped):
+            return True
+        self.unvouched[helped.workload] = now
+        return False
 
     def _fits_quota(self, going: Departure) -> bool:
         return fits(going.rise, self._cache.quotas.free(going.helped.facts.origin.namespace))

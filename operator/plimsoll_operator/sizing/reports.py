@@ -159,6 +159,7 @@ class Reports:
         ours = stored.sized or cache.around.opted_in(namespace_of(workload))
         return SizingStatus(
             sized=ours and any(pod.facts.pod.sized for pod in cache.pods.of(workload)),
+            pinned=cache.why_pinned(workload)[:MAX_MESSAGE_LENGTH],
             waiting_pods=len(waits),
             waiting=[_waiting_pod(name, wait) for name, wait in waits[:MAX_WAITING_LISTED]],
             changes=self._logs[workload].changes if workload in self._logs else stored.changes,
@@ -170,9 +171,9 @@ class Reports:
         status = self._status(workload)
         if self._cache.profiles.get(workload) and status != self._stored(workload):
             self._written_at[workload] = now
-            fields = dict.fromkeys(("sized", "waitingPods", "waiting", "changes")) | msgspec.to_builtins(
-                status
-            )
+            fields = dict.fromkeys(
+                ("sized", "pinned", "waitingPods", "waiting", "changes")
+            ) | msgspec.to_builtins(status)
             try:
                 await self._client.patch(profile_path(workload), {"status": {"sizing": fields}})
             except NotFoundError:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from plimsoll_kube.api.client import Client, Json
-from plimsoll_kube.api.errors import ApiError, ConflictError, KubeError, NotFoundError
+from plimsoll_kube.api.errors import ConflictError, KubeError, NotFoundError
 from plimsoll_kube.sizing.facts import PodFacts, written_annotation
 from plimsoll_kube.sizing.namespaces import namespace_of
 from plimsoll_kube.sizing.pods import INFEASIBLE, RESOURCES, SIZED_AT, WRITTEN, SizablePod, quantities
@@ -169,7 +169,7 @@ class Resizer:
         logger.warning("Cannot resize %s, and will try again later: %s", pod.name, error)
         if trials.is_about_quota(str(error)):  # the quota job has seen the refusal, and lends what it can
             self._hold(pod, Delay(Wait.QUOTA), now, _QUOTA_SECONDS, lacking_quota=rise)
-        elif isinstance(error, ApiError) and error.status not in (401, 429, 502, 503, 504):
+        elif trials.is_verdict(error):
             self._metrics.resizes.labels("failed").inc()
             delay = Delay(Wait.NEXT_POD, f"Its resize was refused: {error}")
             self._hold(pod, delay, now, _REFUSED_SECONDS, resources=frozenset(RESOURCES))

@@ -10,6 +10,7 @@ from plimsoll_kube.api.errors import KubeError
 from plimsoll_kube.sizing.namespaces import in_turn, namespace_of
 from plimsoll_operator.sizing.cache import SizingCache, total_held
 from plimsoll_operator.sizing.metrics import Metrics
+from plimsoll_operator.sizing.pins import Pins
 from plimsoll_operator.sizing.placeholders import Placeholders
 from plimsoll_operator.sizing.plans import Plans
 from plimsoll_operator.sizing.pods import CachedPod
@@ -92,8 +93,9 @@ class Rounds:
         self._policies = PolicyStatuses(client, cache)
         self._resizer = Resizer(client, cache, metrics)
         self._replacer = Replacer(client, cache, placeholders, self._resizer, metrics, may_act=may_act)
-        self._plans = Plans(cache, self._resizer, self.reports, self._policies)
-        # By whether the namespace is ours. A forged annotation elsewhere takes no turn from a sized pod.
+        self._pins = Pins(client, cache, placeholders)
+        self._plans = Plans(cache, self._resizer, self.reports, self._policies, self._pins)
+        # By whether the workload is trusted. A forged annotation takes no turn from a sized pod.
         self._paces = {True: Pace(), False: Pace()}
         self._at_once = asyncio.Semaphore(_AT_ONCE)
 
@@ -101,6 +103,7 @@ class Rounds:
         # 1. Plan whatever has changed.
         self._resizer.forget_old(clock())
         await self._plans.update(clock())
+        await self._pins.update(clock())
         self._report_arrivals(clock())
         # 2. Take back the resizes that kubelets will not make.
         await self._withdraw_held_up(clock())
@@ -108,12 +111,15 @@ class Rounds:
         await self._replacer.begin_round(clock())
         began, due = clock(), self._plans.due(self._placeholders.workloads())
         for ours in self._paces:
-            chosen = [each for each in due if self._cache.is_ours(namespace_of(each)) == ours]
+            chosen = [each for each in due if self._is_trusted(each) == ours]
             await self._take_steps(chosen, clock(), ours=ours)
         await self._placeholders.sweep(began)
         # 4. Tell the teams.
         await self.reports.flush(clock())
         await self._policies.flush(clock())
+
+    def _is_trusted(self, workload: str) -> bool:
+        return self._cache.is_ours(namespace_of(workload)) and workload not in self._replacer.unvouched
 
     def _report_arrivals(self, now: float) -> None:
         newest = {pod.workload: pod for pod in self.arrivals if pod.facts.pod.sized}
@@ -181,7 +187,10 @@ class Rounds:
     def _explained(self, pod: CachedPod, wait: Wait) -> Delay:
         if wait == Wait.EVICTION:
             return Delay(wait, self._replacer.why_blocked(pod.workload))
-        return (self._resizer.delay(pod) if wait == Wait.NEXT_POD else None) or Delay(wait)
+        if wait in (Wait.ROOM, Wait.NEXT_POD, Wait.NO_NEIGHBOUR):
+            cause = self._resizer.delay(pod)
+            return Delay(wait, cause.detail if cause else self._cache.why_pinned(pod.workload))
+        return Delay(wait)
 
     async def _serve(self, workload: str, batch: _Batch, now: float) -> None:
         async with self._at_once:
@@ -199,11 +208,7 @@ class Rounds:
     async def _resize(self, step: Resize, batch: _Batch, now: float) -> None:
         pod, planned = batch.pods[step.pod.name]
         cutting = step.urgency >= Urgency.UNBLOCK
-        if (
-            cutting
-            and step.sizes != step.pod.shape.written
-            and not await self._resizer.may_lower(pod, step.sizes, now)
-        ):
+        if cutting and step.sizes != step.pod.shape.written and not await self._may_lower(pod, step, now):
             return
         if not cutting:
             await self._placeholders.give_way(pod.node, self._room_after(pod, step))
@@ -211,6 +216,10 @@ class Rounds:
             self.reports.resized(pod, planned, step.sizes if cutting else planned.in_place, now)
         elif not cutting:
             batch.delays.setdefault(pod.name, self._resizer.delay(pod) or Delay(Wait.TURN))
+
+    async def _may_lower(self, pod: CachedPod, step: Resize, now: float) -> bool:
+        settled = await self._pins.is_settled(pod.workload, now)
+        return settled and await self._resizer.may_lower(pod, step.sizes, now)
 
     def _room_after(self, pod: CachedPod, step: Resize) -> Size:
         parts = zip(self._cache.room(pod.node), pod.held, step.pod.shape.effective(step.sizes), strict=True)

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from plimsoll_kube.api.client import Client, Json
-from plimsoll_kube.api.errors import ApiError
+from plimsoll_kube.api.errors import ApiError, KubeError
 from plimsoll_kube.sizing.facts import written_annotation
 from plimsoll_kube.sizing.pods import WRITTEN
 from plimsoll_operator.sizing.patches import with_requests
@@ -23,6 +23,11 @@ class Verdict(NamedTuple):
 
 def is_about_quota(refusal: str) -> bool:
     return "exceeded quota" in refusal or "status unknown for quota" in refusal
+
+
+def is_verdict(error: KubeError) -> bool:
+    """Whether it says something about the object that was sent, rather than about the API server."""
+    return isinstance(error, ApiError) and error.status not in (401, 429, 502, 503, 504)
 
 
 def gist(refusal: str) -> str:
@@ -94,6 +99,6 @@ async def _try(client: Client, namespace: str, like: Json, annotations: Json, sp
     try:
         return Verdict(await client.create(f"/api/v1/namespaces/{namespace}/pods", pod, {"dryRun": "All"}))
     except ApiError as error:
-        if error.status in (401, 429, 502, 503, 504):  # these say nothing about the pod
+        if not is_verdict(error):
             raise
         return Verdict(None, str(error))

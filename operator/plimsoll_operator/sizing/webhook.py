@@ -81,6 +81,6 @@ def _quota_room(cache: SizingCache, request: Json, facts: PodFacts) -> Size:
     namespace, shape = request["namespace"], facts.pod.shape
     if shape.is_best_effort() and cache.quotas.within(namespace):
         return UNSET  # with its first request, a pod comes under other quotas, which may ask for limits too
-    spare = cache.quotas.spare(namespace, saved=cache.pods.saved_in(namespace), identity=request["uid"])
+    spare = cache.quotas.spare(namespace, owed=cache.pods.owed_in(namespace), identity=request["uid"])
     held = shape.effective(shape.current)
     return Size(max(spare.cpu - held.cpu, 0.0), max(spare.memory - held.memory, 0.0))

@@ -101,14 +101,22 @@ class Rig(Server):
         self.profile_changed(self.profiles[key_of(profile)])
 
     def advise(
-        self, owner="web", state="ready", *, namespace="team", kind="ReplicaSet", starving=False, **advised
+        self,
+        owner="web",
+        state="ready",
+        *,
+        namespace="team",
+        kind="ReplicaSet",
+        starving=False,
+        peak_cpu=0,
+        **advised,
     ):
         sizes = {name: pair(size) for name, size in (advised or {"app": ADVISED}).items()}
         needs = Needs(
             state=state,
             observed_seconds=8 * self.learn_for,
             containers={
-                name: Need(cpu=cpu, memory=memory, peak_cpu=cpu, total_cpu=cpu)
+                name: Need(cpu=cpu, memory=memory, peak_cpu=peak_cpu or cpu, total_cpu=cpu)
                 for name, (cpu, memory) in sizes.items()
             },
             suffering=(Suffering(resource="cpu", cause="saturation", until=self.now + 9000),) * starving,
@@ -143,7 +151,7 @@ class Rig(Server):
 
     def quota(self, *, hard, used):
         status = {"hard": {"requests.cpu": hard}, "used": {} if used is None else {"requests.cpu": used}}
-        self.cache.quotas.changed("team/q", msgspec.convert({"status": status}, Quota))
+        self.cache.quota_changed("team/q", msgspec.convert({"status": status}, Quota))
 
     def admitted(self, body, **request):
         namespace = body["metadata"]["namespace"]

@@ -52,7 +52,7 @@ class Server:
         # By namespace/name, but for the nodes.
         self.pods, self.profiles, self.owners, self.nodes = {}, {}, {}, {}
         self.resized, self.evicted, self.events = [], [], []
-        self.resize_refusal = self.eviction_refusal = None  # errors
+        self.resize_refusal = self.eviction_refusal = self.placeholder_refusal = None  # errors
         self.rule = lambda body: None  # why a new pod is refused
         self.kubelet = lambda body: None  # the reason and message for holding a resize up
         self.fault = lambda: None  # called before and after each write
@@ -165,6 +165,8 @@ class Server:
         body["metadata"] = {"name": f"made-{number}", "namespace": namespace, "uid": f"made-{number}"} | body[
             "metadata"
         ]
+        if namespace == OWN and self.placeholder_refusal:
+            raise self.placeholder_refusal
         if namespace != OWN:
             body = self.admitted(body, dryRun=dry_run)
             if refusal := self.rule(body):

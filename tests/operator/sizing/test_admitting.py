@@ -85,10 +85,10 @@ def test_the_same_review_twice_gets_the_same_answer_at_the_edge_of_a_quota(rig):
     assert first == second == rig.admitted(first) and requests_of(first)[0][0] == 1
 
 
-@pytest.mark.parametrize(("used", "saving", "cores"), [(None, True, 0.1), ("7", False, 0.1), ("7", True, 1)])
-def test_a_full_quota_pays_for_a_raise_only_out_of_savings(rig, used, saving, cores):
+@pytest.mark.parametrize(("used", "saving", "cores"), [(None, False, 0.1), ("3", False, 1), ("3", True, 0.1)])
+def test_a_raise_takes_no_quota_that_a_lowered_pod_is_owed(rig, used, saving, cores):
     if saving:
-        rig.run(rig.admitted(pod()))
+        rig.deploy(2)
     rig.advise("short", app=LARGE)
     rig.quota(hard="10", used=used)
     assert requests_of(rig.admitted(pod(container(requests=SHORT), owner="short")))[0][0] == cores

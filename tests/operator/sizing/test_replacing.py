@@ -8,7 +8,7 @@ from plimsoll_kube.sizing.budgets import Budget
 from plimsoll_kube.sizing.pauses import Pause, PauseObject, pause_manifest
 from plimsoll_kube.sizing.pods import WRITTEN
 from tests.operator.sizing.rig import ADVISED, Rig, container, pod, requests_of
-from tests.operator.sizing.server import BUDGET_SPENT, Crash
+from tests.operator.sizing.server import BUDGET_SPENT, Crash, key_of
 
 
 async def packed(replicas=8, *, spare=0):
@@ -37,6 +37,8 @@ async def test_room_is_ordered_for_all_at_once_and_nothing_is_evicted_until_it_c
     rig.restart()
     await rig.wait(5)
     assert rig.metric("longest_wait_seconds", namespace="team", reason="ClusterTooSmall") > 600
+
+    assert len(rig.placeholders()) == 1
 
     rig.add_node("new", 16)
     await rig.wait(30)
@@ -202,3 +204,44 @@ async def test_a_pod_that_is_relabelled_without_end_holds_up_no_other_team():
     await rig.wait(1)
     assert rig.cores_of() == [1, 1]
     assert len(rig.cache.pods.workloads.within("outside")) == 1
+
+
+@pytest.mark.parametrize("template_cores", ["100m", "2"])
+async def test_another_teams_pod_leaves_only_for_a_request_that_a_template_bears_out(template_cores):
+    rig = Rig(cores=3.5)
+    rig.labelled.add("outside")
+    rig.advise(app=ADVISED | {"cpu": "1"})
+    rig.deploy(3)
+    rig.add_node("spare", 100)
+    rig.deploy(1, container(requests=ADVISED | {"cpu": template_cores}), owner="lone", namespace="outside")
+    rig.remove(key_of(rig.pods_of("lone")[0]))
+    rig.run(forged("2", owner="lone"))
+    await rig.wait(40)
+    assert (bool(rig.evicted), rig.cores_of("lone") == [2]) == (template_cores == "2",) * 2
+
+
+@pytest.mark.parametrize("cause", ["host port", "placeholders are refused"])
+async def test_pods_that_could_not_be_replaced_keep_enough_for_their_peak(cause):
+    rig = Rig()
+    if cause == "placeholders are refused":
+        rig.placeholder_refusal = ForbiddenError(403, "Forbidden", "no such pods here")
+    rig.deploy(2, container(ports=[{"hostPort": 80}] * (cause == "host port")))
+    rig.advise(peak_cpu=1.5)
+    await rig.wait(20)
+    assert rig.cores_of() == [1.5, 1.5] and len(rig.resized) == 2 and cause in rig.told()["pinned"]
+    rig.restart()
+    assert requests_of(rig.admitted(pod()))[0][0] == 1.5
+
+
+async def test_a_placeholder_keeps_away_from_replicas_that_must_be_spread_by_node():
+    rig = await packed(2)
+    selector = {"matchLabels": {"app": "web"}}
+    rule = {
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": selector,
+    }
+    rig.owners["team/web"]["spec"]["template"]["spec"]["topologySpreadConstraints"] = [rule]
+    await rig.wait(2)
+    (terms,) = rig.placeholders()[0]["spec"]["affinity"]["podAntiAffinity"].values()
+    assert (terms[0]["labelSelector"], terms[0]["namespaces"]) == (selector, ["team"])

@@ -222,3 +222,36 @@ async def test_a_size_that_only_new_pods_get_is_told_too():
         await rig.wait(2)
     (event,) = rig.events
     assert "cpu from 2 to 250m (Forecast)" in event["message"]
+
+
+async def test_a_raise_above_what_was_written_is_given_back_when_the_quota_gets_tight():
+    rig, _ = started()
+    rig.advise(app=ADVISED | {"cpu": "3"})
+    rig.deploy(2)
+    rig.quota(hard="20", used="14")
+    await rig.wait(5)
+    assert rig.cores_of() == [3, 3]
+    rig.quota(hard="20", used="16")
+    await rig.wait(10)
+    assert rig.cores_of() == [2, 2]
+
+
+async def test_what_is_ready_and_what_is_held_back_are_given_by_namespace():
+    rig = Rig()
+    sizes = {"written": PADDED, "current": PADDED, "advised": ADVISED}
+    for name, reason, planned in (("a", "NotLabelled", ADVISED), ("b", "Guaranteed", PADDED)):
+        reasons = dict.fromkeys(ADVISED, "Forecast" if planned == ADVISED else reason)
+        status = {"state": "Ready", "pods": 1, "reasons": [reason]}
+        status["containers"] = [{"name": "app", "pods": 1, "planned": planned, "reasons": reasons} | sizes]
+        status["totals"] = {"written": PADDED, "current": PADDED, "planned": planned}
+        metadata = {"namespace": "shop", "name": f"deployment-{name}"}
+        rig.publish(
+            {
+                "metadata": metadata,
+                "spec": {"workload": {"kind": "Deployment", "name": name}},
+                "status": status,
+            }
+        )
+    await rig.wait(1)
+    assert rig.metric("namespace_ready_cores", namespace="shop") == 1.75
+    assert rig.metric("namespace_held_back_cores", namespace="shop", reason="Guaranteed") == 1.75

@@ -54,7 +54,7 @@ spec:
             {{- if .Values.sizing.enabled }}
             - --sizing
             - --learn-for={{ .Values.sizing.learnFor }}
-            - {{ printf "--placeholder-image=%s" .Values.sizing.placeholderImage | quote }}
+            - {{ printf "--placeholder-image=%s" (include "plimsoll.image" .) | quote }}
             {{- end }}
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}
