@@ -31,7 +31,6 @@ MOST, MOST_FOR_A_NAMESPACE = 400, 100
 _HOSTNAME = "kubernetes.io/hostname"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _UNWANTED_SECONDS = 5.0  # a round may skip a workload
-_SPENT_SECONDS = 600.0  # for a replacement to appear
 _LIFE_SECONDS = 1800  # so that it holds no node for long if the operator is gone
 
 
@@ -111,12 +110,12 @@ class Placeholder:
     node: str = ""
     unplaced_since: float | None = None  # when a scheduler first found no room for it
     finished: bool = False
-    spent_at: float | None = None  # when the pod was evicted whose replacement it awaits
+    spent_until: float | None = None  # for how long it awaits an evicted pod's replacement
 
     def suits(self, order: Order) -> bool:
         """A need that has shrunk a little is no reason to order again."""
         fits = all(need <= own * 1.001 <= 1.5 * need for need, own in zip(order.size, self.size, strict=True))
-        return fits and self.kind == order.kind and not self.finished and self.spent_at is None
+        return fits and self.kind == order.kind and not self.finished and self.spent_until is None
 
 
 class Placeholders:
@@ -174,13 +173,13 @@ class Placeholders:
     def replacement_arrived(self, pod: CachedPod) -> None:
         """Only now may its placeholder go. Any sooner, and another pod could take the room."""
         for each in self._by_name.values():
-            if each.workload == pod.workload and each.spent_at is not None and not each.finished:
+            if each.workload == pod.workload and each.spent_until is not None and not each.finished:
                 each.finished = True
                 return
 
     async def give_way(self, node: str, room: Size) -> None:
         """Deletes those on the node that `room` cannot hold, since a raise in place comes first."""
-        for each in sorted(self._by_name.values(), key=lambda each: each.spent_at is None):
+        for each in sorted(self._by_name.values(), key=lambda each: each.spent_until is None):
             if each.node == node:
                 if each.size.cpu <= room.cpu + 1e-9 and each.size.memory <= room.memory:
                     room = Size(room.cpu - each.size.cpu, room.memory - each.size.memory)
@@ -190,7 +189,7 @@ class Placeholders:
     async def sweep(self, now: float) -> None:
         for each in list(self._by_name.values()):
             each.wanted_at = each.wanted_at or now  # an earlier leader ordered it
-            until = each.spent_at + _SPENT_SECONDS if each.spent_at else each.wanted_at + _UNWANTED_SECONDS
+            until = each.spent_until or each.wanted_at + _UNWANTED_SECONDS
             if each.finished or now > until:
                 await self._delete(each)
 

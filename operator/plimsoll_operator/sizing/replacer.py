@@ -36,6 +36,8 @@ logger = logging.getLogger(__name__)
 
 _CLEARANCE_SECONDS = 30.0  # for ordering room. An eviction needs one from its own round.
 _RECHECK_SECONDS, _MOST_RECHECKED = 10.0, 8  # the second is for one round
+_SPENT_SECONDS = 600.0  # for a replacement to appear
+_DOUBT_SECONDS = 15.0  # for the watch to show whether an eviction that got no answer was made
 _SCHEDULER_SECONDS = 3.0  # for which a look at the scheduler's Lease is believed
 # How long a node may take to come, or a budget to allow the next eviction. It shrinks with `learnFor`.
 _PATIENCE_SECONDS, _LEAST_PATIENCE_SECONDS = 300.0, 30.0
@@ -243,7 +245,7 @@ class Replacer:
 
     async def _evict(self, going: Departure, placeholder: Placeholder, now: float) -> Delay | None:
         pod = going.pod
-        if not self._has_pod_to_spare(going):
+        if not self._has_pod_to_spare(going) or self._is_room_spoken_for(going, now):
             return Delay(Wait.REPLACEMENTS)
         if delay := await self._check(going, now):
             return delay
@@ -255,13 +257,15 @@ class Replacer:
         # A deferred resize books the room, or the neighbour's replacement might take it again.
         if not going.for_itself and not await self._resizer.resize(going.helped, going.helped_sizes, now):
             return self._resizer.delay(going.helped) or Delay(Wait.TURN)
-        placeholder.spent_at = now
+        placeholder.spent_until = now + _SPENT_SECONDS
         try:
             await evict(self._client, metadata_of(pod))
         except KubeError as error:
-            placeholder.spent_at = None
-            if not isinstance(error, ApiError):
+            if not isinstance(error, ApiError) or error.status >= 500:
+                # The pod may have gone all the same, so no other may count on this room.
+                placeholder.spent_until = min(placeholder.spent_until, now + _DOUBT_SECONDS)
                 raise
+            placeholder.spent_until = None
             return self._refused(going, error, now)
         self._evicted.add(pod.uid)
         self._metrics.evictions.labels("own_room" if going.for_itself else "neighbour").inc()
@@ -277,6 +281,21 @@ class Replacer:
             if each.owner == going.pod.owner and each.uid not in self._evicted
         )
         return replicas - serving < max(math.floor(AWAY_AT_ONCE * replicas), 1)
+
+    def _is_room_spoken_for(self, going: Departure, now: float) -> bool:
+        """A replica that has no node yet, and no placeholder of its own, would take this one's room.
+
+        That is so after a crash that came between an eviction and its replacement.
+        """
+        workload = going.pod.workload
+        settled = sum(
+            each.facts.pod.phase == "running"
+            or (each.facts.pod.phase == "pending" and now - each.facts.created_at > self._patience)
+            for each in self._cache.pods.of(workload)
+            if each.owner == going.pod.owner and each.uid not in self._evicted
+        )
+        spent = sum(each.spent_until is not None for each in self._placeholders.of(workload))
+        return self._cleared[going.likeness].replicas - settled > spent
 
     async def _scheduler_is_alive(self) -> bool:
         async with self._scheduler_lock:

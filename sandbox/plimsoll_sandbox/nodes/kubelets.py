@@ -21,6 +21,7 @@ from plimsoll_sandbox.nodes.script import number, setting, written_requests
 from plimsoll_sandbox.nodes.statuses import RESIZE_IN_PROGRESS, RESIZE_PENDING, set_condition
 
 _RETRY_SECONDS = 0.5
+_LEFT_OVER_SECONDS = 5.0
 _BACK_OFF_SECONDS = 10  # between two kills of one pod's containers
 
 
@@ -98,7 +99,9 @@ class Kubelets:
         metadata = resident.pod["metadata"]
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         if metadata.get("deletionTimestamp"):
-            if metadata.get("deletionGracePeriodSeconds") and resident.waited("stop-after"):
+            if not (graceful := metadata.get("deletionGracePeriodSeconds")):
+                await asyncio.sleep(_LEFT_OVER_SECONDS)  # it goes at once, unless the API server died midway
+            if not graceful or resident.waited("stop-after"):
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
                 await self._client.delete(path, options)
             return

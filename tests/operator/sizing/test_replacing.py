@@ -124,9 +124,9 @@ async def test_a_fault_before_or_after_any_write_loses_no_request_and_evicts_no_
                 raise fault
 
         rig.fault = strike
-        for _ in range(16):
+        for _ in range(12):
             try:
-                await rig.wait(1)
+                await rig.wait(3, every=3)
             except Crash:
                 rig.restart()
             except UnreachableError:
@@ -245,3 +245,22 @@ async def test_a_placeholder_keeps_away_from_replicas_that_must_be_spread_by_nod
     await rig.wait(2)
     (terms,) = rig.placeholders()[0]["spec"]["affinity"]["podAntiAffinity"].values()
     assert (terms[0]["labelSelector"], terms[0]["namespaces"]) == (selector, ["team"])
+
+
+@pytest.mark.parametrize("fault", [Crash(), UnreachableError("the API server is away")])
+async def test_room_for_one_replacement_evicts_one_pod_though_the_eviction_got_no_answer(fault):
+    rig = await packed(12, spare=2)
+    rig.makes_replacements = False  # its controller has lost the API server too
+
+    def strike():
+        if rig.evicted:
+            rig.fault = lambda: None
+            raise fault
+
+    rig.fault = strike
+    for _ in range(30):
+        try:
+            await rig.wait(2, every=2)
+        except Crash:
+            rig.restart()
+    assert len(rig.evicted) == 1
