@@ -2,7 +2,7 @@
 
 python benchmarks/placement_models.py DATA MODELS [--seed 1]
 
-DATA holds sources/usage-*.parquet. A quarter of their workloads is left out. Seed 1 is the shipped model.
+DATA holds sources/usage-*.parquet. A quarter of their workloads is left out. Seed 1 ships, to spread.
 The actors learn on the shipped forecast, so train that first.
 """
 
