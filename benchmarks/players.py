@@ -101,12 +101,22 @@ class Everything(Rebalancing):
 
     def spec(self, pod) -> Spec:
         kind = "job" if not pod.service else "stateful" if pod.ordinal >= 0 else "service"
-        hpa = None
-        if pod.hpa and not self.converts_hpas:
-            target = Target(resource="cpu", utilisation=pod.hpa.target)
-            hpa = Hpa(targets=(target,), min_replicas=pod.hpa.least, max_replicas=pod.hpa.most)
         replica = str(pod.ordinal) if kind == "stateful" else pod.name
-        return Spec(pod.workload, kind, replica, Size(*pod.written.tolist()), Size(*pod.limit.tolist()), hpa)
+        return Spec(
+            pod.workload, kind, replica, Size(*pod.written.tolist()), Size(*pod.limit.tolist()), self.hpa(pod)
+        )
+
+    def hpa(self, pod) -> Hpa | None:
+        if not pod.hpa:
+            return None
+        share, least, most = pod.hpa
+        if self.converts_hpas:
+            return Hpa(
+                targets=(), min_replicas=least, max_replicas=most, cores_a_pod=share * pod.written.item(0)
+            )
+        return Hpa(
+            targets=(Target(resource="cpu", utilisation=share),), min_replicas=least, max_replicas=most
+        )
 
     def size(self, pod):
         return self.sizer.admit(self.spec(pod), self.cluster.now)

@@ -77,3 +77,10 @@ def test_only_a_change_that_matters_is_reported():
             "shop/web", read(Hpa, "scaleTargetRef: {kind: Deployment, name: web}", status=status)
         )
     assert woken == ["shop"] * 2 and scalers.hpas_of("shop", "Deployment", "web")[0].wanted_replicas == 5
+
+
+@pytest.mark.parametrize(("desired", "cores"), [(3, 0.6), (0, 0.0)])
+def test_an_average_value_for_cpu_is_read_while_the_hpa_acts(desired, cores):
+    metric = {"resource": {"name": "cpu", "target": {"averageValue": "600m"}}}
+    body = {"spec": {"metrics": [metric]}, "status": {"desiredReplicas": desired}}
+    assert as_engine_hpa(msgspec.convert(body, Hpa)).cores_a_pod == cores

@@ -32,6 +32,12 @@ Scaler = TypeVar("Scaler", Hpa, ScaledObject, Vpa)
 
 def as_engine_hpa(scaler: Hpa | ScaledObject) -> engine.Hpa:
     """A paused ScaledObject counts in full, since it may resume at any moment."""
+    acting = scaler.goals if isinstance(scaler, Hpa) and scaler.status.desired_replicas else []
+    values = [
+        goal.amount
+        for goal in acting
+        if goal and goal.resource == "cpu" and not (goal.container or goal.share)
+    ]
     return engine.Hpa(
         targets=tuple(
             engine.Target(resource=goal.resource, utilisation=goal.share, container=goal.container)
@@ -40,6 +46,7 @@ def as_engine_hpa(scaler: Hpa | ScaledObject) -> engine.Hpa:
         ),
         min_replicas=scaler.min_replicas,
         max_replicas=scaler.max_replicas,
+        cores_a_pod=min(values, default=0.0),
         wanted_replicas=scaler.status.desired_replicas if isinstance(scaler, Hpa) else 0,
     )
 

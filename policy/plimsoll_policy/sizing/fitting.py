@@ -77,6 +77,13 @@ def fit(setting: Setting, pod: Pod) -> Requests:
     # A rollout has more pods than its HPA wants, so pods are counted only where no HPA says.
     wanted_replicas = max((scaler.wanted_replicas for scaler in workload.hpas), default=0)
     for scaler in workload.hpas:
+        if (
+            scaler.cores_a_pod
+            and (wanted_replicas or setting.replicas) < scaler.max_replicas
+            and not setting.for_git
+        ):
+            hpa.leave_peaks_to(requests, scaler, shared, headroom=terms.headroom(workload.terms))
+    for scaler in workload.hpas:
         at_minimum = (wanted_replicas or setting.replicas) <= scaler.min_replicas
         hpa.keep_at_rest(requests, scaler, shared, may_cut=at_minimum and not setting.for_git)
     for resource in range(PAIR):

@@ -8,12 +8,13 @@ import math
 from collections.abc import Mapping
 
 from plimsoll_policy.load.records import CPU, RESOURCES
-from plimsoll_policy.sizing.capping import Requests, add_together
+from plimsoll_policy.sizing.capping import Requests, add_together, rounded_up, take_together
 from plimsoll_policy.sizing.needs import Need
 from plimsoll_policy.sizing.reasons import Reason
 from plimsoll_policy.sizing.workload import Hpa
 
 DEEPEST_CUT = 3.0  # written over sized: a surprise scales out this much too far, until the restore
+OVER_TARGET = 1.2  # of an AverageValue target: the HPA's tolerance, and room to stay under the hot line
 LEAST_CUT = 0.15  # of the written request: a smaller one is not worth giving back when load comes
 
 
@@ -39,3 +40,22 @@ def keep_at_rest(requests: Requests, hpa: Hpa, needs: Mapping[str, Need], *, may
                 each.exactly(each.written, Reason.HPA)
         else:
             add_together(counted, least - sum(each.value for each in counted), Reason.HPA)
+
+
+def leave_peaks_to(requests: Requests, hpa: Hpa, needs: Mapping[str, Need], *, headroom: float) -> None:
+    """An HPA that has replicas to add meets a peak with those, so no pod needs to be ready for it."""
+    column = [cpu for cpu, _ in requests.values()]
+    # One that fails to scale shows in its pods' use.
+    floors = [
+        max(each.floor, OVER_TARGET * needs[name].used.cpu)
+        if each.reason == Reason.FORECAST and name in needs
+        else each.value
+        for name, each in zip(requests, column, strict=True)
+    ]
+    excess = sum(each.value for each in column) - OVER_TARGET * (1 + headroom) * hpa.cores_a_pod
+    take_together(
+        column,
+        [rounded_up(min(floor, each.value), CPU) for floor, each in zip(floors, column, strict=True)],
+        excess,
+        Reason.HPA_TARGET,
+    )

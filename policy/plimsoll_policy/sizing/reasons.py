@@ -51,6 +51,7 @@ class Reason(StrEnum):
     FIRST_WEEK = "FirstWeek"
     STEP = "Step"
     KILLED = "Killed"
+    HPA_TARGET = "HPATarget"
     OWN_USE = "OwnUse"
     FORECAST = "Forecast"
     PEAK = "Peak"
@@ -117,6 +118,7 @@ _MESSAGES = {
     Reason.FIRST_WEEK: "A weekly peak may still be to come, so half of its spare memory stays for now.",
     Reason.STEP: "Memory above the written request rises in steps, each at most double the last.",
     Reason.KILLED: "It ran out of memory, so it gets more than it held then.",
+    Reason.HPA_TARGET: "Its HPA adds replicas for a peak, so the request covers the HPA's target.",
     Reason.OWN_USE: "This replica differs from the others, so its size follows its own use.",
     Reason.FORECAST: "The request covers the CPU that is forecast for the coming hours.",
     Reason.PEAK: "The request covers the most memory that it used in the last eight days.",

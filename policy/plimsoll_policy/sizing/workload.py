@@ -50,6 +50,7 @@ class Hpa:
     targets: tuple[Target, ...]
     min_replicas: int  # the fewest, other than none, that it would run
     max_replicas: int
+    cores_a_pod: float = 0.0  # its AverageValue target for a whole pod's CPU, if it has one
     wanted_replicas: int = 0  # as its status says, which is sooner than the pods show it
 
 

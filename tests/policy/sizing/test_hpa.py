@@ -90,3 +90,10 @@ def test_the_hpa_never_wants_fewer_replicas_and_a_cut_never_more(
 
 def test_a_rollout_s_extra_pod_is_no_scale_out():
     assert planned(replicas(5, 0.5), needs(need(cpu=0.13, total_cpu=1.2)), hpas=hpa()).pods[0].urgency is None
+
+
+@pytest.mark.parametrize(("wanted", "used", "cpu"), [(8, 0.5, 0.72), (20, 0.5, 1.5), (8, 1.0, 1.2)])
+def test_a_peak_is_left_to_an_hpa_on_a_value_while_it_can_add_replicas_and_does(wanted, used, cpu):
+    by_value = Hpa(targets=(), min_replicas=4, max_replicas=20, wanted_replicas=wanted, cores_a_pod=0.6)
+    found = planned(replicas(wanted), needs(need(cpu=1.5, used=Size(used, GIB))), hpas=(by_value,))
+    assert found.pods[0].sizes["app"].cpu == cpu
