@@ -26,7 +26,7 @@ from plimsoll_training.quota.settings import Settings
 OVERRUN_COST, TOLERATED, EXCESS_COST = 0.6, 0.3, 10.0
 REFUSAL_COST = 0.05  # of demand that was served, but only after a refusal
 FIRST_PRICES = {Mode.FIRM: 1.7, Mode.RECLAIM: 0.4, Mode.LEND: 0.6}
-PRICE_PACE = 1.0  # of the logarithm of a mode's price
+PRICE_PACE = 0.5  # of the logarithm of a mode's price
 PRICE_RANGE = 0.1, 10.0  # some pools overrun under any policy, and would push the price up for ever
 FIRST_RATES = {"rule": 0.12, "networks": 0.0015}
 WARM_UP_UPDATES = 10  # until Adam knows the size of a gradient, its steps are too bold

@@ -14,13 +14,13 @@ class Plan(NamedTuple):
     stretch: int  # the rounds that a gradient is carried back through: longer where a mistake lasts longer
     cells: int  # teams × pools, played side by side
     turns: int  # its share of the updates
-    over_budget: float  # the share of training pools that may pass the overrun budget
+    over_budget: float  # the share of pools that may be over the overrun budget at their present age
 
 
 PLANS = {
-    Mode.FIRM: Plan(stretch=504, cells=4096, turns=1, over_budget=0.03),
-    Mode.RECLAIM: Plan(stretch=96, cells=8192, turns=3, over_budget=0.03),
-    Mode.LEND: Plan(stretch=64, cells=6144, turns=2, over_budget=0.008),
+    Mode.FIRM: Plan(stretch=504, cells=4096, turns=1, over_budget=0.07),
+    Mode.RECLAIM: Plan(stretch=96, cells=8192, turns=3, over_budget=0.07),
+    Mode.LEND: Plan(stretch=64, cells=6144, turns=2, over_budget=0.02),
 }
 
 
