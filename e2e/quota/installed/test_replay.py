@@ -14,11 +14,12 @@ from plimsoll_traces.composing import QuotaRecipe, compose_quota
 CAPACITY, POD, STEPS = 100, 2, 8
 
 
-def busiest_stretch():
+def steepest_stretch():
     """Four teams climb to a peak of 115% of capacity, in whole pods. Each asks for twice its own peak."""
     trace = compose_quota(QuotaRecipe(seed=3, tenants=4, days=7, step=3600))
-    peak = STEPS + int(trace.demand[STEPS:].sum((1, 2)).argmax())
-    stretch = trace.window(3600 * (peak - STEPS + 2), 3600 * (peak + 2))
+    climb = trace.demand[STEPS - 3 : -2] - trace.demand[: 1 - STEPS]
+    start = int(np.sort(climb[..., 0])[:, :-1].sum(1).argmax())  # the steepest, without its steepest team
+    stretch = trace.window(3600 * start, 3600 * (start + STEPS))
     demand = POD * np.ceil(stretch.demand * 1.15 * CAPACITY / stretch.demand.sum((1, 2)).max() / POD)
     return replace(
         Scenario.of(stretch),
@@ -47,17 +48,20 @@ def at_rest(api, team, wanted):
 
 
 def test_the_real_control_plane_serves_what_the_simulator_said(new_pool, api, operator):
-    scenario, model, simulated, real, loans = busiest_stretch(), load_model(), [], [], 0
-    simulator = Simulator(scenario, lend=True)
+    scenario, model, simulated, real, loans = steepest_stretch(), load_model(), [], [], 0
     pool = new_pool(str(CAPACITY))
     teams = [pool.team() for _ in scenario.tenants]
     for team, ask in zip(teams, scenario.asked[0, :, 0], strict=True):
         team.ask({CPU: f"{ask:g}"})
         team.until_watched()
+    # The asks came one by one here, and come together in a trace, so the simulator starts from these quotas.
+    pool.after_a_round(operator)
+    granted = np.array([[float(cores(team.hard()))] for team in teams])
+    simulator = Simulator(replace(scenario, adopted=granted), lend=True)
 
     for demand in scenario.demand[..., 0]:
         simulator.decide(model)
-        simulated.append(simulator.deployed.sum())
+        simulated.append(round(float(simulator.deployed.sum()), 2))
         wanted = [int(amount // POD) for amount in demand]
         with ThreadPoolExecutor(len(teams)) as threads:
             list(threads.map(lambda team, pods: team.deploy(pods, str(POD)), teams, wanted))

@@ -5,6 +5,7 @@ import pytest
 from plimsoll_operator.quota.api.keys import CPU
 from tests.operator.quota.cluster import GATED
 from tests.operator.quota.scenes import crowded, deploy, group
+from tests.policy.quota.driving import FORMAT_2
 
 
 @pytest.mark.parametrize("policy", ["MASP", "Rule", "MaxMin"])
@@ -112,6 +113,12 @@ def tick(cluster, seconds):
         cluster.settle()
 
 
+@pytest.fixture
+def frozen_model(monkeypatch):
+    """Turns are tested in a pool that is lent nearly full, which a trained reserve need not allow."""
+    monkeypatch.setattr("tests.operator.quota.cluster.MODEL", FORMAT_2)
+
+
 BOUNDS = [
     {},
     {"maxGranted": {CPU: 232}},
@@ -122,6 +129,7 @@ BOUNDS = [
 
 @pytest.mark.parametrize("spec", BOUNDS)
 @pytest.mark.parametrize("policy", ["MASP", "MaxMin"])
+@pytest.mark.usefixtures("frozen_model")
 def test_a_loan_that_was_never_taken_up_gives_way_at_once_to_another_teams_refused_pod(policy, spec):
     cluster = asking_for_more(policy, **spec)
     cluster.refuse("b")
@@ -131,6 +139,7 @@ def test_a_loan_that_was_never_taken_up_gives_way_at_once_to_another_teams_refus
 
 @pytest.mark.parametrize("spec", BOUNDS)
 @pytest.mark.parametrize("policy", ["MASP", "MaxMin"])
+@pytest.mark.usefixtures("frozen_model")
 def test_a_team_that_keeps_drawing_loans_and_takes_none_up_has_one_turn_and_then_goes_last(policy, spec):
     cluster = asking_for_more(policy, **spec)
     cluster.refuse("a", {CPU: 40})

@@ -12,6 +12,7 @@ NONE = np.nan
 SHIPPED = load_model()
 FORMAT_1 = load_model(Path(__file__).with_name("format-1.safetensors"))
 FORMAT_2 = load_model(Path(__file__).with_name("format-2.safetensors"))
+FORMAT_3 = load_model(Path(__file__).with_name("format-3.safetensors"))
 
 
 def table(rows):

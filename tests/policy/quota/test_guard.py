@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from plimsoll_policy.quota import Lending, Limits
 from plimsoll_policy.quota.proposers.constants import Guard, Mode
@@ -70,16 +71,23 @@ def borrow(rounds, service_uses):
 
 def test_a_steady_pool_is_not_lent_so_full_that_a_small_rise_would_overrun_it_for_good():
     rounds = borrower_and_service(service_holds=33)
-    assert 90 <= borrow(rounds, 30) <= 100 - 3 - 4  # the idle firm quota, and a newcomer's basic share
+    assert 90 <= borrow(rounds, 30) <= 95
 
 
 def test_the_guard_ends_an_overrun_as_borrowed_pods_end_and_lets_no_second_one_begin():
     rounds = borrower_and_service(service_holds=60)
-    borrowed = borrow(rounds, 30) - 30
+    rounds.pool.used[1] = 10
+    borrowed = borrow(rounds, 10) - 10
     assert borrowed + 60 > 100
-    for _ in range(6):  # the service wakes, and each hour four borrowed pods end and are tried again
-        borrowed -= 4
+    for _ in range(10):  # the service wakes, and each hour five borrowed pods end and are tried again
+        borrowed -= 5
         rounds.run(HOUR, used=[borrowed, 60], blocked=[1, 0])
         assert rounds.totals[0] <= max(borrowed, 40)
     assert borrowed + 60 <= 100
     assert borrow(rounds, 30) + 30 <= 100
+
+
+def test_room_stays_for_any_one_team_to_go_back_to_the_firm_quota_that_it_has_used():
+    rounds = borrower_and_service(service_holds=60)
+    rounds.run(used=[20, 30])
+    assert borrow(rounds, 5) == pytest.approx(100 - 55, abs=1)

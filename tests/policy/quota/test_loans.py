@@ -44,6 +44,7 @@ def test_a_pool_that_is_promised_out_but_idle_lends_to_each_refused_pod(model):
 def test_a_loan_follows_use_down_after_the_idle_period(model):
     rounds = ten_teams(model)
     deploy(rounds, 12)
+    rounds.run_for(HOUR + 600)  # so that any headroom above the pods has had its own idle period
     rounds.run(used=[16, *[7] * 9])
     rounds.run_for(50 * 60)
     assert rounds.totals[0] >= 43

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from plimsoll_policy.models.files import ModelError, read_model, write_model
-from plimsoll_policy.quota import Fallback, Model, load_model
+from plimsoll_policy.quota import Fallback, Lending, Limits, Model, load_model
 from plimsoll_policy.quota.proposers.features import neighbours_mean, ranks
-from tests.policy.quota.driving import FORMAT_2, Rounds, always
+from tests.policy.quota.driving import FORMAT_2, FORMAT_3, Rounds, always
 
 FILE = read_model(Path(__file__).with_name("format-2.safetensors"), "quota")
 
@@ -66,6 +66,19 @@ def test_each_policy_has_real_authority():
     bold, eager = (9, -9), (-9, 9, 0)
     assert granted(factor=bold, allocation=eager) > 30
     assert granted(factor=(-9, 0), allocation=eager) == granted(factor=bold, allocation=(9, -9, 0)) == 0
+
+
+def test_the_networks_of_the_third_format_choose_the_room_that_is_kept_from_loans():
+    def room_to_lend(kept):
+        model = replace(FORMAT_3, factor=always(FORMAT_3.factor, 0, 0, kept))
+        limits = Limits(lending=Lending())
+        rounds = Rounds(
+            capacity=100, asked=[90, 60], quota=[20, 60], used=[20, 5], model=model, limits=limits
+        )
+        rounds.run()
+        return rounds.last.room_to_lend[0]
+
+    assert room_to_lend(9) < room_to_lend(-9) == pytest.approx(100 - 25 - 5)
 
 
 def test_ties_share_a_rank_and_absent_tenants_have_none():

@@ -34,7 +34,8 @@ def descend(part, batch):
 @pytest.mark.parametrize("part", ["rule", "networks"])
 def test_the_gradient_leads_to_more_demand_served_where_there_is_room(part):
     batch = bursty_pool()
-    rising = np.float32([0.07] * 9 + [0.12] * 3)[:, None, None] + 0 * batch.demand
+    rising = np.zeros_like(batch.demand) + 0.02
+    rising[9:, 0] = 0.6  # one team surges past any headroom that the first guess gives it
     batch = batch._replace(asked=np.ones_like(rising), demand=rising, adopted=0 * batch.adopted)
     descent = descend(part, batch)
     before, after = (outcome(model, Mode.FIRM, batch).unserved for model in (descent.start, descent.model()))

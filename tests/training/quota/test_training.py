@@ -116,6 +116,8 @@ def test_a_trace_too_short_to_learn_from_is_refused():
         train([TRACES[0].window(0, 3 * 3600)], seed=1, settings=TINY)
 
 
-def test_the_shipped_model_was_trained_from_nothing_by_a_recorded_command():
-    command = SHIPPED.recipe["command"]
-    assert command.startswith("plimsoll train quota --source") and "--from" not in command
+def test_recorded_commands_lead_from_nothing_to_the_shipped_model():
+    first, _, start = SHIPPED.recipe["command"].partition(" --from ")
+    earlier = read_model(Path(__file__).parents[3] / "training/start" / start, "quota").recipe["command"]
+    assert first.startswith("plimsoll train quota --source")
+    assert earlier.startswith("plimsoll train quota --source") and "--from" not in earlier

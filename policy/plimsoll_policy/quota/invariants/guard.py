@@ -16,7 +16,7 @@ from plimsoll_policy.quota.arrays import (
     zeros_like,
 )
 from plimsoll_policy.quota.round.history import BUDGET_SECONDS, FAST_SECONDS, SLOW_SECONDS
-from plimsoll_policy.quota.round.memory import PoolHistory
+from plimsoll_policy.quota.round.memory import Memory, PoolHistory
 from plimsoll_policy.quota.round.state import SMALL_ASKS, State
 
 HORIZON_SECONDS = 14 * DAY  # how far ahead a trend is followed
@@ -26,10 +26,11 @@ CREEPING_SWING = 0.04  # above this, the load falls often enough for an overrun 
 GRACE_SECONDS = HOUR / 2  # of overrun beyond the target, so that a new pool survives one bad minute
 DEEPEST_DEBT_SECONDS = 2 * DAY  # of overrun beyond it, after which the load must stay under 60%
 LENDING_DEBT_SECONDS = 2 * HOUR  # of overrun beyond the target, after which no idle firm quota is lent
-LASTING_RESERVE = 0.1  # of capacity: not lent where the load never falls, if that much could be deployed
+LASTING_RESERVE = 0.05  # of capacity: not lent where the load never falls, if that much could be deployed
 SLOW_FALL = 0.1  # of capacity in a day: where the load falls by this much, half of that is kept
+OF_PEAK = 2.0  # a team's remembered peak has faded by this much after ten days
 NEWCOMERS = 0.04  # of capacity: the basic shares of teams that may yet join
-PLAIN_RESERVE = 0.05  # of capacity: not lent, where that much firm quota is idle and no policy says more
+PLAIN_RESERVE = 0.05  # of capacity: never lent, where that much firm quota is idle
 
 
 def rise(history: PoolHistory, capacity: Floats) -> Floats:
@@ -56,16 +57,20 @@ def room_to_overcommit(state: State, history: PoolHistory) -> Floats:
     return _free(state, history) - growth
 
 
-def room_to_lend(state: State, history: PoolHistory, firm: Floats, idle: Floats, reserve: Floats) -> Floats:
+def room_to_lend(state: State, memory: Memory, firm: Floats, idle: Floats, reserve: Floats) -> Floats:
     """The amount that may be lent, while teams could deploy this much `idle` quota without asking.
 
     The policy wants a `reserve` kept for that. An overrun ends only when pods do, so the less a pool's load
     falls, the more is kept. Once the pool has overspent its budget, all of it is. Then each loan that falls
     out of use stays unlent, until the pool can no longer be overrun.
     """
+    history = memory.of_pool
+    # Any one team may deploy its firm quota at once, as far as it has lately come near doing so.
+    one_team = largest(smaller(firm, OF_PEAK * memory.of_tenants.peak) - state.occupied)
+    returning = larger(one_team, smaller(idle, PLAIN_RESERVE * state.capacity))
     exposed = idle + NEWCOMERS * state.capacity
     lasting = LASTING_RESERVE * state.capacity / (1 + (history.falls / state.capacity / SLOW_FALL) ** 2)
-    kept = smaller(larger(reserve, lasting), exposed)
+    kept = smaller(larger(larger(reserve, lasting), returning), exposed)
     overspent = between(history.unspent * (-BUDGET_SECONDS / LENDING_DEBT_SECONDS), 0, 1)
     room: Floats = state.capacity - state.occupied.sum(0) - kept - overspent * (exposed - kept)
     # A pool that may not overcommit cannot be overrun, and one that must has been told to take the risk.

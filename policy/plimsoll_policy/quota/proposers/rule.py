@@ -104,7 +104,7 @@ class Rule:
         reserve = (
             smaller(each * correction.waking, idle).sum(0) + c.keep_lumps * length(idle)
         ) * correction.kept
-        return guard.room_to_lend(state, view.memory.of_pool, view.firm, idle.sum(0), reserve)
+        return guard.room_to_lend(state, view.memory, view.firm, idle.sum(0), reserve)
 
 
 def _steps(view: View, c: Constants, seen: Estimate, correction: Correction) -> tuple[Floats, Flags]:
