@@ -52,7 +52,7 @@ class _Past:
         self.changes: defaultdict[str, deque[Change]] = defaultdict(lambda: deque(maxlen=MAX_CHANGES))
         self._around = around
         self._advisor = Advisor(Ledger(max_sample_age=1.5 * _SAMPLE_SECONDS))
-        self._workloads = Workloads(self._advisor, Metrics(), time.time)
+        self._workloads = Workloads(self._advisor, Metrics(), time.time, learning=True)
         self._pods = {each.key: [_replica(each, n) for n in range(each.replicas)] for each in SERVICES}
         for first, *_ in self._pods.values():
             self._workloads.add(Member.of(first, key=first.pod.name, uid="", node=""), seen_at=time.time())
