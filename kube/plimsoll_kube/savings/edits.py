@@ -34,7 +34,7 @@ class Edit:
 
 
 def edits_of(entry: Entry, manifests: Manifests) -> list[Edit]:
-    outlook, edits = entry.outlook, []
+    outlook, edits = entry.outlook, list[Edit]()
     if manifests.refusal:
         return []
     limits = [edit for container in outlook.containers for edit in _larger_limits(outlook, container)]

@@ -89,8 +89,10 @@ def week_of(profile: StoredProfile, now: float) -> dict[str, Week]:
 
 def _from_first_version(read: _FirstVersion, workload: str) -> Learned:
     old = read.shape
+    common: dict[str, Any] = {name: getattr(read, name) for name in _Common.__struct_fields__}
+    common["version"] = VERSION
     return Learned(
-        **{name: getattr(read, name) for name in _Common.__struct_fields__} | {"version": VERSION},
+        **common,
         origin=Origin(workload=workload, controller=old.controller, kind=kind_of(old.controller[0])),
         shape=Shape(containers=tuple(Container(**msgspec.structs.asdict(each)) for each in old.containers)),
         exemption=Reason(old.exemption) if old.exemption in _POD_EXEMPTIONS else None,

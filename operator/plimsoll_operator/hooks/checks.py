@@ -10,10 +10,10 @@ import msgspec
 
 from plimsoll_kube.api.client import Client, Json
 from plimsoll_kube.api.errors import KubeError, NotFoundError
+from plimsoll_kube.evictions import SCHEDULER
 from plimsoll_kube.objects.constraints import ConstrainedSpec, why_barred
 from plimsoll_kube.objects.core import Node, Pod
 from plimsoll_operator.hooks.errors import HookError
-from plimsoll_operator.routing.rules import SCHEDULER
 
 Found = TypeVar("Found")
 

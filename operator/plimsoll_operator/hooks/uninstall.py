@@ -9,9 +9,9 @@ import msgspec
 
 from plimsoll_kube.api.client import Client, Json, decode
 from plimsoll_kube.api.errors import NotFoundError
+from plimsoll_kube.evictions import SCHEDULER
 from plimsoll_kube.objects.core import Metadata, Pod
 from plimsoll_operator.routing.hazards import WAITING_PODS
-from plimsoll_operator.routing.rules import SCHEDULER
 
 _ROUTING = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/plimsoll-routing"
 _ADMISSION_SECONDS = 3.0  # for every API server to drop the webhook, and for the calls under way to end

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from plimsoll_policy.load import Pod
-from plimsoll_policy.load.profiles import HOUR
+from plimsoll_policy.load.history import HOUR
 from plimsoll_policy.rebalancing.rules import Rules, WhyNot
 
 Outcome = Literal["open", "helped", "futile", "unready", "refused"]

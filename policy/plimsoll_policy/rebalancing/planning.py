@@ -7,7 +7,7 @@ import numpy as np
 
 from plimsoll_policy.load import Pod, WhatIf, node_loads, pod_estimate
 from plimsoll_policy.load.forecast import HORIZONS
-from plimsoll_policy.load.profiles import DAY, HOUR
+from plimsoll_policy.load.history import DAY, HOUR
 from plimsoll_policy.load.records import Floats, Indices
 from plimsoll_policy.load.views import NodeLoads, PodLoad
 from plimsoll_policy.placement import Placer

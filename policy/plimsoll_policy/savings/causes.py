@@ -20,7 +20,7 @@ _STEPS = TURN_ON | {
     Reason.EXCLUSIVE_CORES: "Write fewer whole cores in its manifest, as both request and limit.",
     Reason.DAEMON_SET: "Add DaemonSet to the include list of a SizingPolicy.",
     Reason.CUSTOM_OWNER: "If its owner accepts changed pods, include CustomOwner in a SizingPolicy.",
-    Reason.GUARANTEED: "Add Guaranteed to the include list of a SizingPolicy, and MemoryAtLimit for its memory.",
+    Reason.GUARANTEED: "Add Guaranteed to the include list of a SizingPolicy, and MemoryAtLimit for memory.",
     Reason.BAD_POLICY: "Mend the problem that `kubectl get sizingpolicies` shows.",
     Reason.HPA: "Give its HPA the AverageValue target that `plimsoll sizes` prints.",
     Reason.DOWNWARD_API: "Have the pod read its limit or a plain variable, in place of its request.",

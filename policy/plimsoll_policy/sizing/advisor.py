@@ -111,11 +111,11 @@ class Advisor:
         table.take(rows, cores, lasting, seconds, now, longest_gap=self.ledger.max_sample_age)
         self._latest = now
 
-        around = (
+        held, wrote, load = (
             np.broadcast_to(np.asarray(each, float), used.shape)[keep]
             for each in (requests, written, node_load)
         )
-        short = suffering.squeezed(used[keep], *around, hot=self.ledger.hot)
+        short = suffering.squeezed(used[keep], held, wrote, load, self.ledger.hot)
         for sample, resource in np.argwhere(
             self._replicas.squeeze(own, short, seconds) >= self._spans.lasting
         ).tolist():

@@ -173,7 +173,11 @@ class Sizer:
             raised_at = now if raised else known.raised_at if known else -math.inf
             self.advisor.track(spec.workload, spec.kind)
             known = Workload(
-                key=spec.workload, kind=spec.kind, needs=known and known.needs, hpas=hpas, raised_at=raised_at
+                key=spec.workload,
+                kind=spec.kind,
+                needs=known.needs if known else None,
+                hpas=hpas,
+                raised_at=raised_at,
             )
             self._workloads[spec.workload], self._written[spec.workload] = known, spec.written
         return known
