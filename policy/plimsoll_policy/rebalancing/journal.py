@@ -39,7 +39,7 @@ class Journal:
 
     def brake(self, now: float) -> WhyNot | None:
         """A pause for the whole cluster. It lifts as the failures grow an hour old."""
-        return _brake(self._last_hour(now))
+        return _cluster_brake(self._last_hour(now))
 
     def room(self, node: str, now: float, *, nodes: int) -> tuple[int, WhyNot | None]:
         """How many moves may start from a node, and why if it is none."""
@@ -47,7 +47,7 @@ class Journal:
         own = Counter(move.outcome for move in recent if move.source == node)
         if own["open"]:
             return 0, WhyNot.UNDER_WAY
-        if brake := _brake(recent) or (own["futile"] >= 3 and WhyNot.NOT_HELPING):
+        if brake := _cluster_brake(recent) or (own["futile"] >= 3 and WhyNot.NOT_HELPING):
             return 0, brake
         if own.total() >= rules.node_cap:
             return 0, WhyNot.NODE_CAP
@@ -59,6 +59,8 @@ class Journal:
     def why_wait(self, workload: str, now: float) -> str | None:
         own = [move for move in self.moves if move.pod.workload == workload]
         outcomes = {move.outcome for move in own}
+        namespace = _namespace(workload)
+        brakes = _brakes([m for m in self._last_hour(now) if _namespace(m.pod.workload) == namespace])
         reasons = {
             "of a workload that is being moved": "open" in outcomes,
             "of a workload whose last move was called off": "refused" in outcomes,
@@ -66,6 +68,8 @@ class Journal:
             "of a workload that has had its moves for this hour": (
                 sum(now - move.at < HOUR for move in own) >= self._rules.workload_cap
             ),
+            "in a namespace whose last replacements did not become ready": "unready" in brakes,
+            "in a namespace whose last moves did not help": "futile" in brakes,
         }
         return next((reason for reason, applies in reasons.items() if applies), None)
 
@@ -78,8 +82,24 @@ class Journal:
         return [move for move in self.moves if now - move.at < HOUR and move.outcome != "refused"]
 
 
-def _brake(recent: list[Move]) -> WhyNot | None:
+def _cluster_brake(recent: list[Move]) -> WhyNot | None:
+    """One namespace's failures pause only its own moves."""
+    for outcome, why in _brakes(recent).items():
+        if len({_namespace(move.pod.workload) for move in recent if move.outcome == outcome}) > 1:
+            return why
+    return None
+
+
+def _brakes(recent: list[Move]) -> dict[Outcome, WhyNot]:
+    """The failures that there are too many of among these moves."""
     ended = Counter([move.outcome for move in recent])
+    brakes: dict[Outcome, WhyNot] = {}
     if ended["unready"] >= max(2, ended["helped"] / 2):
-        return WhyNot.NOT_READY
-    return WhyNot.NOT_HELPING if ended["futile"] >= max(4, ended["helped"] + 1) else None
+        brakes["unready"] = WhyNot.NOT_READY
+    if ended["futile"] >= max(4, ended["helped"] + 1):
+        brakes["futile"] = WhyNot.NOT_HELPING
+    return brakes
+
+
+def _namespace(workload: str) -> str:
+    return workload.partition("/")[0]

@@ -5,7 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from plimsoll_policy.load import Pod
 from plimsoll_policy.rebalancing import Rules
+from plimsoll_policy.rebalancing.journal import Journal, Move
 from plimsoll_policy.rebalancing.rules import WhyNot
 from tests.policy.rebalancing.world import CORES, World
 
@@ -65,6 +67,30 @@ def test_replacements_that_never_get_ready_pause_every_move():
         world.run(1)
     assert [move.outcome for move in world.moves] == ["unready", "unready"]
     assert world.finding("n0").why_not is world.rebalancer.brake(world.now) is WhyNot.NOT_READY
+
+
+@pytest.mark.parametrize(
+    ("outcome", "failures", "why"), [("unready", 2, WhyNot.NOT_READY), ("futile", 4, WhyNot.NOT_HELPING)]
+)
+def test_one_teams_failures_pause_only_its_own_moves(outcome, failures, why):
+    journal = Journal(Rules())
+
+    def fail(workload, source):
+        pod = Pod(uid=workload, workload=workload)
+        journal.moves.append(
+            Move(pod=pod, source=source, target="cool", at=0, newest_start=0, helps_below=1, outcome=outcome)
+        )
+
+    for number in range(failures):
+        assert journal.why_wait("shop/Deployment/web", 60) is None
+        fail(f"shop/Deployment/app-{number}", f"n{number}")
+    assert "in a namespace whose" in journal.why_wait("shop/Deployment/web", 60)
+    assert journal.why_wait("shop/Deployment/web", 3600) is None
+    assert journal.why_wait("bank/Deployment/web", 60) is None
+    assert (journal.brake(60), journal.room("hot", 60, nodes=30)) == (None, (6, None))
+
+    fail("mail/Deployment/app", "n9")
+    assert (journal.brake(60), journal.room("hot", 60, nodes=30)) == (why, (0, why))
 
 
 def test_a_node_that_stays_as_hot_whatever_leaves_is_given_up():
