@@ -1,9 +1,10 @@
 """Keeps a training run's state on disk, so that an interrupted run goes on where it stopped."""
 
 import hashlib
+import itertools
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,9 @@ from safetensors.numpy import save
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "plimsoll-checkpoint"
+# Part of every digest. Raise it only when the same inputs can no longer go on from an older release's state.
+_OLDEST_RELEASE = "0.1.0"
+_LATER_COLUMNS = {"hpa_replicas"}  # that release lacked them, so they count only where a trace fills them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +32,7 @@ class Checkpoint:
     def beside(cls, model_path: Path, *inputs: object) -> Self:
         """`inputs` are all that the run's result depends on: traces, seed, settings and starting model."""
         digest = hashlib.sha256()
-        _feed(digest, (version("kube-plimsoll"), *inputs))
+        _feed(digest, (_OLDEST_RELEASE, *inputs))
         return cls(path=model_path.with_name(f"{model_path.name}.checkpoint"), run=digest.hexdigest())
 
     def save(self, state: dict[str, Any]) -> None:
@@ -50,13 +54,26 @@ class Checkpoint:
             return None
         return state
 
+    def set_aside(self, report: Callable[[str], None]) -> None:
+        """Keeps a file that this run cannot go on from, and would otherwise write over."""
+        if not self.path.exists():
+            return
+        names = (self.path.with_name(f"{self.path.name}.{number}") for number in itertools.count(1))
+        kept = self.path.rename(next(name for name in names if not name.exists()))
+        report(
+            f"Starting from the beginning: {self.path} is damaged, is of other traces or options, or is of "
+            f"a release that trained differently. It is kept as {kept}. To finish that run, give the file "
+            "its old name, and use the command and the release that wrote it."
+        )
+
     def discard(self) -> None:
         self.path.unlink(missing_ok=True)
 
 
 def _feed(digest: Any, value: Any) -> None:
     if is_dataclass(value):
-        _feed(digest, [getattr(value, field.name) for field in fields(value)])
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        _feed(digest, [part for name, part in parts.items() if name not in _LATER_COLUMNS or part.any()])
     elif isinstance(value, dict):
         _feed(digest, sorted(value.items(), key=lambda item: item[0]))
     elif isinstance(value, list | tuple):

@@ -39,6 +39,8 @@ def placement(
         rival = old if old and old.actor_for(goal) else None
         shown = [earlier_part(trace) for trace in replayed] if rival else replayed
         checkpoint = Checkpoint.beside(out, shown, seed, settings, old, goal)
+        if not checkpoint.load():
+            checkpoint.set_aside(announce)
         model = train(
             shown, seed=seed, settings=settings, goal=goal, start=old, checkpoint=checkpoint, report=announce
         )

@@ -61,6 +61,8 @@ def quota(
         checkpoint = Checkpoint.beside(out, shown, series, seed, settings, old)
         if checkpoint.load() or rule_stage(checkpoint).load():
             announce(f"Resuming from {checkpoint.path}")
+        else:
+            checkpoint.set_aside(announce)
         model = train(
             shown,
             seed=seed,
