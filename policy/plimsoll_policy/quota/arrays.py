@@ -10,7 +10,7 @@ Training has no groups, units, paired resources or single pods, and the code for
 """
 
 import sys
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,10 @@ def between(value: Floats, low: Floats | float, high: Floats | float) -> Floats:
 def where(condition: Flags, then: Floats | float, otherwise: Floats | float) -> Floats:
     chosen: Floats = namespace(condition).where(condition, then, otherwise)
     return chosen
+
+
+def ones_where(condition: Flags) -> Floats:
+    return cast(Floats, 1.0 * condition)
 
 
 def zeros_like(array: Floats) -> Floats:

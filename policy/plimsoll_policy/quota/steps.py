@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from plimsoll_policy.quota.arrays import TINY, Floats, smaller
+from plimsoll_policy.quota.arrays import TINY, Floats, ones_where, smaller
 from plimsoll_policy.quota.invariants.grants import Grants, grant
 from plimsoll_policy.quota.invariants.loans import lower_loans
 from plimsoll_policy.quota.invariants.reasons import reasons
@@ -116,7 +116,7 @@ def _everything_at_lowest_factor(view: View) -> Proposal:
     history = view.memory.of_tenants
     # Reclaimed quota would otherwise go straight back to its idle holder.
     resting = (history.before_reclaim > 0) & (history.pressure < 1)
-    return Proposal(np.zeros_like(view.state.capacity) + view.state.limits.factor_min, 1.0 * ~resting)
+    return Proposal(np.zeros_like(view.state.capacity) + view.state.limits.factor_min, ones_where(~resting))
 
 
 def _explain(

@@ -18,7 +18,8 @@ def pod_sizes(demand: Floats, resources: tuple[str, ...]) -> Floats:
         cores = np.maximum(demand[:, resources.index("requests.cpu")], SMALLEST_CORES)
         share = np.clip(2 ** np.log2(cores * share).round(), SMALLEST_CORES, LARGEST_CORES) / cores
     sizes = demand * share[:, None]
-    return np.where(["/" in name for name in resources], np.ceil(sizes), sizes)  # devices come whole
+    whole: Floats = np.where(["/" in name for name in resources], np.ceil(sizes), sizes)  # devices come whole
+    return whole
 
 
 def admit(running: Floats, demand: Floats, size: Floats, quota: Floats) -> tuple[Floats, Floats]:

@@ -11,6 +11,7 @@ from plimsoll_policy.quota import Model
 from plimsoll_policy.quota.proposers.constants import Mode
 from plimsoll_policy.quota.proposers.rule import Rule
 from plimsoll_policy.quota.round.history import ROUNDING
+from plimsoll_policy.quota.round.memory import PoolHistory, TenantHistory
 from plimsoll_training.quota.batches import Batch
 from plimsoll_training.quota.rollouts import Pools, limits_in, play_round
 
@@ -118,5 +119,5 @@ def _tables(pools: Pools) -> list[Any]:
 def _from_tables(like: Pools, tables: list[Any]) -> Pools:
     firm, lent, used, *history = tables
     memory, split = like.memory, len(like.memory.of_tenants)
-    of_tenants, of_pool = memory.of_tenants._make(history[:split]), memory.of_pool._make(history[split:])
+    of_tenants, of_pool = TenantHistory(*history[:split]), PoolHistory(*history[split:])
     return Pools(firm, lent, used, replace(memory, of_tenants=of_tenants, of_pool=of_pool))

@@ -4,6 +4,7 @@ The gradient follows quota and use from round to round. The history and the netw
 thresholds, so their gradient would say little, and is not taken. Rounds are 15 minutes or more apart.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -20,6 +21,7 @@ from plimsoll_policy.quota.invariants.reclaim import lower_firm
 from plimsoll_policy.quota.proposers.constants import Mode
 from plimsoll_policy.quota.proposers.rule import Correction, Rule
 from plimsoll_policy.quota.round.history import ROUNDING, observe
+from plimsoll_policy.quota.round.memory import PoolHistory, TenantHistory
 from plimsoll_policy.quota.round.state import read_state
 from plimsoll_policy.quota.sharing import proportionally
 from plimsoll_policy.quota.steps import remember
@@ -42,10 +44,12 @@ class Pools(NamedTuple):
     def new(cls, adopted: Floats) -> Self:
         tenants, resources = (tuple(map(str, range(size))) for size in adopted.shape)
         memory = Memory().aligned(tenants, resources)
-        of_tenants, of_pool = (
-            history._make(namespace(adopted).asarray(field, dtype=adopted.dtype) for field in history)
-            for history in (memory.of_tenants, memory.of_pool)
-        )
+
+        def converted(history: Iterable[Any]) -> list[Any]:
+            return [namespace(adopted).asarray(field, dtype=adopted.dtype) for field in history]
+
+        of_tenants = TenantHistory(*converted(memory.of_tenants))
+        of_pool = PoolHistory(*converted(memory.of_pool))
         nothing = zeros_like(adopted)
         return cls(adopted, nothing, nothing, replace(memory, of_tenants=of_tenants, of_pool=of_pool))
 
@@ -126,7 +130,7 @@ def _without_gradient(memory: Memory) -> Memory:
     def fixed(field: Any) -> Any:
         return field.detach() if getattr(field, "requires_grad", False) else field
 
-    return replace(memory, of_tenants=memory.of_tenants._make(map(fixed, memory.of_tenants)))
+    return replace(memory, of_tenants=TenantHistory(*map(fixed, memory.of_tenants)))
 
 
 def outcome(policy: Model | Rule, mode: Mode, batch: Batch) -> Outcome:

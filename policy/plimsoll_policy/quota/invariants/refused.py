@@ -95,7 +95,8 @@ class _Room:
             self.unpromised = state.lowest - charge - quotas.unclaimed
 
     def left(self) -> Floats:
-        return np.minimum(self.under_ceiling, np.maximum(self.unpromised, self.free))
+        left: Floats = np.minimum(self.under_ceiling, np.maximum(self.unpromised, self.free))
+        return left
 
     def missing(self, team: int, more: Floats) -> Floats:
         """A row for the free room, one for the pool's ceiling, and one for each of the team's groups."""

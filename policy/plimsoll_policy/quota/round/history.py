@@ -5,7 +5,18 @@ Every rate is in seconds, so the rounds may come at any interval.
 
 from dataclasses import replace
 
-from plimsoll_policy.quota.arrays import DAY, HOUR, TINY, Floats, exp, larger, smaller, where, zeros_like
+from plimsoll_policy.quota.arrays import (
+    DAY,
+    HOUR,
+    TINY,
+    Floats,
+    exp,
+    larger,
+    ones_where,
+    smaller,
+    where,
+    zeros_like,
+)
 from plimsoll_policy.quota.round.memory import Memory, PoolHistory, TenantHistory
 from plimsoll_policy.quota.round.state import State
 
@@ -40,10 +51,12 @@ def observe(state: State, memory: Memory, elapsed: Floats) -> Memory:
 def _observe_teams(state: State, old: TenantHistory, elapsed: Floats) -> TenantHistory:
     deployed, total = state.deployed, state.total
     share = where(total > 0, smaller(deployed / larger(total, TINY), 1), old.credit)
-    fresh = larger(old.fresh_seconds - elapsed, FRESH_SECONDS * (state.asked > old.asked * (1 + 1e-6)))
+    fresh = larger(
+        old.fresh_seconds - elapsed, FRESH_SECONDS * ones_where(state.asked > old.asked * (1 + 1e-6))
+    )
     need = where(state.blocked > 0, state.occupied + state.blocked, deployed)
-    pressing = 1.0 * (((need >= FULL * total) | (fresh > 0)) & (state.most_total > total))
-    gives_back = 1.0 * (state.managed & (state.asked < 0.95 * state.firm))
+    pressing = ones_where(((need >= FULL * total) | (fresh > 0)) & (state.most_total > total))
+    gives_back = ones_where(state.managed & (state.asked < 0.95 * state.firm))
     of_hour, of_fortnight = _kept(elapsed, 0.75 * HOUR), _kept(elapsed, 14 * DAY)
     return old._replace(
         credit=_mean(old.credit, share, _kept(elapsed, 2 * DAY)),
