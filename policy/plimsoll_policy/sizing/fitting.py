@@ -46,13 +46,16 @@ def need_of(workload: Workload, pod: Pod, container: str) -> Need | None:
     return own_needs(workload, pod).get(container) or shared.get(container)
 
 
+def is_replaceable(setting: Setting, pod: Pod) -> bool:
+    """Whether a larger pod could take its place now."""
+    several = setting.replicas > 1 or pod.phase == "new"
+    return several and setting.workload.kind in ("service", "stateful") and not pod.pinned
+
+
 def has_way_back(setting: Setting, pod: Pod) -> bool:
-    """Whether a larger pod could replace it. A neighbour that could make room today may be gone tomorrow."""
-    workload = setting.workload
-    several = (setting.replicas > 1 or pod.phase == "new") and (
-        workload.needs is None or workload.needs.replicated
-    )
-    return several and workload.kind in ("service", "stateful") and not pod.pinned
+    """Whether that can be counted on later. A neighbour that could make room today may be gone tomorrow."""
+    needs = setting.workload.needs
+    return is_replaceable(setting, pod) and (needs is None or needs.replicated)
 
 
 def fit(setting: Setting, pod: Pod) -> Requests:

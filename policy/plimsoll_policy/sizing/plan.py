@@ -11,7 +11,7 @@ from typing import NamedTuple
 from plimsoll_policy.load.records import RESOURCES
 from plimsoll_policy.sizing import exemptions, restraints, terms, timing
 from plimsoll_policy.sizing.capping import Requests, each_of, reasons_of, requests_at, sizes_of
-from plimsoll_policy.sizing.fitting import MEMORY_STEP, Setting, fit, has_way_back, need_of, own_needs
+from plimsoll_policy.sizing.fitting import MEMORY_STEP, Setting, fit, is_replaceable, need_of, own_needs
 from plimsoll_policy.sizing.in_place import keep_burstable, keep_resizable
 from plimsoll_policy.sizing.needs import highest_of
 from plimsoll_policy.sizing.reasons import ORDER, Reason
@@ -183,7 +183,7 @@ class _Planner:
             in_place=sizes_of(requests),
             obstacles=tuple(sorted(obstacles, key=ORDER.__getitem__)),
             urgency=None if pod.phase == "new" else urgency,
-            replaceable=ours and pod.phase == "running" and has_way_back(self.setting, pod),
+            replaceable=ours and pod.phase == "running" and is_replaceable(self.setting, pod),
             release=ours and bool(exemption or constraints.off) and shape.is_as_written(),
             stuck=settled and (pod.phase == "pending" or (pod.phase == "running" and not pod.ready)),
         )
