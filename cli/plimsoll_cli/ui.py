@@ -55,11 +55,13 @@ def ui(
 
 
 async def _serve(kubeconfig: Path | None, scope: "Scope", port: int | None) -> None:
+    from plimsoll_cli.namespaces import check_namespace
     from plimsoll_kube.api.client import connect
     from plimsoll_web.server import HOST, Readings, listen, serve
     from plimsoll_web.snapshot import read_snapshot
 
     async with connect(kubeconfig, manager="plimsoll-cli") as client:
+        await check_namespace(client, scope.namespace)
         try:
             listener = listen(_PORT if port is None else port)
         except OSError as error:
@@ -74,6 +76,7 @@ async def _serve(kubeconfig: Path | None, scope: "Scope", port: int | None) -> N
 async def _write(kubeconfig: Path | None, scope: "Scope", folder: Path) -> None:
     from rich.console import Console
 
+    from plimsoll_cli.namespaces import check_namespace
     from plimsoll_kube.api.client import connect
     from plimsoll_kube.api.errors import KubeError
     from plimsoll_web.export import check_folder, write_site
@@ -83,6 +86,7 @@ async def _write(kubeconfig: Path | None, scope: "Scope", folder: Path) -> None:
 
     check_folder(folder)
     async with connect(kubeconfig, manager="plimsoll-cli") as client:
+        await check_namespace(client, scope.namespace)
         with Console(stderr=True).status("Connecting") as status:
             try:
                 snapshot = await read_snapshot(client, scope, status.update)

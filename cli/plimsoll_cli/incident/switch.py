@@ -6,6 +6,7 @@ import time
 
 import typer
 
+from plimsoll_cli.namespaces import check_namespace
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import ForbiddenError, NotFoundError
 from plimsoll_kube.sizing.pauses import Pause, find_pause, list_pauses, pause_path, write_pause
@@ -62,6 +63,7 @@ async def follow(client: Client, pause: Pause, *, wait_seconds: float) -> bool:
 
 async def end_pause(client: Client, namespace: str | None) -> None:
     own = await plimsoll_namespace(client, required=namespace is None)
+    await check_namespace(client, namespace)
     scope = "the cluster" if namespace in (None, own) else f"namespace {namespace}"
     ended = await find_pause(client, namespace or own, own_namespace=own)
     with contextlib.suppress(NotFoundError):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from plimsoll_cli.namespaces import check_namespace
 from plimsoll_kube.api.client import connect
 from plimsoll_kube.savings.accounts import Nodes, read_entries, read_nodes
 from plimsoll_kube.savings.edits import Edit, edits_of
@@ -39,6 +40,8 @@ async def read_findings(
 ) -> Findings:
     async with connect(kubeconfig, manager="plimsoll-cli") as client:
         entries = await read_entries(client, namespace, progress=lambda n: progress(f"Read {n:,} workloads"))
+        if not entries:
+            await check_namespace(client, namespace)
         progress("Reading autoscalers and templates")
         manifests = await read_manifests(client, namespace, (each.outlook for each in entries))
         return Findings(entries=entries, prices=prices, nodes=await read_nodes(client), manifests=manifests)
