@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -177,7 +178,8 @@ class Client:
                 else:
                     raise refusal
         except (aiohttp.ClientError, TimeoutError) as error:
-            reason = str(error) or "it timed out"
+            # aiohttp quotes the repr of its SSLContext, which tells a user nothing.
+            reason = re.sub(r" ssl:<[^>]*>", "", str(error)) or "it timed out"
             raise UnreachableError(f"no answer from {self._credentials.server}: {reason}") from error
 
     async def _call(self, method: str, path: str, **options: Any) -> Json:
