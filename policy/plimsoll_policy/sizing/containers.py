@@ -72,14 +72,16 @@ class Containers(Rows):
         longest_gap: float,
     ) -> None:
         """One sample for each replica. `cores` is NaN unless it is Ready; `lasting` may be 0."""
-        seen = np.unique(rows)
+        seen, which = np.unique(rows, return_inverse=True)
         before = self.sampled_at[seen]
         peaks.age(self.peaks, seen, before, now)
         unbroken = (before > 0) & (now - before <= longest_gap)
         self.runs[seen] += ~unbroken
         self.first_at[seen] = np.where(self.first_at[seen] > 0, self.first_at[seen], now)
         # Nothing is known of a break, so it is no history.
-        self.pending_span[seen] += np.where(unbroken, np.maximum(now - before, 0), seconds.min())
+        longest = np.zeros(len(seen))
+        np.maximum.at(longest, which, seconds)
+        self.pending_span[seen] += np.clip(now - before, 0, longest)
         self.sampled_at[seen] = np.maximum(before, now)
         serving = cores >= 0
         np.add.at(self.pending_seconds, rows[serving], seconds[serving])

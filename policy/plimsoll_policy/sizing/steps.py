@@ -247,7 +247,14 @@ def _within(planned: PodPlan, room: Sequence[float]) -> Sizes:
 def _is_owed(planned: PodPlan, lacking: Size) -> bool:
     """Only room that Plimsoll took is worth an eviction, and a raise made blind never is."""
     shape = planned.pod.shape
-    if planned.urgency in (Urgency.SUFFERING, Urgency.RESTORE):
+    under_floor = any(
+        reason == Reason.POLICY and held < min(wanted, written)
+        for each in shape.containers
+        for reason, held, wanted, written in zip(
+            planned.reasons[each.name], each.current, planned.sizes[each.name], each.written, strict=True
+        )
+    )
+    if under_floor or planned.urgency in (Urgency.SUFFERING, Urgency.RESTORE):
         return any(map(shape.is_lowered, range(PAIR)))
     wanted = shape.effective(planned.sizes)
     return Reason.STALE not in planned.obstacles and any(

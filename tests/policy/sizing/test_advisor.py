@@ -250,3 +250,10 @@ def test_containers_past_the_limit_are_left_out_and_disturb_no_other():
     found = Learner(learn_for=HOUR).run(2 * HOUR, usage).needs.containers
     assert len(found) == 32
     assert [name for name, need in found.items() if need.cpu > 1] == ["c0"]
+
+
+def test_a_short_restart_does_not_make_two_replicas_look_like_one():
+    before, after = Learner(15, learn_for=20).run(45, FLAT), Learner(15, learn_for=20)
+    after.advisor.restore(KEY, before.advisor.export(KEY))
+    after.now = before.now + 150
+    assert after.run(15, FLAT).needs.replicated

@@ -1,6 +1,6 @@
 from dataclasses import dataclass, field
 
-from plimsoll_policy.sizing import Evict, Pace, Reason, Resize, Size, Wait, Waiting
+from plimsoll_policy.sizing import ContainerTerms, Evict, Pace, Reason, Resize, Size, Terms, Wait, Waiting
 from tests.policy.sizing.rig import GIB, NOW, constraints, container, lowered, need, needs, planned, pod
 
 OFF = constraints(off=Reason.NOT_LABELLED)
@@ -121,3 +121,8 @@ def test_a_neighbour_leaves_for_no_more_than_was_written():
     others = planned([lowered("x", cpu=1.8), lowered("y", cpu=1.8)], needs(need(cpu=1.8)), key="other/w")
     assert not steps(greedy, others, free=0.1, kind=Evict)
     assert len(steps(greedy, others, kind=Evict)) == 1
+
+
+def test_a_team_s_floor_is_worth_an_eviction_however_near_it_is():
+    floor = (Terms(containers={"*": ContainerTerms(least=Size(0.33, 0))}),)
+    assert steps(planned([lowered("a"), lowered("b")], terms=floor), kind=Evict)
