@@ -114,7 +114,7 @@ class Rig(Server):
         sizes = {name: pair(size) for name, size in (advised or {"app": ADVISED}).items()}
         needs = Needs(
             state=state,
-            observed_seconds=8 * self.learn_for,
+            observed_seconds=8 * 86400.0,
             containers={
                 name: Need(cpu=cpu, memory=memory, peak_cpu=peak_cpu or cpu, total_cpu=cpu)
                 for name, (cpu, memory) in sizes.items()

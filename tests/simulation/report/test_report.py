@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from plimsoll_cli.main import app
 from plimsoll_simulation.placement import AUTOSCALERS, replay_policy
-from plimsoll_simulation.report import pictures
+from plimsoll_simulation.report import features, pictures
 from plimsoll_simulation.report.workloads import namespaces
 from plimsoll_traces import read_placement, write_placement
 from plimsoll_traces.composing import PlacementRecipe, compose_placement
@@ -88,7 +88,9 @@ def test_the_page_of_a_recording_has_three_answers_first_and_needs_no_other_file
 
 def test_the_headlines_give_both_amounts_from_the_replays(page):
     figures = json.loads(page.stdout)
-    stock, ours = figures["default"], figures["irl+pack+sizing+moves"]
+    chosen = features.worth_turning_on(figures, autoscaled=True)
+    assert "sizing" in chosen
+    stock, ours = figures["default"], figures[chosen]
     cost, heat = page.headlines
     numbers = [float(number.replace(",", "")) for number in re.findall(r"\d[\d,]*(?:\.\d+)?", cost)]
     wanted = [ours["cores"], stock["cores"], ours["nodes"], stock["nodes"], stock["cost"] - ours["cost"]]
