@@ -7,15 +7,15 @@ KIND_SUITE := $(BIN)/pytest e2e/install/test_release.py e2e/install/test_jobs.py
 POD_SUITES := e2e/placement e2e/rebalancing e2e/sandbox
 INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test lint unit e2e e2e-sizing e2e-quota e2e-pods e2e-rest e2e-node e2e-kind node-packages
+.PHONY: demo test lint unit e2e e2e-long e2e-way-back e2e-demo e2e-quota e2e-pods e2e-rest e2e-node e2e-kind node-packages
 
 demo: $(VENV)/.installed
 	@$(BIN)/plimsoll demo
 
 # The cluster suites mostly wait, so they run beside each other and all the rest.
 test: $(VENV)/.installed-dev
-	@echo "Running lint, unit and e2e, which takes about 15 minutes. Each prints when it ends ..."
-	@$(MAKE) --no-print-directory --jobs=5 --output-sync=target --keep-going e2e lint unit
+	@echo "Running lint, unit and e2e, which takes about 20 minutes. Each prints when it ends ..."
+	@$(MAKE) --no-print-directory --jobs=4 --output-sync=target --keep-going e2e lint unit
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -26,10 +26,17 @@ lint: $(VENV)/.installed-dev
 unit: $(VENV)/.installed-dev
 	$(BIN)/pytest tests
 
-e2e: e2e-sizing e2e-quota e2e-pods e2e-rest
+e2e: e2e-quota e2e-pods e2e-rest
 
-e2e-sizing: $(VENV)/.installed-dev
-	$(BIN)/pytest e2e/sizing
+# These follow autoscalers for minutes on end, and are too slow beside the other suites.
+e2e-long: $(VENV)/.installed-dev
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target --keep-going e2e-way-back e2e-demo
+
+e2e-way-back: $(VENV)/.installed-dev
+	$(BIN)/pytest e2e/sizing/way_back
+
+e2e-demo: $(VENV)/.installed-dev
+	$(BIN)/pytest e2e/demo
 
 e2e-quota: $(VENV)/.installed-dev
 	$(BIN)/pytest e2e/quota
@@ -38,7 +45,7 @@ e2e-pods: $(VENV)/.installed-dev
 	$(BIN)/pytest $(POD_SUITES)
 
 e2e-rest: $(VENV)/.installed-dev
-	$(BIN)/pytest e2e $(addprefix --ignore=,e2e/quota e2e/sizing $(POD_SUITES))
+	$(BIN)/pytest e2e $(addprefix --ignore=,e2e/quota e2e/demo e2e/sizing/way_back $(POD_SUITES))
 
 # These two need root, on Debian 12.
 node-packages:

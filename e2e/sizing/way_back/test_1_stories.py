@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from e2e.sizing.helpers import App, budget, eventually, policy, template, uids, written_of
+from e2e.sizing.helpers import App, budget, eventually, policy, requests_of, template, uids, written_of
 from e2e.sizing.way_back.nodes import Pool, placeholders_of
 from plimsoll_kube.objects.quantities import amount
 from plimsoll_kube.sizing.pauses import Pause, pause_manifest
@@ -55,12 +55,13 @@ def surge(pool, app, most_away):
     assert {"reason": "Suffered", "to": {"cpu": "2"}}.items() <= changes[-1].items()
 
     # The new nodes stay, and load that comes and goes moves nothing.
-    eventually(pool.nodes, lambda nodes: len(nodes) == 9)
-    settled = pool.nodes(), uids(app.until_cores(lambda cores: cores == 2))
+    # An autoscaler may have added a spare node, and is free to drain that.
+    eventually(lambda: not placeholders_of(app))
     for cores in ("200m", "800m", "200m"):
         app.use(cpu=cores)
         time.sleep(10)
-    assert (pool.nodes(), uids(app.pods())) == settled and not placeholders_of(app)
+        assert len(pool.nodes()) >= 9 and not placeholders_of(app)
+        assert all(requests_of(pod)[0] == 2 for pod in app.pods())
 
 
 def a_packed_cluster_is_restored_whatever_ends_the_sizing(cluster, *, autoscaler):

@@ -29,7 +29,7 @@ def reasons(grants: Grants, *, ceiling: Floats, reclaimed: Flags) -> NDArray[np.
         kept = groups.least(groups.room(quotas.charge) - groups.unclaimed(quotas.firm_charge)[:-1]) < least
         kept |= (charge + least <= ceiling) & (charge + least + quotas.unclaimed > ceiling)
         reason[short & kept & (lack <= 0 if limits.lending else True)] = Reason.RESERVED
-        reason[short & (left < least)] = Reason.GROUP_MAX
+        reason[(short | ~reclaimed) & (left < least)] = Reason.GROUP_MAX  # using it would bring no more
         # Where nobody holds more than a guarantee, the pool is too small, and no wait would help.
         slack = TINY * state.capacity
         above = quotas.charge > state.guaranteed + slack
