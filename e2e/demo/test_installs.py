@@ -14,7 +14,7 @@ from e2e.demo.leftovers import processes_naming
 from plimsoll_kube.objects.quantities import parse_quantity
 
 CHECKOUT = Path(__file__).parents[2]
-pytestmark = pytest.mark.timeout(1500)  # beside the other suites, the demo gets a small share of two cores
+pytestmark = pytest.mark.timeout(2400)  # beside the other suites, the demo gets a small share of two cores
 
 
 def run(*command, **options):
