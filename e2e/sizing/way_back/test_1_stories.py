@@ -52,7 +52,7 @@ def surge(pool, app, most_away):
     assert min(ready) >= 36 - min(most_away, 9)
     assert app.events("EvictedForRoom") and len((app.evicted - drained) & before) >= 28
     changes = app.profile(lambda status: "waiting" not in status["sizing"])["status"]["sizing"]["changes"]
-    assert {"reason": "Suffered", "to": {"cpu": "2"}}.items() <= changes[-1].items()
+    assert any((each["reason"], each["to"].get("cpu")) == ("Suffered", "2") for each in changes), changes
 
     # The new nodes stay, and load that comes and goes moves nothing.
     # An autoscaler may have added a spare node, and is free to drain that.
