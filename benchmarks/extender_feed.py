@@ -107,7 +107,7 @@ def pod_facts(number: int, nodes: int, version: int = 1) -> dict:
         "namespace": f"team-{workload // 30}",
         "node": node_name(number * 7919 % nodes),
         "cpu": 50 + workload % 40 * 10,
-        "version": version,
+        "version": version * 10**8 + number,
     }
 
 

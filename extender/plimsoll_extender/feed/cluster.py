@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,6 @@ from plimsoll_policy.sizing import Advisor
 MAX_CHOICES = 10_000
 _SAMPLE_EXPIRY_SECONDS = 180.0
 
-Repeated = TypeVar("Repeated", str, float)
-
 
 class Choice(NamedTuple):
     """How a pod was last scored."""
@@ -39,9 +37,9 @@ class Choice(NamedTuple):
 
 
 @lru_cache(maxsize=16_384)
-def _shared(value: Repeated) -> Repeated:
-    """One copy of what many pods repeat. Unlike `sys.intern`, it lets go on every Python."""
-    return value
+def _shared(node: str) -> str:
+    """One copy of a name that many pods repeat. Unlike `sys.intern`, it lets go on every Python."""
+    return node
 
 
 def pod_record(pod: objects.Pod) -> Pod:
@@ -49,12 +47,12 @@ def pod_record(pod: objects.Pod) -> Pod:
     workload, revision = workload_key(metadata.namespace, reading.workload), reading.workload.revision
     return Pod(
         uid=metadata.uid or f"{metadata.namespace}/{metadata.name}",
-        workload=_shared(workload),
-        revision=_shared(f"{workload}/{revision}") if reading.runs_as == "replica" else "",
+        workload=workload,
+        revision=f"{workload}/{revision}" if reading.runs_as == "replica" else "",
         finite=reading.runs_as == "job",
-        cpu_request=_shared(min(reading.requests.get("cpu", 0.0), MAX_REQUEST.cpu)),
-        memory_request=_shared(min(reading.requests.get("memory", 0.0), MAX_REQUEST.memory)),
-        cpu_limit=_shared(reading.ceilings["cpu"]),
+        cpu_request=min(reading.requests.get("cpu", 0.0), MAX_REQUEST.cpu),
+        memory_request=min(reading.requests.get("memory", 0.0), MAX_REQUEST.memory),
+        cpu_limit=reading.ceilings["cpu"],
     )
 
 
@@ -147,7 +145,7 @@ class Cluster:
             self.ledger.pod_started(record.uid, since, ready=False)
             if (ready_at := pod.ready_since) is not None:
                 self.ledger.pod_ready(record.uid, max(ready_at, since))
-        self.workloads.pod_changed(key, pod, uid=self.uids[key], node=node)
+        self.workloads.pod_changed(key, pod, node=node)
         if is_new and (choice := self.choices.get(record.uid)):
             self._count_binding(choice, node)
 

@@ -13,7 +13,6 @@ from plimsoll_policy.sizing.workload import Pod
 
 class Member(msgspec.Struct, gc=False, eq=False):
     key: str  # namespace/name
-    uid: str
     origin: Origin
     common: Pod  # without the fields that differ between replicas, which follow
     node: str
@@ -25,10 +24,10 @@ class Member(msgspec.Struct, gc=False, eq=False):
     restarts: int = 0
 
     @classmethod
-    def of(cls, facts: PodFacts, *, key: str, uid: str, node: str) -> "Member":
+    def of(cls, facts: PodFacts, *, key: str, node: str) -> "Member":
         common = _shared(replace(facts.pod, name="", replica="", node="", sized_at=0.0))
         sized_at = facts.created_at if facts.pod.sized_at == facts.created_at else facts.pod.sized_at
-        return cls(key, uid, facts.origin, common, node, facts.created_at, sized_at)
+        return cls(key, facts.origin, common, node, facts.created_at, sized_at)
 
     @property
     def shape(self) -> Shape:

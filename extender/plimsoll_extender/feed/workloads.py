@@ -66,11 +66,11 @@ class Workloads:
         refused = self._metrics.sizing_model_refused
         await model.run(loaded=lambda: self.use(model.current), refused=lambda: refused.set(1))
 
-    def pod_changed(self, key: str, pod: SizablePod, *, uid: str, node: str) -> None:
-        """`uid` and `node` are the caller's copies, which are kept in place of new ones."""
+    def pod_changed(self, key: str, pod: SizablePod, *, node: str) -> None:
+        """Call `pod_gone` first for a namesake. `node` is the caller's copy of the name, which pods share."""
         facts, before = facts_of(pod), self._members.get(key)
-        member = Member.of(facts, key=before.key if before else key, uid=uid, node=node)
-        if before and (before.uid, before.origin.workload) != (uid, facts.origin.workload):
+        member = Member.of(facts, key=before.key if before else key, node=node)
+        if before and before.origin.workload != facts.origin.workload:
             self.pod_gone(key)
             before = None
         workload = self.known.get(facts.origin.workload) or self.add(member, seen_at=0.0)

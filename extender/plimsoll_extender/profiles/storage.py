@@ -51,7 +51,7 @@ def restore(workloads: Workloads, profile: StoredProfile) -> None:
     workloads.advisor.restore(key, learned.sizes)
     if (workload := workloads.known.get(key)) is None:
         pod = Pod(name="", shape=learned.shape, exemption=learned.exemption)
-        newest = Member("", "", learned.origin, pod, "", learned.newest_at, learned.newest_at)
+        newest = Member("", learned.origin, pod, "", learned.newest_at, learned.newest_at)
         workload = workloads.add(newest, seen_at=learned.seen_at)
     else:
         workloads.compare_with_stored(workload, learned.shape, created_at=learned.newest_at)

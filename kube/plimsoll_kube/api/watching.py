@@ -32,6 +32,11 @@ class _Metadata(msgspec.Struct, gc=False):
     def key(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
+    @property
+    def compact_version(self) -> int | str:
+        """One is kept for every object, and a number takes half the room of its text."""
+        return int(self.version) if self.version.isdecimal() and len(self.version) < 20 else self.version
+
 
 class _Object(msgspec.Struct, gc=False):
     metadata: _Metadata
@@ -70,7 +75,7 @@ class Watch(Generic[Shape]):
         self._gone = gone
         self._params = dict(params or {})
         self._renew_seconds = renew_seconds
-        self._versions: dict[str, str] = {}
+        self._versions: dict[str, int | str] = {}
         self._resume_from: str | None = None
 
     async def run(self) -> None:
@@ -102,7 +107,7 @@ class Watch(Generic[Shape]):
                 version = batch.version
                 for item in batch.items:
                     metadata = decode(item, _Object).metadata
-                    if unseen.pop(metadata.key, None) != metadata.version:
+                    if unseen.pop(metadata.key, None) != metadata.compact_version:
                         self._report_changed(metadata, item)
         for count, key in enumerate(unseen):
             self._report_gone(key)
@@ -141,7 +146,7 @@ class Watch(Generic[Shape]):
 
     def _report_changed(self, metadata: _Metadata, item: msgspec.Raw) -> None:
         key = metadata.key
-        self._versions[key] = metadata.version
+        self._versions[key] = metadata.compact_version
         try:
             self._changed(key, decode(item, self._shape))
         except Exception:  # one odd object must not hide all the others

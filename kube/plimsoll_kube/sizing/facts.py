@@ -183,8 +183,8 @@ def _origin(pod: SizablePod) -> Origin:
         controller=(controller.kind, controller.name),
         kind=kind_of(controller.kind, pod.spec.restart_policy),
         custom_owner=_has_custom_owner(pod),
-        labels=tuple(sorted((pod.metadata.labels or {}).items())),
-        rules=node_rules(pod.spec),
+        labels=tuple(map(_shared_label, sorted((pod.metadata.labels or {}).items()))),
+        rules=_shared_rules(node_rules(pod.spec)),
     )
     shared = _origins.setdefault(hash(origin), origin)
     return shared if shared == origin else origin
@@ -239,3 +239,13 @@ def _names(names: list[str]) -> frozenset[str]:
 @lru_cache(maxsize=32_768)
 def _shared_shape(shape: Shape) -> Shape:
     return shape
+
+
+@lru_cache(maxsize=1024)
+def _shared_label(label: tuple[str, str]) -> tuple[str, str]:
+    return label
+
+
+@lru_cache(maxsize=1024)
+def _shared_rules(rules: NodeRules) -> NodeRules:
+    return rules

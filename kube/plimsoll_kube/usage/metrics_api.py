@@ -3,6 +3,7 @@
 import math
 from collections.abc import AsyncIterator, Collection
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -57,6 +58,7 @@ class _Metrics(msgspec.Struct, gc=False):
 
 
 _decode = msgspec.json.Decoder(_Metrics).decode
+_seconds = lru_cache(maxsize=256)(datetime.timestamp)  # pods that keep the same time share one number
 
 
 class MetricsApi:
@@ -95,7 +97,7 @@ def read_sample(item: bytes | msgspec.Raw) -> Sample | None:
             containers.append((part.name, cores, held))
     name, namespace = metrics.metadata.name, metrics.metadata.namespace
     key = f"{namespace}/{name}" if namespace else name
-    return Sample(key, metrics.timestamp.timestamp(), window, cpu, memory, tuple(containers))
+    return Sample(key, _seconds(metrics.timestamp), window, cpu, memory, tuple(containers))
 
 
 def _measured(quantity: Quantity) -> float:

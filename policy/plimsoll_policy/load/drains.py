@@ -65,7 +65,7 @@ class Drains:
         """It may be heard of before the taint on the pod's node is."""
         if displaced := self._by_uid.get(uid):
             displaced.nominated, self._planned = node, False
-        elif uid in self._pods.placed:
+        elif uid in self._pods.row:
             self._early[uid] = node
             if len(self._early) > MAX_DISPLACED:
                 del self._early[next(iter(self._early))]
@@ -127,10 +127,11 @@ class Drains:
 
     def _described(self, uid: str) -> Displaced | None:
         """None for a pod that is no replica, since nothing is known to replace it."""
-        node, workload, revision, *_ = self._pods.placed[uid]
+        row = self._pods.row[uid]
+        node, (workload, revision, *_) = self._nodes.key[self._pods.node[row]], self._pods.declared[row]
         if not revision:
             return None
-        cpu, memory = self._pods.request[self._pods.row[uid]].tolist()
+        cpu, memory = self._pods.request[row].tolist()
         nominated = self._early.pop(uid, "")
         return Displaced(uid=uid, workload=workload, source=node, request=(cpu, memory), nominated=nominated)
 

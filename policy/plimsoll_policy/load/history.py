@@ -2,6 +2,7 @@
 
 Samples at any interval go into fixed five-minute windows, so the interval does not change the history.
 Time that was not seen reads as NaN. Values are kept as float16, so give cores, GiB or counts, never bytes.
+An hour's peak is kept in one byte, as a ratio to its mean: to within 1%, and far closer when they are near.
 """
 
 import base64
@@ -29,6 +30,8 @@ _ORIGIN = (
     2 * HOURS * WINDOWS_AN_HOUR
 )  # the window after time 0, so that a row of zeros was last seen long ago
 _PARTS = {"windows": _KEPT_WINDOWS, "means": HOURS, "peaks": HOURS}
+_RATIOS = WINDOWS_AN_HOUR ** np.linspace(0, 1, 256, dtype=np.float32) ** 2  # that a peak can have to its mean
+_BETWEEN_RATIOS = (_RATIOS[:-1] + _RATIOS[1:]) / 2
 
 
 def window_of(time: ArrayLike) -> Indices:
@@ -45,7 +48,7 @@ class History:
         self._sums = np.zeros((reserved, _OPEN, 2), np.float32)  # of value times seconds, and of seconds
         self._windows = np.zeros((reserved, _KEPT_WINDOWS), np.float16)
         self._means = np.zeros((reserved, HOURS), np.float16)
-        self._peaks = np.zeros((reserved, HOURS), np.float16)
+        self._ratios = np.zeros((reserved, HOURS), np.uint8)  # places in _RATIOS
 
     def add(self, rows: Indices, values: ArrayLike, seconds: ArrayLike, time: ArrayLike) -> None:
         """Each value stands for the `seconds` up to `time`, which are one number or one for each value.
@@ -69,7 +72,7 @@ class History:
         self._windows[rows, window % _KEPT_WINDOWS] = sums[:, 0] / sums[:, 1]
         hour = window // WINDOWS_AN_HOUR
         of_hour = self._windows.reshape(-1, _KEPT_HOURS, WINDOWS_AN_HOUR)[rows, hour % _KEPT_HOURS]
-        self._means[rows, hour % HOURS], self._peaks[rows, hour % HOURS] = mean_and_peak(of_hour)
+        self._set_hours(rows, hour % HOURS, *mean_and_peak(of_hour))
 
     def windows(self, rows: Indices, now: float, count: int = WINDOWS) -> Floats:
         """The mean of each of the last windows, oldest first and ending with that of `now`: (rows, count)."""
@@ -83,8 +86,10 @@ class History:
         if count > HOURS:
             raise ValueError(f"a history holds {HOURS} hours, not {count}")
         rows = self._known(rows)
-        span = self._latest[rows] // WINDOWS_AN_HOUR, int(window_of(now)) // WINDOWS_AN_HOUR, count
-        return _read(self._means, rows, *span), _read(self._peaks, rows, *span)
+        last = int(window_of(now)) // WINDOWS_AN_HOUR
+        means = _read(self._means, rows, self._latest[rows] // WINDOWS_AN_HOUR, last, count)
+        ratios = self._ratios.take(rows, 0).take(np.arange(last + 1 - count, last + 1) % HOURS, 1)
+        return means, means * _RATIOS.take(ratios)
 
     def merge(self, row: int, values: ArrayLike, seconds: ArrayLike, time: ArrayLike) -> None:
         """Takes a past series at once, given as for `add`. What the row has seen itself stands."""
@@ -125,15 +130,23 @@ class History:
         self._advance(np.array([row]), np.array([latest]))
         own = int(self._latest[row])
         own_hour, hour = own // WINDOWS_AN_HOUR, latest // WINDOWS_AN_HOUR
+        own_means = self._means[row].astype(np.float32)
+        own_peaks = own_means * _RATIOS[self._ratios[row]]
         for ring, values, last, oldest in (
-            (self._windows, windows, latest, (own_hour + 1 - _KEPT_HOURS) * WINDOWS_AN_HOUR),
-            (self._means, means, hour, own_hour + 1 - HOURS),
-            (self._peaks, peaks, hour, own_hour + 1 - HOURS),
+            (self._windows[row], windows, latest, (own_hour + 1 - _KEPT_HOURS) * WINDOWS_AN_HOUR),
+            (own_means, means, hour, own_hour + 1 - HOURS),
+            (own_peaks, peaks, hour, own_hour + 1 - HOURS),
         ):
             numbers = np.arange(last + 1 - len(values), last + 1)
-            slots, past = numbers[numbers >= oldest] % ring.shape[1], values[numbers >= oldest]
-            seen = ring[row, slots]
-            ring[row, slots] = np.fmax(seen, past) if ring is self._peaks else np.where(seen >= 0, seen, past)
+            slots, past = numbers[numbers >= oldest] % len(ring), values[numbers >= oldest]
+            seen = ring[slots]
+            ring[slots] = np.fmax(seen, past) if ring is own_peaks else np.where(seen >= 0, seen, past)
+        # A past peak is one of its hour's windows, even where the row's own mean of that hour missed it.
+        self._set_hours(row, slice(None), np.fmax(own_means, own_peaks / WINDOWS_AN_HOUR), own_peaks)
+
+    def _set_hours(self, rows: Indices | int, slots: Indices | slice, means: Floats, peaks: Floats) -> None:
+        self._means[rows, slots] = means
+        self._ratios[rows, slots] = _BETWEEN_RATIOS.searchsorted(np.fmax(peaks / np.fmax(means, 1e-9), 1))
 
     def _advance(self, rows: Indices, window: Indices) -> None:
         """Brings rows up to their newest window, and empties the places in the rings that they pass."""
@@ -151,8 +164,7 @@ class History:
         self._sums[_passed(moved, before, after, _OPEN)] = 0
         hours = moved, before // WINDOWS_AN_HOUR, after // WINDOWS_AN_HOUR
         self._windows.reshape(-1, _KEPT_HOURS, WINDOWS_AN_HOUR)[_passed(*hours, _KEPT_HOURS)] = np.nan
-        passed = _passed(*hours, HOURS)
-        self._means[passed] = self._peaks[passed] = np.nan
+        self._means[_passed(*hours, HOURS)] = np.nan
 
 
 def mean_and_peak(windows: Floats) -> tuple[Floats, Floats]:
@@ -182,7 +194,8 @@ def parsed(exported: Mapping[str, Any], now: float = math.inf) -> tuple[int, dic
 
 
 def _encoded(values: Floats) -> str:
-    return base64.b64encode(values[(values >= 0).argmax() :].astype("<f2").tobytes()).decode()
+    seen = np.minimum(values[(values >= 0).argmax() :], LARGEST)
+    return base64.b64encode(seen.astype("<f2").tobytes()).decode()
 
 
 def _split(values: ArrayLike, seconds: ArrayLike, time: ArrayLike) -> tuple[Indices, Indices, Floats]:

@@ -27,7 +27,7 @@ from plimsoll_policy.load.nodes import (
     Nodes,
     Summary,
 )
-from plimsoll_policy.load.pods import Pods, placement
+from plimsoll_policy.load.pods import Pods, declared_by
 from plimsoll_policy.load.records import CPU, GIB, HOT, MAX_POD_LOAD, PAIR, UNITS, Floats, Indices, Node, Pod
 from plimsoll_policy.load.rows import grouped
 from plimsoll_policy.load.starts import LONGEST_START
@@ -98,19 +98,20 @@ class Ledger:
 
     def pod_bound(self, pod: Pod, node: str, now: float) -> str | None:
         """Also takes a resized pod. Returns the node that was reserved for it, if any."""
-        placed = self.pods.placed.get(pod.uid)
-        reserved = placed[0] if placed and self.reserved.pop(pod.uid, None) is not None else None
-        if reserved or not placed:
+        pods, row = self.pods, self.pods.row.get(pod.uid, -1)
+        was_on = self.nodes.key[pods.node.item(row)] if row >= 0 else None
+        reserved = was_on if self.reserved.pop(pod.uid, None) is not None else None
+        if reserved or was_on is None:
             self.drains.replaced(pod.workload, node)
-        if placed == placement(pod, node):
-            return reserved
-        if placed and placed[:3] == placement(pod, node)[:3] and self.pods.observed[self.pods.row[pod.uid]]:
-            # What it really uses is known, and a resize does not change that.
-            self.nodes.table[self.nodes.row[node], REQUEST] += self.pods.resize(pod, node)
-            return reserved
-        stays = placed and placed[0] == node
-        old = self.pods.row[pod.uid] if stays else None
-        times = (math.inf,) * 2 if old is None else (self.pods.started_at[old], self.pods.ready_at[old])
+        times = math.inf, math.inf
+        if was_on == node:
+            if pods.declared[row] == declared_by(pod):
+                return reserved
+            if pods.declared[row][:2] == (pod.workload, pod.revision) and pods.observed[row]:
+                # What it really uses is known, and a resize does not change that.
+                self.nodes.table[self.nodes.row[node], REQUEST] += pods.resize(pod)
+                return reserved
+            times = pods.started_at[row], pods.ready_at[row]
         self._remove(pod.uid)
         row = self._add(pod, node, now)
         self.pods.started_at[row] = times[0]
@@ -289,7 +290,7 @@ class Ledger:
 
     def _add(self, pod: Pod, name: str, now: float) -> int:
         node = self.nodes.claim(name)
-        row = self.pods.place(pod, name, node, now)
+        row = self.pods.place(pod, node, now)
         self.nodes.table[node, FOOTPRINT] += self.pods.footprint[row]
         self.nodes.table[node, STARTING] += self.pods.startup.item(row)
         self._moves += 1

@@ -1,7 +1,7 @@
 """The ledger's pods: where each one is, what it last used, and the footprint that its node carries for it."""
 
+from collections.abc import Callable
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,10 +19,10 @@ from plimsoll_policy.load.rows import Rows
 SIZE_MEMORY, SIZE_PRIOR = 2 * HOUR, HOUR / 4
 _NEXT_TO_NOTHING = 0.01  # cores or GiB
 
-# A plain tuple, which the garbage collector stops visiting: the node, and then these fields of the pod.
-Placement = tuple[Any, ...]
-_PLACED = ("workload", "revision", "cpu_request", "memory_request", "cpu_limit")
-_placed = attrgetter(*_PLACED)
+# These fields of a pod as a plain tuple, which replicas share and the garbage collector stops visiting.
+Declared = tuple[str, str, float, float, float]
+_DECLARED = ("workload", "revision", "cpu_request", "memory_request", "cpu_limit")
+declared_by: Callable[[Pod], Declared] = attrgetter(*_DECLARED)
 Tally = dict[str, dict[int, int]]  # group -> node row -> pods
 
 
@@ -51,17 +51,18 @@ class Pods(Rows):
         self.own_level = np.zeros((size, PAIR), np.float32)
         self.workload_level = np.zeros((size, PAIR), np.float32)  # over the same time
         self.footprint = np.zeros((size, forecast.WIDTH), np.float32)
-        self.placed: dict[str, Placement] = {}
+        self.declared: list[Declared] = []  # of each row
+        self._last_declared: dict[str, Declared] = {}  # by workload
         self.profiles = Profiles()
         self.by_workload: Tally = {}
         self.by_revision: Tally = {}
         self.newcomers = Newcomers(self.profiles, model)
         self._model, self._renewal = model, Renewal(self.profiles, model)
 
-    def place(self, pod: Pod, name: str, node: int, now: float) -> int:
+    def place(self, pod: Pod, node: int, now: float) -> int:
         newcomer = self.newcomers.expect(pod, now)
         row = self.add(pod.uid)
-        self.placed[pod.uid] = placement(pod, name)
+        self._declare(row, pod)
         self.live[row], self.node[row], self.finite[row] = True, node, pod.finite
         self.profile[row] = self.profiles.join(pod.workload)
         if pod.revision:
@@ -81,12 +82,13 @@ class Pods(Rows):
         return _count(self.by_revision, revision, node, change) if revision else alike
 
     def record(self, row: int) -> Pod:
-        known = dict(zip(_PLACED, self.placed[self.key[row]][1:], strict=True))
+        known = dict(zip(_DECLARED, self.declared[row], strict=True))
         return Pod(uid=self.key[row], finite=bool(self.finite[row]), **known)
 
-    def resize(self, pod: Pod, name: str) -> Floats:
+    def resize(self, pod: Pod) -> Floats:
         """Returns the change in its requests."""
-        row, self.placed[pod.uid] = self.row[pod.uid], placement(pod, name)
+        row = self.row[pod.uid]
+        self._declare(row, pod)
         before = self.footprint[row, forecast.REQUEST].astype(float)
         self.request[row], self.declared_peak[row] = requests(pod), declared_peak(pod)
         self.footprint[row, forecast.REQUEST] = self.request[row]
@@ -94,8 +96,11 @@ class Pods(Rows):
         return change
 
     def take_away(self, uid: str) -> None:
-        row, (_, workload, revision, *_) = self.row[uid], self.placed.pop(uid)
+        row = self.row[uid]
+        workload, revision, *_ = self.declared[row]
         self.count(workload, revision, int(self.node[row]), -1)
+        if workload not in self.by_workload:
+            del self._last_declared[workload]
         self.profiles.leave(workload)
         self.live[row] = False
         self.remove(uid)
@@ -173,9 +178,10 @@ class Pods(Rows):
         self.footprint[rows], self.estimated_at[rows] = renewed, now
         return change
 
-
-def placement(pod: Pod, node: str) -> Placement:
-    return node, *_placed(pod)
+    def _declare(self, row: int, pod: Pod) -> None:
+        if self._last_declared.get(pod.workload) != (declared := declared_by(pod)):
+            self._last_declared[pod.workload] = declared
+        self.declared[row : row + 1] = [self._last_declared[pod.workload]]
 
 
 def _count(tally: Tally, group: str, node: int, change: int) -> int:

@@ -1,4 +1,4 @@
-"""Hands out rows of NumPy columns to named things that come and go."""
+"""Hands out rows of NumPy columns to things that come and go."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -23,14 +23,12 @@ class Columns:
         return int(self.block(1).start)
 
 
-class Rows:
-    """A table whose columns are a subclass's arrays. A new row is all zeros, and so is row -1: "none"."""
+class Table:
+    """Its columns are a subclass's arrays. A new row is all zeros, and so is row -1: "none"."""
 
     def __init__(self, reserved: int) -> None:
         # Zeroed pages cost no memory until they are written, and reserving them avoids a pause to grow.
         self.reserved = reserved
-        self.row: dict[str, int] = {}
-        self.key: list[str] = []  # of each row
         self.end = 0  # no row from here on has been used
         self._free: list[int] = []
 
@@ -38,18 +36,36 @@ class Rows:
     def _columns(self) -> dict[str, np.ndarray]:
         return {name: column for name, column in vars(self).items() if isinstance(column, np.ndarray)}
 
-    def add(self, key: str) -> int:
+    def _new_row(self) -> int:
         if self._free:
             row = self._free.pop()
-            self.key[row] = key
             for column in self._columns.values():
                 column[row] = 0
-        else:
-            row, self.end = self.end, self.end + 1
-            self.key.append(key)
-            if self.end == self.reserved:
-                self._grow()
-        self.row[key] = row
+            return row
+        self.end += 1
+        if self.end == self.reserved:
+            self._grow()
+        return self.end - 1
+
+    def _grow(self) -> None:
+        for name, column in self._columns.items():
+            self._columns[name] = longer = np.zeros((2 * self.reserved, *column.shape[1:]), column.dtype)
+            longer[: self.reserved] = column
+            setattr(self, name, longer)
+        self.reserved *= 2
+
+
+class Rows(Table):
+    """A table with a key for each row."""
+
+    def __init__(self, reserved: int) -> None:
+        super().__init__(reserved)
+        self.row: dict[str, int] = {}
+        self.key: list[str] = []  # of each row
+
+    def add(self, key: str) -> int:
+        row = self.row[key] = self._new_row()
+        self.key[row : row + 1] = [key]  # which appends, for a row that was never used
         return row
 
     def remove(self, key: str) -> None:
@@ -58,13 +74,6 @@ class Rows:
     def find(self, keys: Sequence[str]) -> Indices:
         """The row of each key, or -1."""
         return np.fromiter(map(self.row.get, keys, repeat(-1)), np.intp, len(keys))
-
-    def _grow(self) -> None:
-        for name, column in self._columns.items():
-            self._columns[name] = longer = np.zeros((2 * self.reserved, *column.shape[1:]), column.dtype)
-            longer[: self.reserved] = column
-            setattr(self, name, longer)
-        self.reserved *= 2
 
 
 def grouped(keys: Indices) -> tuple[Indices, Indices, Indices]:

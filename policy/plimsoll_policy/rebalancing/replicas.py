@@ -23,6 +23,6 @@ def replicas(ledger: Ledger, workload: str, *, started_after: float = -math.inf)
     (rows,) = (pods.profile[: pods.end] == profile).nonzero()
     for row in rows[pods.live[rows] & (pods.started_at[rows] > started_after)].tolist():
         if not (uid := pods.key[row]).startswith(HOLD):
-            node, _, revision, *_ = pods.placed[uid]
+            node, revision = ledger.nodes.key[pods.node[row]], pods.declared[row][1]
             found.append(Replica(uid, node, revision, pods.started_at.item(row), pods.ready_at.item(row)))
     return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -228,8 +229,9 @@ class Advisor:
                 each.changed_at = now if resized else each.changed_at
                 changed.append(name)
         left = (table.sampled_at[rows] > 0) & (table.sampled_at[rows] < latest[owner] - REMEMBER)
-        for row, index in zip(rows[left].tolist(), owner[left].tolist(), strict=True):
-            self._drop(names[index], table.key[row].rpartition(" ")[2])
+        containers = ((name, container) for name in names for container in table.of[name])
+        for name, container in list(compress(containers, left.tolist())):
+            self._drop(name, container)
         return changed
 
     def needs(self, workload: str) -> Needs | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from plimsoll_policy.load.history import DAY, History
 from plimsoll_policy.load.records import Floats, Indices
-from plimsoll_policy.load.rows import Rows
+from plimsoll_policy.load.rows import Table
 from plimsoll_policy.sizing import peaks
 from plimsoll_policy.sizing.spans import Spans
 
@@ -15,7 +15,7 @@ LASTING, BRIEF, KILLED = range(3)  # the kinds of memory peak
 ADVISED = ("cpu", "memory", "peak_cpu", "busiest_cpu", "brief_memory", "killed_memory", "total_cpu")
 
 
-class Containers(Rows):
+class Containers(Table):
     def __init__(self) -> None:
         super().__init__(reserved=2**16)
         size = self.reserved
@@ -52,14 +52,14 @@ class Containers(Rows):
         self.of: dict[str, dict[str, int]] = {}  # workload -> container -> row
 
     def claim(self, workload: str, container: str) -> int:
-        row = self.of.setdefault(workload, {})[container] = self.add(f"{workload} {container}")
+        row = self.of.setdefault(workload, {})[container] = self._new_row()
         return row
 
     def drop(self, workload: str, container: str) -> None:
         row = self.of[workload].pop(container)
         for history in (self.cpu, self.total_cpu, self.memory):
             history.clear(row)
-        self.remove(self.key[row])
+        self._free.append(row)
 
     def take(
         self,

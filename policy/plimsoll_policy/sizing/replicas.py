@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll_policy.load.records import Floats, Indices
+from plimsoll_policy.load.rows import Table
 from plimsoll_policy.sizing import peaks
 from plimsoll_policy.sizing.containers import BRIEF, LASTING
 from plimsoll_policy.sizing.spans import Spans
@@ -11,30 +12,20 @@ from plimsoll_policy.sizing.spans import Spans
 MAX_REPLICAS = 10_000  # of a container; a new one replaces the oldest
 
 
-class Replicas:
-    """Unlike `Rows`, it makes no key for a row, since there is one for every container in the cluster."""
-
-    def __init__(self, reserved: int = 2**18) -> None:
-        self.sampled_at = np.zeros(reserved)
-        self.observed = np.zeros(reserved, np.float32)  # seconds while Ready
-        self.recent = np.zeros((reserved, 2), np.float32)  # its present cores, and its sustained ones
-        self.compared = np.zeros(
-            (reserved, 2), np.float32
-        )  # its mean cores, and its workload's at those times
-        self.factor = np.zeros(
-            reserved, np.float32
-        )  # its CPU over its workload's, as advised; 0 if they are alike
-        self.memory = np.zeros(
-            (reserved, 2), np.float32
-        )  # as advised, lasting and brief; 0 for its workload's
-        self.stretch = np.zeros((reserved, 2), np.float32)  # seconds so far, and the least memory in them
-        self.squeezed = np.zeros(
-            (reserved, 2), np.float32
-        )  # seconds for which it has been short of each resource
-        self.peaks = np.zeros((reserved, 2, peaks.DAYS), np.float16)
+class Replicas(Table):
+    def __init__(self) -> None:
+        super().__init__(reserved=2**19)
+        size = self.reserved
+        self.sampled_at = np.zeros(size)
+        self.observed = np.zeros(size, np.float32)  # seconds while Ready
+        self.recent = np.zeros((size, 2), np.float32)  # its present cores, and its sustained ones
+        self.compared = np.zeros((size, 2), np.float32)  # its mean cores, and its workload's at those times
+        self.factor = np.zeros(size, np.float32)  # its CPU over its workload's, as advised; 0 if alike
+        self.memory = np.zeros((size, 2), np.float32)  # as advised, lasting and brief; 0 for its workload's
+        self.stretch = np.zeros((size, 2), np.float32)  # seconds so far, and the least memory in them
+        self.squeezed = np.zeros((size, 2), np.float32)  # seconds for which each resource has been short
+        self.peaks = np.zeros((size, 2, peaks.DAYS), np.float16)
         self.of: dict[int, dict[str, int]] = {}  # the container's row -> replica -> row
-        self._free: list[int] = []
-        self._end = 0
 
     def claim(self, container: int, replica: str) -> int:
         if container < 0:
@@ -88,16 +79,3 @@ class Replicas:
         """Returns for how long each has been short of each resource without a break."""
         self.squeezed[rows] = lasted = (self.squeezed[rows] + seconds[:, None]) * short
         return lasted
-
-    def _new_row(self) -> int:
-        columns = {name: column for name, column in vars(self).items() if isinstance(column, np.ndarray)}
-        if self._free:
-            row = self._free.pop()
-            for column in columns.values():
-                column[row] = 0
-            return row
-        if self._end == len(self.sampled_at):
-            for name, column in columns.items():
-                setattr(self, name, np.concatenate((column, np.zeros_like(column))))
-        self._end += 1
-        return self._end - 1

@@ -55,7 +55,7 @@ class _Past:
         self._workloads = Workloads(self._advisor, Metrics(), time.time, learning=True)
         self._pods = {each.key: [_replica(each, n) for n in range(each.replicas)] for each in SERVICES}
         for first, *_ in self._pods.values():
-            self._workloads.add(Member.of(first, key=first.pod.name, uid="", node=""), seen_at=time.time())
+            self._workloads.add(Member.of(first, key=first.pod.name, node=""), seen_at=time.time())
 
     def sample(self, now: float) -> None:
         rows = [

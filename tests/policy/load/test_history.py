@@ -37,10 +37,24 @@ def test_it_keeps_eight_days_with_unseen_time_as_nan():
     means, peaks = history.hours(ROW, now)
     kept = np.ma.masked_invalid(values[-HOURS:])
     np.testing.assert_allclose(means[0], kept.mean(1).filled(np.nan), rtol=1e-3)
-    np.testing.assert_array_equal(peaks[0], kept.max(1).filled(np.nan))
+    np.testing.assert_allclose(peaks[0], kept.max(1).filled(np.nan), rtol=0.01)
     np.testing.assert_array_equal(history.windows(ROW, now)[0], values.ravel()[-WINDOWS:])
     np.testing.assert_array_equal(history.hours(ROW, now + 5 * HOUR)[1][0], [*peaks[0, 5:], *[np.nan] * 5])
     assert np.isnan(contents(history, now + 9 * DAY)).all()
+
+
+@pytest.mark.parametrize(
+    ("usual", "peak", "error"), [(3, 3, 0), (3, 3.25, 0.003), (1, 9, 0.01), (0, 7, 0.01), (0, 0, 0)]
+)
+def test_a_peak_is_kept_closely_however_far_it_is_from_the_mean(usual, peak, error):
+    history = fed([usual] * 11 + [peak])
+    assert history.hours(ROW, START + HOUR, 1)[1].item() == pytest.approx(peak, rel=error)
+
+
+def test_a_past_peak_outlives_a_mean_that_missed_it():
+    history = fed([0], start=START + 11 * WINDOW)
+    history.restore(0, fed([6] * 11).export(0))
+    assert history.hours(ROW, START + HOUR, 1)[1].item() == pytest.approx(6, rel=0.01)
 
 
 def test_replicas_share_a_window_and_a_sample_is_cut_at_its_end():
