@@ -4,10 +4,10 @@ python benchmarks/web_scale.py [--nodes 5000]
 
 A stand-in for the API server has four workloads for each node, each with eight days of history. It needs
 chromium and chromedriver on the PATH. "Open" is when the page has loaded and its tables can be used.
+A workload's charts are drawn after that.
 """
 
 import argparse
-import json
 import re
 import sys
 import tempfile
@@ -17,10 +17,10 @@ from pathlib import Path
 from statistics import median
 from urllib.request import ProxyHandler, build_opener
 
-from extender_scale import call
+from extender_scale import start_feed
 from selenium.webdriver import Chrome
 
-from plimsoll_sandbox.processes import Processes, free_port, wait_for
+from plimsoll_sandbox.processes import Processes, wait_for
 
 sys.path.append(str(Path(__file__).parents[1]))
 from e2e.web.conftest import open_browser, serving
@@ -28,6 +28,7 @@ from e2e.web.conftest import open_browser, serving
 REPEATS = 5
 _LOOPBACK = build_opener(ProxyHandler({}))
 _TIMES = "return performance.getEntriesByType('navigation').map((n) => [n.responseEnd, n.loadEventStart])[0]"
+_DRAWN = "return performance.getEntriesByName('chart drawn')[0]?.startTime"
 
 
 def first_page(address: str) -> str | None:
@@ -44,30 +45,25 @@ def measure(address: str, browser: Chrome) -> None:
     for name, folder in (("Team", "teams"), ("Workload", "workloads")):  # another one each time
         pages[name] = re.findall(rf'href="({folder}/[^"]+)"', page)[:REPEATS]
     print("| Page | Served, ms | Open, ms | Open at the slowest, ms |\n|---|---|---|---|")
+    drawn = []
     for name, paths in pages.items():
         times = []
         for path in paths:
             browser.get(address + path)
             times.append(browser.execute_script(_TIMES))
+            if name == "Workload":
+                drawn.append(wait_for("a chart", lambda: browser.execute_script(_DRAWN)))
         served, opened = zip(*times, strict=True)
         print(f"| {name} | {median(served):.0f} | {median(opened):.0f} | {max(opened):.0f} |")
+    print(f"The first chart is drawn after {median(drawn):.0f} ms, and {max(drawn):.0f} at the slowest.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--nodes", type=int, default=5000, help="each has 30 pods")
-    nodes, port = parser.parse_args().nodes, free_port()
+    nodes = parser.parse_args().nodes
     with tempfile.TemporaryDirectory() as name, closing(Processes(folder := Path(name))) as processes:
-        processes.start(
-            "feed", [sys.executable, Path(__file__).with_name("sizing_feed.py"), str(port), str(nodes)]
-        )
-        wait_for("the feed", lambda: call(port, "GET", "/state"), timeout_s=300)
-        config = {
-            "current-context": "feed",
-            "contexts": [{"name": "feed", "context": {"cluster": "feed"}}],
-            "clusters": [{"name": "feed", "cluster": {"server": f"http://127.0.0.1:{port}"}}],
-        }
-        (folder / "kubeconfig").write_text(json.dumps(config))
+        start_feed(processes, folder, nodes, "sizing_feed.py")
         with (
             open_browser(folder / "browser") as browser,
             serving(folder / "kubeconfig", "--core-price=0.035") as address,

@@ -16,6 +16,10 @@ def number(value: float) -> str:
     return text.rstrip("0").rstrip(".") if digits else text
 
 
+def percent(part: float, whole: float) -> str:
+    return f"{100 * part / whole if whole else 0:.0f}%"
+
+
 def cores(value: float) -> str:
     return f"{number(value)} {'core' if number(value) == '1' else 'cores'}"
 

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from importlib.resources import files
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from plimsoll_kube.api.client import Client
 from plimsoll_operator.quota.api import keys
@@ -37,9 +38,12 @@ class Site:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self._workloads = {addresses.workload(each.outlook): each for each in snapshot.cluster.entries}
+        # Thousands of rows take too long to render while a reader waits.
+        loads = snapshot.nodes.loads if snapshot.nodes else []
+        node_table = Markup(_environment().get_template("node_table.html").render(loads=loads))
         self._pages: dict[str, Callable[..., str]] = {
             addresses.CLUSTER: partial(render, "cluster.html"),
-            addresses.NODES: partial(render, "nodes.html"),
+            addresses.NODES: partial(render, "nodes.html", node_table=node_table),
             addresses.POOLS: partial(render, "pools.html"),
         }
         for name, pool in snapshot.quotas.pools.items():
@@ -104,6 +108,7 @@ def _environment() -> Environment:
         "count": formats.count,
         "hot_line": HOT.tolist(),
         "nodes_must_go": NODES_MUST_GO,
+        "percent": formats.percent,
         "quota_amounts": lambda texts: {key: float(size) for key, size in keys.amounts_of(texts).items()},
         "reason_messages": {reason.value: reason.message for reason in Reason},
         "team_with_most": team_with_most,
@@ -111,4 +116,6 @@ def _environment() -> Environment:
         "waiting_phases": ("Unanswered", "Waiting", "PartiallyGranted"),
         "worth": worth,
     }
+    for name in PackageLoader(__package__).list_templates():  # or each page's first reader would wait for it
+        environment.get_template(name)
     return environment
