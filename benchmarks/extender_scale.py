@@ -53,12 +53,11 @@ def handler_times(bounds: np.ndarray, counts: np.ndarray) -> str:
     return f"handler ms: median {median:.2f}, p99 {slowest:.2f}"
 
 
-def start_feed(processes: Processes, folder: Path, nodes: int) -> int:
+def start_feed(processes: Processes, folder: Path, nodes: int, script: str = "extender_feed.py") -> int:
     """Returns its port, and writes a kubeconfig for it into the folder."""
     port = free_port()
-    script = Path(__file__).with_name("extender_feed.py")
-    processes.start("feed", [sys.executable, script, str(port), str(nodes)])
-    wait_for("the feed", lambda: call(port, "GET", "/state"))
+    processes.start("feed", [sys.executable, Path(__file__).with_name(script), str(port), str(nodes)])
+    wait_for("the feed", lambda: call(port, "GET", "/state"), timeout_s=300)
     config = {
         "current-context": "feed",
         "contexts": [{"name": "feed", "context": {"cluster": "feed"}}],

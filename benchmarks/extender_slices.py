@@ -65,22 +65,26 @@ def time_collections() -> None:
 
 
 async def measure(kubeconfig: Path, feed: int, rounds: int) -> None:
+    async def state(key: str) -> int:
+        return json.loads(await asyncio.to_thread(call, feed, "GET", "/state"))[key]
+
     async def until_sampled(count: int) -> None:
-        while json.loads(await asyncio.to_thread(call, feed, "GET", "/state"))["samples"] < count:
+        while await state("samples") < count:
             await asyncio.sleep(1)
 
     asyncio.get_running_loop().set_task_factory(
         lambda loop, task, **more: asyncio.Task(Timed(task), loop=loop, **more)
     )
     addresses = [("127.0.0.1", free_port()) for _ in range(2)]
-    serving = asyncio.create_task(
-        service._serve(Settings(kubeconfig=kubeconfig, rebalancing="report"), *addresses)
-    )
+    settings = Settings(kubeconfig=kubeconfig, namespace="plimsoll-system", sizing=True, rebalancing="report")
+    serving = asyncio.create_task(service._serve(settings, *addresses))
+    while not await state("writes"):  # the stored profiles come first
+        await asyncio.sleep(1)
     await until_sampled(1)  # the first round also makes every row
     await asyncio.sleep(3)
     stretches.clear()
     time_collections()
-    await until_sampled(1 + rounds)
+    await until_sampled(await state("samples") + rounds)
     print(f"{'ms of CPU':<44}{'count':>8}{'total':>8}{'median':>8}{'p99':>8}{'longest':>8}")
     for name, each in sorted(stretches.items(), key=lambda item: -sum(item[1]))[:9]:
         figures = "".join(f"{figure:8.2f}" for figure in np.percentile(each, [50, 99, 100]))
@@ -96,7 +100,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=2, help="of reading every pod's usage")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, closing(Processes(Path(folder))) as processes:
-        feed = start_feed(processes, Path(folder), options.nodes)
+        feed = start_feed(processes, Path(folder), options.nodes, "sizing_feed.py")
         uvloop.run(measure(Path(folder) / "kubeconfig", feed, options.rounds))
 
 

@@ -17,7 +17,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from extender_scale import call
+from extender_scale import call, start_feed
 from sizing_feed import extender_feed
 
 from plimsoll_sandbox.processes import Processes, free_port, wait_for
@@ -44,17 +44,7 @@ def admit(connection: http.client.HTTPSConnection, nodes: int) -> float:
 
 
 def measure(processes: Processes, folder: Path, *, nodes: int, seconds: float, extender_only: bool) -> None:
-    feed = free_port()
-    processes.start(
-        "feed", [sys.executable, Path(__file__).with_name("sizing_feed.py"), str(feed), str(nodes)]
-    )
-    wait_for("the feed", lambda: call(feed, "GET", "/state"))
-    config = {
-        "current-context": "feed",
-        "contexts": [{"name": "feed", "context": {"cluster": "feed"}}],
-        "clusters": [{"name": "feed", "cluster": {"server": f"http://127.0.0.1:{feed}"}}],
-    }
-    (folder / "kubeconfig").write_text(json.dumps(config))
+    feed = start_feed(processes, folder, nodes, "sizing_feed.py")
     write_certificate(folder, ["127.0.0.1"])
 
     def start(name: str, port_flag: str, *flags: str) -> Service:

@@ -138,4 +138,4 @@ def _listen(address: Address) -> socket.socket:
 async def _expire(cluster: Cluster) -> None:
     while True:
         await asyncio.sleep(1)
-        cluster.ledger.expire(cluster.clock())
+        await cluster.calls.between(cluster.ledger.expire_in_slices(cluster.clock()))

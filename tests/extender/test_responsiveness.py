@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
 from plimsoll_extender.feed.sampling import Sampler
+from plimsoll_extender.responsiveness import Calls
 from plimsoll_kube.objects.quantities import amount
 from plimsoll_kube.usage.metrics_api import Sample, read_sample
 from tests.extender.rig import Rig, pod
@@ -21,7 +23,7 @@ class ManyPods:
 
 def recording(rig):
     steps = []
-    rig.cluster.pods_measured = lambda samples: steps.append(("ledger", len(samples)))
+    rig.cluster.ledger.learn_from_pods = lambda uids, *_: steps.append(("ledger", len(uids))) or []
     rig.cluster.workloads.pods_sampled = lambda samples: steps.append(("advisor", len(samples)))
     return steps, Sampler(rig.cluster, ManyPods(), rig.metrics)
 
@@ -53,9 +55,27 @@ async def test_no_step_is_taken_between_a_calls_head_and_its_body():
     assert len(steps) == before
     await reading
 
-    for taker, most in ("ledger", 300), ("advisor", 100):
+    for taker, most in ("ledger", 240), ("advisor", 60):
         sizes = [size for name, size in steps if name == taker]
         assert (sum(sizes), max(sizes)) == (2050, most)
+
+
+async def test_the_loop_turns_between_the_slices_of_different_tasks():
+    calls, seen = Calls(), []
+
+    def slices(name):
+        for _ in range(3):
+            seen.append(name)
+            yield
+        return name
+
+    both = asyncio.gather(calls.between(slices("a")), calls.between(slices("b")))
+    while not both.done():
+        seen.append(".")
+        await asyncio.sleep(0)
+
+    assert both.result() == ["a", "b"]
+    assert re.fullmatch(r"(\.{3,}a\.{3,}b){3}\.+", "".join(seen))
 
 
 async def test_a_caller_that_stalls_does_not_stop_the_reading():

@@ -2,8 +2,9 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,13 @@ from plimsoll_kube.sizing.nodes import Nodes
 from plimsoll_kube.sizing.pods import MAX_REQUEST, PLACEHOLDER, SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
 from plimsoll_policy.load.forecast_model import load_forecast
+from plimsoll_policy.load.slices import Slices, at_once
 from plimsoll_policy.placement import Ledger, Node, Pod, node_loads
 from plimsoll_policy.sizing import Advisor
 
 MAX_CHOICES = 10_000
+# Samples that take about a millisecond. Half of that is fixed, so fewer would mostly add work.
+PODS_A_SLICE, _ADVISED_A_SLICE, _NODES_A_SLICE = 240, 60, 200
 _SAMPLE_EXPIRY_SECONDS = 180.0
 
 
@@ -161,21 +165,31 @@ class Cluster:
             self.choices.popitem(last=False)
 
     def nodes_sampled(self, samples: Sequence[Sample]) -> None:
-        names, numbers = _columns(samples)
-        self.incomplete.difference_update(names)
-        if lacking := [names[index] for index in np.flatnonzero(np.isnan(numbers).any(1)).tolist()]:
-            self.incomplete.update(node_loads(self.ledger, lacking).names)  # only nodes that exist
-        self.ledger.nodes_sampled(names, numbers[:, 2:], numbers[:, 0], numbers[:, 1], self.clock())
+        at_once(self.nodes_sampled_in_slices(samples))
+
+    def nodes_sampled_in_slices(self, samples: Sequence[Sample]) -> Slices[None]:
+        for some in _in_batches(samples, _NODES_A_SLICE):
+            names, numbers = _columns(some)
+            self.incomplete.difference_update(names)
+            lacking = compress(names, np.isnan(numbers).any(1).tolist())
+            self.incomplete.update(name for name in lacking if name in self.ledger.nodes.known_row)
+            self.ledger.learn_from_nodes(names, numbers[:, 2:], numbers[:, 0], numbers[:, 1], self.clock())
+            yield
+        self.ledger.renew_summary(self.clock())
 
     def pods_sampled(self, samples: Sequence[Sample]) -> None:
-        self.pods_measured(samples)
-        self.workloads.pods_sampled(samples)
+        at_once(self.pods_sampled_in_slices(samples))
 
-    def pods_measured(self, samples: Sequence[Sample]) -> None:
-        """The ledger's half of `pods_sampled`."""
+    def pods_sampled_in_slices(self, samples: Sequence[Sample]) -> Slices[None]:
+        """The ledger takes them all together, so pass no more than PODS_A_SLICE."""
         keys, numbers = _columns(samples)
         uids = [self.uids.get(key, "") for key in keys]
-        self.ledger.pods_sampled(uids, numbers[:, 2:], numbers[:, 0], numbers[:, 1], self.clock())
+        yield from self.ledger.pods_sampled_in_slices(
+            uids, numbers[:, 2:], numbers[:, 0], numbers[:, 1], self.clock()
+        )
+        for some in _in_batches(samples, _ADVISED_A_SLICE):
+            yield
+            self.workloads.pods_sampled(some)
 
     def _count_binding(self, choice: Choice, node: str) -> None:
         self._metrics.bindings["first" if node == choice.node else "other"].inc()
@@ -183,6 +197,10 @@ class Cluster:
             loads = node_loads(self.ledger, [node])
             if (loads.expected > self.ledger.hot * loads.capacity).any():
                 self._metrics.avoidable_hot_bindings.inc()
+
+
+def _in_batches(samples: Sequence[Sample], size: int) -> Iterator[Sequence[Sample]]:
+    return (samples[start : start + size] for start in range(0, len(samples), size))
 
 
 def _columns(samples: Sequence[Sample]) -> tuple[Sequence[str], np.ndarray]:

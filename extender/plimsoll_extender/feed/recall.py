@@ -94,8 +94,8 @@ class Recall:
         """As after a restart, when the stored profiles hold it."""
         advisor, now = self._workloads.advisor, self._cluster.clock()
         largest = sorted(self._members[namespace], key=lambda workload: -len(workload.members))[:_ASKED]
-        weeks = (week for workload in largest for week in advisor.week(workload.key, now).values())
-        return any(np.isfinite(week.memory[:24]).any() for week in weeks)
+        weeks = (advisor.week(workload.key, now, coming_day=False) for workload in largest)
+        return any(np.isfinite(week.memory[:24]).any() for each in weeks for week in each.values())
 
     async def _read(self, turn: _Turn) -> None:
         lineage = Lineage()

@@ -7,26 +7,21 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
-import numpy as np
-
-from plimsoll_extender.feed.cluster import Cluster
+from plimsoll_extender.feed.cluster import PODS_A_SLICE, Cluster
 from plimsoll_extender.feed.recall import Recall
 from plimsoll_extender.metrics import Metrics
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import KubeError
-from plimsoll_kube.usage.metrics_api import MetricsApi, Sample, UsageSource
+from plimsoll_kube.usage.metrics_api import MetricsApi, UsageSource
 from plimsoll_kube.usage.prometheus import connect_prometheus
 from plimsoll_kube.usage.prometheus_source import PrometheusUsage
 from plimsoll_policy.load import RESOURCES
 from plimsoll_policy.load.history import DAY
-from plimsoll_policy.placement import counts, node_loads
+from plimsoll_policy.load.views import counts, unmeasured_nodes
 
 logger = logging.getLogger(__name__)
 
-# Samples in one step, which takes a few milliseconds. Each step has a fixed cost of about half of that.
-_FOR_LEDGER, _FOR_ADVISOR = 300, 100
-_NODES = 1000  # a step for nodes walks every pod, so fewer steps are better
 _HISTORY_ATTEMPTS = 20
 _LONGEST_RETRY_SECONDS = 1800.0
 _PRESSURE_EVERY, _THROTTLING_EVERY = 2, 20  # intervals
@@ -110,17 +105,22 @@ class Sampler:
         return problem is None
 
     async def _read_pods(self) -> None:
-        cluster = self._cluster
-        async for samples in self._in_steps(self._source.pods(), _FOR_LEDGER):
-            cluster.pods_measured(samples)
-            for start in range(0, len(samples), _FOR_ADVISOR):
-                await cluster.calls.make_way()
-                cluster.workloads.pods_sampled(samples[start : start + _FOR_ADVISOR])
+        cluster, waiting = self._cluster, []
+        async for batch in self._source.pods():
+            waiting += batch
+            while len(waiting) >= PODS_A_SLICE:
+                await cluster.calls.between(cluster.pods_sampled_in_slices(waiting[:PODS_A_SLICE]))
+                del waiting[:PODS_A_SLICE]
+            await cluster.calls.make_way()  # before the source decodes more
+        if waiting:
+            await cluster.calls.between(cluster.pods_sampled_in_slices(waiting))
 
     async def _read_nodes(self) -> None:
-        async for samples in self._in_steps(self._source.nodes(self._cluster.nodes), _NODES):
-            self._cluster.nodes_sampled(samples)
-        await self._cluster.calls.make_way()
+        cluster, samples = self._cluster, []
+        async for batch in self._source.nodes(cluster.nodes):
+            samples += batch
+            await cluster.calls.make_way()
+        await cluster.calls.between(cluster.nodes_sampled_in_slices(samples))
         self._name_unmeasured_nodes()
         held = counts(self._cluster.ledger)
         if held["nodes"] and not held["measured_nodes"]:
@@ -128,8 +128,7 @@ class Sampler:
 
     def _name_unmeasured_nodes(self) -> None:
         """Each once, when it is first missed."""
-        loads = node_loads(self._cluster.ledger)
-        lacking = {loads.names[row] for row in np.flatnonzero(np.isnan(loads.measured).any(axis=1))}
+        lacking = unmeasured_nodes(self._cluster.ledger)
         if new := sorted(lacking - self._unmeasured):
             more = f" and {len(new) - _NAMED:,} more" * (len(new) > _NAMED)
             logger.warning("No usage for %s%s, so estimates stand in", ", ".join(new[:_NAMED]), more)
@@ -149,16 +148,3 @@ class Sampler:
         async for batch in source.throttling():
             for pod, container, share in batch:
                 self._cluster.workloads.throttling_sampled(pod, container, share)
-
-    async def _in_steps(self, batches: AsyncIterator[list[Sample]], size: int) -> AsyncIterator[list[Sample]]:
-        """Makes way for calls before each step, and before the source decodes more."""
-        waiting: list[Sample] = []
-        async for batch in batches:
-            waiting += batch
-            await self._cluster.calls.make_way()
-            while len(waiting) >= size:
-                yield waiting[:size]
-                del waiting[:size]
-                await self._cluster.calls.make_way()
-        if waiting:
-            yield waiting

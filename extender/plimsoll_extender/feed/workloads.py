@@ -13,9 +13,8 @@ from plimsoll_kube.sizing.kills import kills_of
 from plimsoll_kube.sizing.pods import RESOURCES, SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
 from plimsoll_policy.load.idle import IdleWorkloads
-from plimsoll_policy.load.records import Floats
+from plimsoll_policy.load.views import measured_shares
 from plimsoll_policy.models.reloading import ReloadingModel
-from plimsoll_policy.placement import node_loads
 from plimsoll_policy.sizing import Advisor
 from plimsoll_policy.sizing.margins import Margins
 from plimsoll_policy.sizing.needs import Cause
@@ -137,7 +136,7 @@ class Workloads:
         if not numbers:
             return
         usage, requests, written = np.hsplit(np.array(numbers), 3)
-        load = self._load_of(nodes)
+        load = measured_shares(self.advisor.ledger, nodes)
         self.advisor.containers_sampled(
             workloads, replicas, names, usage, now, requests=requests, written=written, node_load=load
         )
@@ -182,13 +181,6 @@ class Workloads:
     def _wake(self, key: str) -> None:
         self._idle.discard(key)
         self._idle_large.discard(key)
-
-    def _load_of(self, nodes: list[str]) -> Floats:
-        """Each node's use over its allocatable, or NaN if it is not measured."""
-        loads = node_loads(self.advisor.ledger, list(set(nodes)))
-        shares = np.vstack((loads.measured / loads.capacity, [math.nan, math.nan]))
-        rows = {name: row for row, name in enumerate(loads.names)}
-        return shares[[rows.get(name, -1) for name in nodes]]
 
     def _note_kills(self, workload: Workload, pod: SizablePod, facts: PodFacts, *, after: float) -> float:
         now, latest = self._clock(), after

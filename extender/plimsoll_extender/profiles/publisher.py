@@ -32,8 +32,8 @@ WRITES_A_SECOND = 8
 EXTRA_RAISES_A_SECOND = 24  # so that a surge reaches the operator in seconds
 REVIEWS_A_SECOND = 300  # in turn, and up to as many again out of turn
 _SAVES_A_SECOND = 3  # of unchanged profiles, in a large cluster
-_REVIEW_BATCH = 20
-_WORK_SECONDS = 0.003  # between two chances to score
+_REVIEW_BATCH = 10
+_WORK_SECONDS = 0.0005  # between two chances to score
 _SAVE_SECONDS = (10.0, 1800.0)  # a restart loses little: a young profile is saved sooner than an old one
 _SETTLE_SECONDS = 10.0
 _RETRY_SECONDS = 30.0
@@ -70,7 +70,7 @@ class Publisher:
             client, PROFILES, StoredProfile, changed=self.profile_changed, gone=self.profile_gone
         )
         self._client, self._settings, self._leading = client, settings, leading
-        self._workloads, self._clock = cluster.workloads, cluster.clock
+        self._workloads, self._clock, self._calls = cluster.workloads, cluster.clock, cluster.calls
         self._failures = cluster.failures(client)
         self._started_at = self._clock()
         self._published: dict[str, _Published] = {}  # by workload
@@ -133,6 +133,7 @@ class Publisher:
     async def tick(self) -> None:
         """A second's work."""
         if not self._unreviewed:
+            await self._calls.make_way()
             self._begin_cycle()
         while self._workloads.urgent:
             self._urgent.put(self._workloads.urgent.pop(), 0)
@@ -162,12 +163,12 @@ class Publisher:
             self._states.labels(state).set(counts[state])
 
     async def _review(self, keys: list[str]) -> None:
-        for key in self._workloads.advisor.review(self._clock(), keys):
+        for key in await self._calls.between(self._workloads.advisor.review_in_slices(self._clock(), keys)):
             self._planner.outdate(key)
         for key in keys:
-            # Each pause lets a whole batch of samples in, so one for each workload would hold up the writes.
+            # Each pause lets a slice of other work in, so one for each workload would hold up the writes.
             if time.perf_counter() > self._pause_at:
-                await asyncio.sleep(0)
+                await self._calls.make_way()
                 self._pause_at = time.perf_counter() + _WORK_SECONDS
             try:
                 if self._leading() and (rank := self._rank(key)) is not None:
@@ -214,6 +215,7 @@ class Publisher:
         return self.around.opted_in(workload.namespace) or any(each.common.sized for each in workload.members)
 
     async def _attempt(self, key: str) -> None:
+        await self._calls.make_way()
         try:
             workload = self._workloads.known.get(key)
             if workload is None or (not workload.members and await self._is_over(workload)):
@@ -231,7 +233,10 @@ class Publisher:
         status, digest = self._planner.status(workload, now)
         if not workload.members and before and before.digest == digest:
             return
-        body = storage.manifest(self._workloads, workload, status, now)
+        body = await self._calls.between(storage.manifest_in_slices(self._workloads, workload, status, now))
+        if self._workloads.known.get(workload.key) is not workload or not self._leading():
+            self._planner.outdate(workload.key)
+            return
         # Before the call, whose echo on the watch may outrun its reply.
         self._published[workload.key] = _Published(digest, now, status.observed_seconds)
         try:

@@ -11,6 +11,7 @@ from plimsoll_extender.profiles.status import columns, week_summary
 from plimsoll_kube.api.client import Json
 from plimsoll_kube.sizing.learned import VERSION, Learned, StoredProfile
 from plimsoll_kube.sizing.profiles import API_VERSION, ProfileStatus, needs_text, profile_name
+from plimsoll_policy.load.slices import Slices, at_once
 from plimsoll_policy.sizing import Needs, Pod
 
 MAX_NEEDS_BYTES, MAX_LEARNED_BYTES = 128 * 2**10, 256 * 2**10
@@ -18,13 +19,20 @@ MAX_NEEDS_BYTES, MAX_LEARNED_BYTES = 128 * 2**10, 256 * 2**10
 
 def manifest(workloads: Workloads, workload: Workload, status: ProfileStatus, now: float) -> Json:
     """It has nothing under `status.sizing`, so that applying it leaves the operator's part alone."""
+    return at_once(manifest_in_slices(workloads, workload, status, now))
+
+
+def manifest_in_slices(
+    workloads: Workloads, workload: Workload, status: ProfileStatus, now: float
+) -> Slices[Json]:
     namespace, kind, name = workload.key.split("/", 2)
     status = msgspec.structs.replace(
         status,
         updated_at=datetime.fromtimestamp(int(now), UTC),
-        week=week_summary(list(workloads.advisor.week(workload.key, now).values())),
+        week=week_summary(list(workloads.advisor.week(workload.key, now, coming_day=False).values())),
         needs=_needs(workloads.advisor.needs(workload.key), raised_at=workload.raised_at),
     )
+    yield
     fields = msgspec.to_builtins(status) | {
         "observedSeconds": status.observed_seconds,
         "summary": columns(status),

@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 _FIRST_RETRY_SECONDS = 0.2
 _LAST_RETRY_SECONDS = 5.0
 _GATHER_SECONDS = 0.03  # events cost far less in a batch than one at a time
+_WORK_SECONDS = 0.001  # between two chances for other tasks
 _VERSION_UNUSABLE = (410, 504)  # too old, or ahead of the server as after a restore
 
 
@@ -77,6 +78,7 @@ class Watch(Generic[Shape]):
         self._renew_seconds = renew_seconds
         self._versions: dict[str, int | str] = {}
         self._resume_from: str | None = None
+        self._pause_at = 0.0
 
     async def run(self) -> None:
         """Runs until it is cancelled."""
@@ -109,10 +111,10 @@ class Watch(Generic[Shape]):
                     metadata = decode(item, _Object).metadata
                     if unseen.pop(metadata.key, None) != metadata.compact_version:
                         self._report_changed(metadata, item)
-        for count, key in enumerate(unseen):
+                    await self._pause_if_due()
+        for key in unseen:
             self._report_gone(key)
-            if count % 32 == 0:
-                await asyncio.sleep(0)
+            await self._pause_if_due()
         self._resume_from = version
         self.heard_at = time.monotonic()
         self.synced.set()
@@ -130,9 +132,15 @@ class Watch(Generic[Shape]):
             async for lines in _whole_lines(response):
                 for line in lines:
                     self._apply(decode(line, _Event))
+                    await self._pause_if_due()
                 self.heard_at = time.monotonic()
                 await asyncio.sleep(0)
         self.heard_at = time.monotonic()
+
+    async def _pause_if_due(self) -> None:
+        if time.perf_counter() > self._pause_at:
+            await asyncio.sleep(0)
+            self._pause_at = time.perf_counter() + _WORK_SECONDS
 
     def _apply(self, event: _Event) -> None:
         if event.type == "ERROR":

@@ -1,6 +1,7 @@
 """What nodes and pods really use, as Prometheus has it."""
 
 import math
+import struct
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 
@@ -13,7 +14,7 @@ from plimsoll_kube.usage.prometheus import Prometheus, PrometheusError
 
 WINDOW_SECONDS = 180  # three scrapes at Prometheus's default interval
 _LAYOUT_SECONDS = 600  # between two looks at how the series are labelled
-_BATCH = 200
+_BATCH = 100
 
 
 def _by_node(root_cgroup: str, node_exporter: str) -> str:
@@ -54,11 +55,18 @@ def default_queries(layout: Layout, state_layout: Layout) -> dict[str, str]:
     }
 
 
-_Parts = tuple[tuple[str, float], ...]  # by container, which is "" where a query sums over them
+# A pod's series come in any order, so all are held until the last. Packed, they take a quarter of the room.
+_READING = struct.Struct("<BId")  # the resource, the number of the container's name, and the value
 
 
-def _pod_sample(key: str, now: float, cpu: _Parts, memory: _Parts) -> Sample:
-    cores, held = dict(cpu), dict(memory)
+def _pod_sample(key: str, now: float, readings: bytes, names: list[str]) -> Sample | None:
+    """None without its memory. A container's name is "" where a query sums over them."""
+    cores: dict[str, float] = {}
+    held: dict[str, float] = {}
+    for resource, name, value in _READING.iter_unpack(readings):
+        (cores, held)[resource][names[name]] = value
+    if not held:
+        return None
     containers = tuple((name, cores.get(name, math.nan), used) for name, used in held.items() if name)
     total = sum(cores.values()) if cores else math.nan
     return Sample(key, now, WINDOW_SECONDS, total, sum(held.values()), containers)
@@ -87,13 +95,11 @@ class PrometheusUsage:
     async def pods(self) -> AsyncIterator[list[Sample]]:
         now = self._clock()
         await self._follow_layout(now)
-        cpu, memory = await self._of_containers("pod-cpu", now), await self._of_containers("pod-memory", now)
-        keys = list(memory)
+        readings, names = await self._of_containers(now)
+        keys = list(readings)
         for start in range(0, len(keys), _BATCH):
-            yield [
-                _pod_sample(key, now, cpu.pop(key, ()), memory.pop(key))
-                for key in keys[start : start + _BATCH]
-            ]
+            batch = (_pod_sample(key, now, readings.pop(key), names) for key in keys[start : start + _BATCH])
+            yield [sample for sample in batch if sample]
 
     async def slis(self, known: Collection[str] = ()) -> dict[str, float]:
         """For each node, its worst indicator over that indicator's objective."""
@@ -130,12 +136,16 @@ class PrometheusUsage:
                     highest[host] = max(value, highest.get(host, value))
         return by_node(highest, known)
 
-    async def _of_containers(self, name: str, now: float) -> dict[str, _Parts]:
-        found: dict[str, _Parts] = {}
-        async for batch in self._values(name, ("namespace", "pod"), now):
-            for key, container, value in batch:
-                found[key] = (*found.get(key, ()), (container, value))
-        return found
+    async def _of_containers(self, now: float) -> tuple[dict[str, bytes], list[str]]:
+        """Each pod's readings, and the containers' names by their number."""
+        readings: dict[str, bytes] = {}
+        numbers: dict[str, int] = {}
+        for resource, query in enumerate(("pod-cpu", "pod-memory")):
+            async for batch in self._values(query, ("namespace", "pod"), now):
+                for key, container, value in batch:
+                    number = numbers.setdefault(container, len(numbers))
+                    readings[key] = readings.get(key, b"") + _READING.pack(resource, number, value)
+        return readings, list(numbers)
 
     async def _values(
         self, name: str, labels: tuple[str, ...], now: float, form: str = "%s"

@@ -30,9 +30,11 @@ from plimsoll_policy.load.nodes import (
 from plimsoll_policy.load.pods import Pods, declared_by
 from plimsoll_policy.load.records import CPU, GIB, HOT, MAX_POD_LOAD, PAIR, UNITS, Floats, Indices, Node, Pod
 from plimsoll_policy.load.rows import grouped
+from plimsoll_policy.load.slices import Slices, at_once
 from plimsoll_policy.load.starts import LONGEST_START
 
-BATCH = 2000  # a call with this many samples takes a few milliseconds
+_MOST_RENEWED, _RENEWED_A_SLICE = 2000, 250  # pods without samples, in one call of `expire`
+_MOST_LAPSED, _LAPSED_A_SLICE = 500, 50  # and reservations
 MAX_DEPARTURES = 4096
 MAX_NODE_LOAD = 1.5  # times allocatable: a sample covers the whole machine, but is not believed past this
 
@@ -168,11 +170,19 @@ class Ledger:
     ) -> None:
         """`usage` is (pods, 2): cores and bytes over the `window` seconds up to `time`, NaN if missing.
 
-        `time` and `window` are one number, or one for each pod. A server should pass at most BATCH at once.
+        `time` and `window` are one number, or one for each pod.
         """
+        at_once(self.pods_sampled_in_slices(uids, usage, time, window, now))
+
+    def pods_sampled_in_slices(
+        self, uids: Sequence[str], usage: ArrayLike, time: ArrayLike, window: ArrayLike, now: float
+    ) -> Slices[None]:
+        """The slices grow with the samples, so a server should pass a few hundred at most."""
+        pods = self.pods
         if len(rows := self.learn_from_pods(uids, usage, time, window, now)):
-            self.pods.renew_forecasts(now)
-            self._renew(rows, now, measured=True)
+            yield from pods.renew_forecasts(now)
+            yield
+            self._renew(rows[pods.live[rows] & (pods.observed[rows] > 0)], now, measured=True)
 
     def learn_from_pods(
         self, uids: Sequence[str], usage: ArrayLike, time: ArrayLike, window: ArrayLike, now: float
@@ -198,6 +208,13 @@ class Ledger:
         self, names: Sequence[str], usage: ArrayLike, time: ArrayLike, window: ArrayLike, now: float
     ) -> None:
         """As `pods_sampled`, and in either order with it."""
+        self.learn_from_nodes(names, usage, time, window, now)
+        self._summary = None
+
+    def learn_from_nodes(
+        self, names: Sequence[str], usage: ArrayLike, time: ArrayLike, window: ArrayLike, now: float
+    ) -> None:
+        """`nodes_sampled` for a server, which passes a few nodes at a time and then calls `renew_summary`."""
         nodes = self.nodes
         rows, used, end, length = self._screen(nodes.find_known(names), usage, time, window, now)
         new = end > nodes.sampled_at[rows]
@@ -208,14 +225,13 @@ class Ledger:
         nodes.sample[rows] = used
 
         explained, guessed = shown_load(nodes, self.pods, rows)
-        departed = departed_load(nodes, self._departures)[rows]
+        departed = departed_load(nodes, self._departures, rows)
         nodes.remaining[rows] = np.maximum(np.minimum(used, ceiling) - departed, 0)
         background = nodes.remaining[rows] - explained
         nodes.shift_background(rows, background - nodes.background[rows])
         # Pods without samples of their own cannot be far off if the whole node uses little.
         ratio = np.minimum(nodes.remaining[rows] / np.maximum(explained, 1e-9), 1)
         nodes.settle_doubt(rows, BACKGROUND_DOUBT * np.maximum(background, 0) ** 2 - guessed * (1 - ratio**2))
-        self._summary = None
 
     def workload_recalled(self, workload: str, usage: ArrayLike, time: ArrayLike) -> None:
         """Warms a profile from the history of an average replica: `usage` is (samples, 2), oldest first."""
@@ -243,27 +259,40 @@ class Ledger:
 
     def expire(self, now: float) -> None:
         """Drops lapsed reservations and stale samples, and renews forecasts. Call it about once a second."""
+        at_once(self.expire_in_slices(now))
+
+    def expire_in_slices(self, now: float) -> Slices[None]:
         nodes, pods, oldest = self.nodes, self.pods, now - self.max_sample_age
-        for _ in range(BATCH // 4):
+        for count in range(1, _MOST_LAPSED + 1):
             uid = next(iter(self.reserved), None)
             if uid is None or self.reserved[uid] > now:
                 break
             self._remove(uid)
+            if count % _LAPSED_A_SLICE == 0:
+                yield
         stale = np.flatnonzero(nodes.measured[: nodes.end] & (nodes.sampled_at[: nodes.end] < oldest))
         if len(stale):
             self._forget_samples(stale)
         nodes.table[np.flatnonzero(nodes.sli_at[: nodes.end] < oldest), SLI_EXCESS] = 0
         self.drains.expire(now)
-        pods.renew_forecasts(now)
+        yield from pods.renew_forecasts(now)
+        yield
         silent = np.flatnonzero(pods.live[: pods.end] & (pods.estimated_at[: pods.end] < oldest))
-        if len(silent):
-            self._renew(silent[:BATCH], now, measured=False)
+        for start in range(0, min(len(silent), _MOST_RENEWED), _RENEWED_A_SLICE):
+            rows = silent[start : start + _RENEWED_A_SLICE]
+            self._renew(rows[pods.live[rows] & (pods.estimated_at[rows] < oldest)], now, measured=False)
+            yield
         starting = np.flatnonzero(pods.live[: pods.end] & (pods.startup[: pods.end] > 0))
         started_at = pods.started_at[starting]
         since = np.where(started_at < math.inf, started_at, pods.placed_at[starting])
         self._lower_startup(starting[since < now - LONGEST_START], np.inf)
         while self._departures and self._departures[0][0] < oldest:
             self._departures.popleft()
+        yield
+        self.renew_summary(now)
+
+    def renew_summary(self, now: float) -> None:
+        """So that the next decision need not."""
         self._summary = None
         self.summary(now)
 
@@ -318,6 +347,8 @@ class Ledger:
         return shown & self.nodes.measured[host]
 
     def _renew(self, rows: Indices, now: float, *, measured: bool) -> None:
+        if not len(rows):
+            return
         # In order of node from the start, because the changes are too large to copy into order afterwards.
         order, touched, starts = grouped(self.pods.node[rows])
         nodes, rows = self.nodes, rows[order]

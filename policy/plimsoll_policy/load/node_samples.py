@@ -14,10 +14,10 @@ Departure = tuple[float, ...]  # when a pod ended, its node, when it started, an
 
 def shown_load(nodes: Nodes, pods: Pods, rows: Indices) -> list[Floats]:
     """Over the pods in these nodes' samples: their load, and the variance of those that are guesses."""
-    window_start = np.full(nodes.end, -np.inf)
-    window_start[rows] = nodes.window_start[rows]
-    running = pods.started_at[: pods.end] <= window_start.take(pods.node[: pods.end])
-    shown = np.flatnonzero(running & pods.live[: pods.end])
+    sampled = np.zeros(nodes.end, bool)
+    sampled[rows] = True
+    hosted = np.flatnonzero(sampled.take(pods.node[: pods.end]) & pods.live[: pods.end])
+    shown = hosted[pods.started_at.take(hosted) <= nodes.window_start.take(pods.node.take(hosted))]
     guesses = shown[pods.observed.take(shown) == 0]
     sums = []
     for group, columns in (shown, PRESENT), (guesses, VARIANCE_SOON):
@@ -26,15 +26,15 @@ def shown_load(nodes: Nodes, pods: Pods, rows: Indices) -> list[Floats]:
     return sums
 
 
-def departed_load(nodes: Nodes, departures: Sequence[Departure]) -> Floats:
-    """For each node, how much of its latest sample belongs to pods that have since ended."""
-    load = np.zeros((nodes.end, PAIR))
-    if departures:
-        gone = np.array(departures)
+def departed_load(nodes: Nodes, departures: Sequence[Departure], rows: Indices) -> Floats:
+    """For each of these nodes, how much of its latest sample belongs to pods that have since ended."""
+    load, sampled = np.zeros((nodes.end, PAIR)), set(rows.tolist())
+    if theirs := [each for each in departures if each[1] in sampled]:
+        gone = np.array(theirs)
         time, host = gone[:, 0], gone[:, 1].astype(np.intp)
         start, end = nodes.window_start[host], nodes.sampled_at[host]
         # CPU is a mean over the window, and memory a reading at its end.
         part = np.clip((time - start) / np.maximum(end - start, 1e-9), 0, 1)
         shown = np.column_stack((part, time >= end)) * (gone[:, 2] <= start)[:, None]
         np.add.at(load, host, gone[:, 3:] * shown)
-    return load
+    return load[rows]

@@ -14,6 +14,7 @@ from plimsoll_policy.load.profiles import RECENT_MEMORY, Profiles, share
 from plimsoll_policy.load.records import PAIR, Floats, Indices, Pod
 from plimsoll_policy.load.renewal import Renewal
 from plimsoll_policy.load.rows import Rows
+from plimsoll_policy.load.slices import Slices
 
 # A replica's size beside its workload's mean is averaged for this long, and starts as if seen for a while.
 SIZE_MEMORY, SIZE_PRIOR = 2 * HOUR, HOUR / 4
@@ -141,9 +142,8 @@ class Pods(Rows):
         self.profiles.recall(self.profiles.claim(workload), usage, time)
         self.newcomers.forget()
 
-    def renew_forecasts(self, now: float) -> None:
-        if self._renewal.renew(now):
-            self.newcomers.forget()
+    def renew_forecasts(self, now: float) -> Slices[None]:
+        return self._renewal.renew(now, self.newcomers.forget)
 
     def estimate(self, rows: Indices, now: float, *, measured: bool) -> Floats:
         """Renews footprints, from the pods' own samples or else their workloads'. Returns the change."""

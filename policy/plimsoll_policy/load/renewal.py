@@ -1,6 +1,7 @@
 """Keeps each profile's standing forecast up to date, a few at a time, so that no decision waits for it."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from plimsoll_policy.load.forecast_model import Forecast
 from plimsoll_policy.load.history import DAY, HOUR, WINDOW
 from plimsoll_policy.load.profiles import SURPRISE, Profiles
 from plimsoll_policy.load.records import CPU, PAIR, Indices
+from plimsoll_policy.load.slices import Slices
 
-SERIES_A_SECOND = 64  # which take a few milliseconds
+SERIES_A_SECOND = 64
+_SLICES = 3  # of one renewal. Most of the cost of each is fixed, so more would be no shorter.
 # Seconds between forecasts of CPU and memory: when young or out of its range, usually, and with no pods.
 SOONEST, USUALLY, WHEN_IDLE = 60.0, np.array([3 * WINDOW, HOUR]), HOUR
 _SMALLEST_SURPRISE = 0.05  # of the level
@@ -22,23 +25,29 @@ class Renewal:
         self._profiles, self._forecast = profiles, forecast
         self._renewed_at = self._compared_at = -math.inf
 
-    def renew(self, now: float) -> bool:
-        """Returns whether any forecast changed."""
+    def renew(self, now: float, changed: Callable[[], None]) -> Slices[None]:
+        """Calls `changed` whenever some forecasts have."""
         waited = min(abs(now - self._renewed_at), HOUR)
         if waited < _SHORTEST_PAUSE:
-            return False
+            return
         self._renewed_at, profiles = now, self._profiles
         if abs(now - self._compared_at) >= WINDOW:
             self._compared_at = now
+            yield
             self._compare_surprises(now)
-        series = self._due(now)[: math.ceil(waited * SERIES_A_SECOND)]
-        if len(series):
+        yield
+        most = math.ceil(waited * SERIES_A_SECOND)
+        due, size = self._due(now)[:most], math.ceil(most / _SLICES)
+        for start in range(0, len(due), size):
+            yield
+            series = due[start : start + size]
+            series = series[profiles.observed[series // PAIR] > 0]  # a row may have gone to a new workload
             at = np.divmod(series, PAIR)
             profiles.forecast_at[at], profiles.basis[at] = now, profiles.recent[at]
             profiles.mean[at], profiles.variance[at] = self._forecast.mean_and_variance(
                 profiles.history, series, now
             )
-        return bool(len(series))
+            changed()
 
     def _due(self, now: float) -> Indices:
         """Rows of the history, the most overdue first."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,12 +28,28 @@ class NodeLoads:
     requested: Floats
     measured: Floats  # NaN without a fresh sample
     expected: Floats  # with the pods that no sample shows yet
-    spread: Floats  # one standard deviation
-    forecast: Floats  # (nodes, 2, horizons): the mean at each of forecast.HORIZONS
-    variance: Floats  # and the variance
     leaving: NDArray[np.bool_]  # (nodes,)
     pods: Indices  # (nodes,)
     sampled_at: Floats  # 0 if it never was
+    footprints: Floats  # (nodes, forecast.WIDTH). Most callers need none of what follows from them.
+
+    @cached_property
+    def _series(self) -> tuple[Floats, Floats]:
+        return _series(np.maximum(self.footprints, 0))
+
+    @property
+    def forecast(self) -> Floats:
+        """The mean at each of forecast.HORIZONS: (nodes, 2, horizons)."""
+        return self._series[0]
+
+    @property
+    def variance(self) -> Floats:
+        return self._series[1]
+
+    @cached_property
+    def spread(self) -> Floats:
+        """One standard deviation: (nodes, 2)."""
+        return np.sqrt(self.variance[:, :, 0])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,21 +78,29 @@ def node_loads(ledger: Ledger, names: Sequence[str] | None = None) -> NodeLoads:
     known = np.flatnonzero(rows >= 0)
     rows = rows[known]
     table = nodes.table.take(rows, 0)
-    load = np.maximum(table[:, FOOTPRINT], 0)
-    forecast, variance = _series(load)
     return NodeLoads(
         names=[wanted[index] for index in known.tolist()],
         capacity=table[:, CAPACITY] * UNITS,
-        requested=load[:, REQUEST] * UNITS,
+        requested=np.maximum(table[:, REQUEST], 0) * UNITS,
         measured=np.where(nodes.measured[rows, None], nodes.sample[rows] * UNITS, np.nan),
-        expected=load[:, PRESENT] * UNITS,
-        spread=np.sqrt(variance[:, :, 0]),
-        forecast=forecast,
-        variance=variance,
+        expected=np.maximum(table[:, PRESENT], 0) * UNITS,
         leaving=table[:, LEAVING] > 0,
         pods=table[:, PODS].round().astype(np.intp),
         sampled_at=nodes.sampled_at[rows],
+        footprints=table[:, FOOTPRINT],
     )
+
+
+def measured_shares(ledger: Ledger, names: Sequence[str]) -> Floats:
+    """Each node's use over its allocatable, or NaN if it is unknown or has no fresh sample: (nodes, 2)."""
+    nodes = ledger.nodes
+    rows = nodes.find(names)
+    return nodes.sample[rows] / np.where(nodes.measured[rows, None], nodes.table[rows, CAPACITY], np.nan)
+
+
+def unmeasured_nodes(ledger: Ledger) -> set[str]:
+    nodes = ledger.nodes
+    return {nodes.key[row] for row in np.flatnonzero(nodes.known & ~nodes.measured).tolist()}
 
 
 def node_pods(ledger: Ledger, name: str) -> list[PodLoad]:

@@ -1,6 +1,6 @@
 """Placement by real load. Feed a Ledger with events, and ask a Placer to rank a pod's candidates."""
 
-from plimsoll_policy.load.ledger import BATCH, Ledger
+from plimsoll_policy.load.ledger import Ledger
 from plimsoll_policy.load.records import HOT, Node, Pod
 from plimsoll_policy.load.views import NodeLoads, PodEstimate, counts, node_loads, pod_estimate
 from plimsoll_policy.placement.goals import Goal
@@ -8,7 +8,6 @@ from plimsoll_policy.placement.model import Model, load_model, save_model
 from plimsoll_policy.placement.placer import GUARD_REASONS, GuardReason, Placer, Policy, Ranking
 
 __all__ = [
-    "BATCH",
     "GUARD_REASONS",
     "HOT",
     "Goal",

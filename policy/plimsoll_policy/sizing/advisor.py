@@ -20,6 +20,7 @@ from plimsoll_policy.load.records import (
     Floats,
     Indices,
 )
+from plimsoll_policy.load.slices import Slices, at_once
 from plimsoll_policy.sizing import differences, peaks, recommend, stored, suffering
 from plimsoll_policy.sizing.capping import rounded_up
 from plimsoll_policy.sizing.containers import (
@@ -35,7 +36,7 @@ from plimsoll_policy.sizing.needs import MAX_REPLICAS_LISTED, Cause, Need, Needs
 from plimsoll_policy.sizing.replicas import Replicas
 from plimsoll_policy.sizing.shapes import MIB, Size
 from plimsoll_policy.sizing.spans import Spans, week_for
-from plimsoll_policy.sizing.week import Week, week_of
+from plimsoll_policy.sizing.week import Week, weeks_of
 from plimsoll_policy.sizing.workload import LEARN_FOR, Kind
 
 KILL_RAISE, LEAST_KILL_RAISE = 1.25, 100 * MIB
@@ -164,15 +165,25 @@ class Advisor:
 
     def review(self, now: float, workloads: Sequence[str] | None = None) -> list[str]:
         """Renews the needs, and returns the workloads whose needs changed."""
-        table, now = self._containers, float(now)
-        names = [name for name in (table.of if workloads is None else workloads) if table.of.get(name)]
-        if not names:
+        return at_once(self.review_in_slices(now, self.workloads() if workloads is None else workloads))
+
+    def review_in_slices(self, now: float, workloads: Sequence[str]) -> Slices[list[str]]:
+        table, rows = self._containers, self._rows_of(workloads)
+        were_replicated = rows[table.replicated[rows]]
+        table.settle(rows, spans=self._spans)
+        yield from self._renew_forecasts(rows, now)
+        yield
+        return self._review(float(now), workloads, were_replicated)
+
+    def _review(self, now: float, workloads: Sequence[str], were_replicated: Indices) -> list[str]:
+        table = self._containers
+        if not (names := [name for name in workloads if table.of.get(name)]):
             return []
         known, counts = [self._known[name] for name in names], [len(table.of[name]) for name in names]
-        rows = np.fromiter((row for name in names for row in table.of[name].values()), np.intp)
+        rows = self._rows_of(names)
+        at_once(self._renew_forecasts(rows, now))  # of those that were restored between two slices
         owner, starts = np.repeat(np.arange(len(names)), counts), np.cumsum([0, *counts[:-1]])
         kinds = np.array([each.kind for each in known])[owner]
-        table.settle(rows, spans=self._spans)
 
         # 1. Whether each workload is known well enough, and still heard from.
         profiles = self.ledger.pods.profiles
@@ -188,8 +199,7 @@ class Advisor:
         longest = np.maximum.reduceat(observed, starts)
 
         # 2. What each container needs, and each replica that differs.
-        before, replicated, learned = table.advised[rows], table.replicated[rows], observed >= self.learn_for
-        recommend.renew_forecasts(table, rows, self.forecast, now, every=self._spans.forecast)
+        before, learned = table.advised[rows], observed >= self.learn_for
         recent = table.recent[rows, 0] + 1e-6
         startup = profiles.startup[profile][owner] * recent / np.add.reduceat(recent, starts)[owner]
         advised = recommend.advise(table, rows, startup, self.margins, self.ledger.hot, now)
@@ -207,7 +217,7 @@ class Advisor:
         )
         moved |= (
             (advised != before).any(1)
-            | (table.replicated[rows] != replicated)
+            | (table.replicated[rows] != np.isin(rows, were_replicated))
             | (table.learned[rows] != learned)
         )
         table.advised[rows], table.learned[rows], table.reviewed_at[rows] = advised, learned, now
@@ -268,12 +278,12 @@ class Advisor:
             changed_at=known.changed_at,
         )
 
-    def week(self, workload: str, now: float) -> dict[str, Week]:
-        """By container."""
-        return {
-            name: week_of(self._containers, row, self.forecast, now)
-            for name, row in self._containers.of.get(workload, {}).items()
-        }
+    def week(self, workload: str, now: float, *, coming_day: bool = True) -> dict[str, Week]:
+        """By container. The coming day takes most of the time."""
+        weeks = weeks_of(
+            self._containers, self._rows_of([workload]), self.forecast if coming_day else None, now
+        )
+        return dict(zip(self._containers.of.get(workload, ()), weeks, strict=True))
 
     def workloads(self) -> list[str]:
         return list(self._containers.of)
@@ -319,6 +329,14 @@ class Advisor:
         )
         self._containers.learned[rows] = self._observed(rows, known.kind == "job") >= self.learn_for
         known.state = "stale" if self._containers.learned[rows].any() else "learning"
+
+    def _rows_of(self, workloads: Sequence[str]) -> Indices:
+        of = self._containers.of
+        return np.fromiter((row for name in workloads for row in of.get(name, {}).values()), np.intp)
+
+    def _renew_forecasts(self, rows: Indices, now: float) -> Slices[None]:
+        every = self._spans.forecast
+        return recommend.renew_forecasts(self._containers, rows, self.forecast, now, every=every)
 
     def _claim(self, workload: str, container: str) -> int:
         """Its row, or -1 if its workload has too many containers in use. Such a one stays as written."""

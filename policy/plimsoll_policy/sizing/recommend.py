@@ -10,6 +10,7 @@ import numpy as np
 from plimsoll_policy.load.forecast_model import Forecast
 from plimsoll_policy.load.history import HOUR, HOURS, WINDOW, History, mean_and_peak
 from plimsoll_policy.load.records import CPU, MEMORY, Floats, Indices
+from plimsoll_policy.load.slices import Slices
 from plimsoll_policy.load.traits import AHEAD
 from plimsoll_policy.sizing import peaks
 from plimsoll_policy.sizing.containers import ADVISED, BRIEF, KILLED, LASTING, Containers
@@ -118,22 +119,24 @@ def advise(
 
 def renew_forecasts(
     table: Containers, rows: Indices, forecast: Forecast, now: float, *, every: float
-) -> None:
+) -> Slices[None]:
     """At fixed times, and whenever use has passed what was foreseen, as after a step or with a new image."""
     soon = table.coming[rows, 0, 0]
     surprised = table.recent[rows, 0] > soon[:, 0] + _DEVIATIONS_TO_UPPER * soon[:, 1]
     period = np.where(surprised, min(every, WINDOW), every)
     if len(rows := rows[table.foreseen_at[rows] // period != now // period]):
+        table.foreseen_at[rows] = now  # first, so that a row which is restored meanwhile is due again
         for series, (history, pacing) in enumerate(((table.cpu, EACH), (table.total_cpu, TOGETHER))):
+            yield
             table.coming[rows, series] = foresee(forecast, history, rows, now, pacing)
             table.day_peak[rows, series] = highest_of_last(history, rows, now, hours=DAY_HOURS)
+        yield
         table.busiest[rows] = highest_of_last(table.cpu, rows, now, hours=HOURS)
         table.usual_memory[rows] = _usual_memory(table.memory, rows, now)
         each, together = (mean_and_peak(one.windows(rows, now))[0] for one in (table.cpu, table.total_cpu))
         table.replicated[rows] = np.where(
             each > 0, together > _SEVERAL * each, table.replicated[rows] | (each == 0)
         )
-        table.foreseen_at[rows] = now
 
 
 def memory_for(peak: Floats, usual: Floats, hot: Floats) -> Floats:

@@ -150,7 +150,12 @@ def _listed(values: Floats) -> Any:
 
 
 def _days(kinds: Floats) -> Any:
-    return [_listed(np.trim_zeros(days, "b")) for days in kinds]
+    """Without the zeros that each ends with."""
+    listed = _listed(kinds)
+    for days in listed:
+        while days and not days[-1]:
+            days.pop()
+    return listed
 
 
 def parse(exported: dict[str, Any]) -> Stored:

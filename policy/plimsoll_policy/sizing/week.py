@@ -6,7 +6,7 @@ import numpy as np
 
 from plimsoll_policy.load.forecast_model import Forecast
 from plimsoll_policy.load.history import HOUR
-from plimsoll_policy.load.records import GIB, Floats
+from plimsoll_policy.load.records import GIB, Floats, Indices
 from plimsoll_policy.load.traits import AHEAD
 from plimsoll_policy.sizing.containers import Containers
 
@@ -27,18 +27,23 @@ class Week:
     forecast: Floats  # (times, 2): the CPU that a mean replica is expected to use, and to stay under
 
 
-def week_of(table: Containers, row: int, forecast: Forecast, now: float) -> Week:
-    rows = np.array([row])
+def weeks_of(table: Containers, rows: Indices, forecast: Forecast | None, now: float) -> list[Week]:
+    """Without a `forecast`, they have no coming day."""
     (cpu, cpu_peak), (total, total_peak), (_, memory) = (
         history.hours(rows, now, HOURS) for history in (table.cpu, table.total_cpu, table.memory)
     )
-    return Week(
-        times=(np.ceil(now / HOUR) + np.arange(-HOURS, 0)) * HOUR,
-        cpu=cpu[0],
-        cpu_peak=cpu_peak[0],
-        memory=memory[0].astype(float) * GIB,
-        replicas=(total / np.where(cpu > 0, cpu, np.nan))[0],
-        total_cpu_peak=total_peak[0],
-        forecast_times=now + AHEAD,
-        forecast=forecast.ranges(table.cpu, rows, now)[0, :, :2],
-    )
+    replicas = total / np.where(cpu > 0, cpu, np.nan)
+    ranges = forecast.ranges(table.cpu, rows, now) if forecast else np.zeros((len(rows), 0, 2))
+    return [
+        Week(
+            times=(np.ceil(now / HOUR) + np.arange(-HOURS, 0)) * HOUR,
+            cpu=cpu[at],
+            cpu_peak=cpu_peak[at],
+            memory=memory[at].astype(float) * GIB,
+            replicas=replicas[at],
+            total_cpu_peak=total_peak[at],
+            forecast_times=now + AHEAD[: ranges.shape[1]],
+            forecast=ranges[at, :, :2],
+        )
+        for at in range(len(rows))
+    ]

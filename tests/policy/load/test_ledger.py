@@ -140,6 +140,24 @@ def test_any_events_leave_scores_finite_and_nothing_behind_once_all_is_gone(even
     assert (counts(ledger)["pods"], counts(ledger)["reservations"], ledger.pods.by_workload) == (0, 0, {})
 
 
+@pytest.mark.parametrize("work", ["sampling", "expiring"])
+@pytest.mark.parametrize("after", range(1, 7))
+def test_pods_may_come_and_go_between_two_slices(work, after):
+    ledger, uids = ledger_of(2), [f"p{number}" for number in range(300)]
+    for uid in uids:
+        run(ledger, pod(uid, "old", cpu=0.01), "n0")
+    slices = {
+        "sampling": ledger.pods_sampled_in_slices(uids, [[0.02, GIB]] * len(uids), 1000, 15, 1000),
+        "expiring": ledger.expire_in_slices(1000),
+    }[work]
+    list(itertools.islice(slices, after))
+    for uid in uids:
+        ledger.pod_gone(uid, 1000)
+    ledger.pod_bound(pod("new", cpu=3), "n1", 1000)  # it takes the row of one that has gone
+    list(slices)
+    assert expected_cores(ledger) == pytest.approx([0, 3], abs=1e-4)
+
+
 def test_newcomers_prepared_together_are_expected_as_each_is_alone():
     ledger = ledger_of(1)
     run(ledger, pod("web"), "n0")

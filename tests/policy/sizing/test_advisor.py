@@ -1,3 +1,4 @@
+import itertools
 import json
 from math import nan
 
@@ -177,6 +178,20 @@ def test_what_was_learned_survives_a_restart():
     np.testing.assert_array_equal(
         *(each.week(KEY, learner.now)["app"].cpu for each in (again, learner.advisor))
     )
+
+
+@pytest.mark.parametrize("after", range(1, 5))
+def test_a_workload_may_be_replaced_between_two_slices_of_its_review(after):
+    learner = flat()
+    busy = Learner().recall(9, lambda time: 1.5).run(1800, {"a": (1.5, 1.0), "b": (1.5, 1.0)})
+    advisor, now = learner.advisor, learner.now + 1800
+    slices = advisor.review_in_slices(now, [KEY])
+    list(itertools.islice(slices, after))
+    advisor.forget(KEY)
+    advisor.restore(KEY, busy.advisor.export(KEY))
+    list(slices)
+    busy.advisor.review(now)
+    assert learner.needs.containers == busy.needs.containers
 
 
 def test_advice_from_the_first_format_is_a_floor_until_a_day_has_been_seen():
