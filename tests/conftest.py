@@ -1,11 +1,9 @@
 import gc
-import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # as the extender does: its tables are mostly empty
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

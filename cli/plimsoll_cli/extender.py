@@ -108,7 +108,6 @@ def extender(
     """Rank nodes for kube-scheduler by their real load. A changed --model is loaded without a restart."""
     # The matrices are tiny, so more threads would only spin against the scheduler.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or each half-empty column costs 2 MB more
     from plimsoll_extender.service import run
     from plimsoll_extender.settings import Settings
     from plimsoll_kube.api.errors import KubeError

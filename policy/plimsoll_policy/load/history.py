@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from plimsoll_policy.load.records import Floats, Indices
-from plimsoll_policy.load.rows import sum_by
+from plimsoll_policy.load.rows import blank, sum_by
 
 WINDOW, HOUR, DAY = 300.0, 3600.0, 86400.0
 WINDOWS_AN_HOUR = 12
@@ -43,12 +43,12 @@ class History:
     """The caller hands out the rows, from 0 up. Row -1, like any row that has had no sample, reads as NaN."""
 
     def __init__(self, reserved: int = 2**17) -> None:
-        # Zeroed pages cost no memory until they are written. All but the first of these are rings.
-        self._latest = np.zeros(reserved, np.int32)  # the last window that was seen
-        self._sums = np.zeros((reserved, _OPEN, 2), np.float32)  # of value times seconds, and of seconds
-        self._windows = np.zeros((reserved, _KEPT_WINDOWS), np.float16)
-        self._means = np.zeros((reserved, HOURS), np.float16)
-        self._ratios = np.zeros((reserved, HOURS), np.uint8)  # places in _RATIOS
+        # All but the first of these are rings.
+        self._latest = blank(reserved, np.int32)  # the last window that was seen
+        self._sums = blank((reserved, _OPEN, 2), np.float32)  # of value times seconds, and of seconds
+        self._windows = blank((reserved, _KEPT_WINDOWS), np.float16)
+        self._means = blank((reserved, HOURS), np.float16)
+        self._ratios = blank((reserved, HOURS), np.uint8)  # places in _RATIOS
 
     def add(self, rows: Indices, values: ArrayLike, seconds: ArrayLike, time: ArrayLike) -> None:
         """Each value stands for the `seconds` up to `time`, which are one number or one for each value.
@@ -152,7 +152,7 @@ class History:
         """Brings rows up to their newest window, and empties the places in the rings that they pass."""
         while rows.max() >= len(self._latest) - 1:
             for name, column in list(vars(self).items()):
-                setattr(self, name, longer := np.zeros((2 * len(column), *column.shape[1:]), column.dtype))
+                setattr(self, name, longer := blank((2 * len(column), *column.shape[1:]), column.dtype))
                 longer[: len(column)] = column
         ahead = window > self._latest[rows]
         if not ahead.any():

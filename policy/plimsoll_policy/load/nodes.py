@@ -7,7 +7,7 @@ import numpy as np
 
 from plimsoll_policy.load.forecast import MEAN, PODS, PRESENT, REQUEST, SERIES, STEPS, VARIANCE, WIDTH
 from plimsoll_policy.load.records import CPU, PAIR, Floats, Indices
-from plimsoll_policy.load.rows import Columns, Rows
+from plimsoll_policy.load.rows import Columns, Rows, blank
 
 # A node's row is a footprint followed by these columns.
 _columns = Columns(WIDTH)
@@ -40,17 +40,17 @@ class Nodes(Rows):
     def __init__(self) -> None:
         super().__init__(reserved=2**13)
         size = self.reserved
-        self.table = np.zeros((size, _columns.width))
-        self.known = np.zeros(size, bool)  # False while only its pods have been seen, or are left
-        self.zone = np.zeros(size, np.intp)  # 0 is no zone
-        self.background = np.zeros((size, PAIR))  # measured load that its pods do not account for
-        self.doubt = np.zeros((size, PAIR))  # and the same for the variance
-        self.sample = np.zeros((size, PAIR))
-        self.remaining = np.zeros((size, PAIR))  # of its sample, without the pods that have ended since
-        self.measured = np.zeros(size, bool)
-        self.sampled_at = np.zeros(size)
-        self.window_start = np.zeros(size)
-        self.sli_at = np.zeros(size)
+        self.table = blank((size, _columns.width))
+        self.known = blank(size, bool)  # False while only its pods have been seen, or are left
+        self.zone = blank(size, np.intp)  # 0 is no zone
+        self.background = blank((size, PAIR))  # measured load that its pods do not account for
+        self.doubt = blank((size, PAIR))  # and the same for the variance
+        self.sample = blank((size, PAIR))
+        self.remaining = blank((size, PAIR))  # of its sample, without the pods that have ended since
+        self.measured = blank(size, bool)
+        self.sampled_at = blank(size)
+        self.window_start = blank(size)
+        self.sli_at = blank(size)
         self.zones = {"": 0}
         self.known_row: dict[str, int] = {}
 

@@ -13,7 +13,7 @@ from plimsoll_policy.load.newcomers import Newcomers, declared_peak, requests
 from plimsoll_policy.load.profiles import RECENT_MEMORY, Profiles, share
 from plimsoll_policy.load.records import PAIR, Floats, Indices, Pod
 from plimsoll_policy.load.renewal import Renewal
-from plimsoll_policy.load.rows import Rows
+from plimsoll_policy.load.rows import Rows, blank
 from plimsoll_policy.load.slices import Slices
 
 # A replica's size beside its workload's mean is averaged for this long, and starts as if seen for a while.
@@ -31,27 +31,27 @@ class Pods(Rows):
     def __init__(self, model: Forecast) -> None:
         super().__init__(reserved=2**18)
         size = self.reserved
-        self.live = np.zeros(size, bool)
-        self.node = np.zeros(size, np.intp)
-        self.profile = np.zeros(size, np.intp)
-        self.finite = np.zeros(size, bool)
-        self.twins = np.zeros(size, np.float32)  # pods of its workload that were on the node before it
-        self.request = np.zeros((size, PAIR), np.float32)
-        self.declared_peak = np.zeros((size, PAIR), np.float32)
-        self.started_at = np.zeros(size)  # infinite until it runs
-        self.ready_at = np.zeros(size)  # and until it is ready
-        self.startup = np.zeros(size, np.float32)  # cores that its node carries for it until then
-        self.start_peak = np.zeros(size, np.float32)  # the most CPU that it was seen to use while it started
-        self.settled = np.zeros(size, bool)  # its start has nothing more to teach
-        self.placed_at = np.zeros(size)
-        self.sampled_at = np.zeros(size)
-        self.estimated_at = np.zeros(size)
-        self.observed = np.zeros(size)
-        self.latest = np.zeros((size, PAIR), np.float32)
-        self.recent = np.zeros((size, PAIR), np.float32)
-        self.own_level = np.zeros((size, PAIR), np.float32)
-        self.workload_level = np.zeros((size, PAIR), np.float32)  # over the same time
-        self.footprint = np.zeros((size, forecast.WIDTH), np.float32)
+        self.live = blank(size, bool)
+        self.node = blank(size, np.intp)
+        self.profile = blank(size, np.intp)
+        self.finite = blank(size, bool)
+        self.twins = blank(size, np.float32)  # pods of its workload that were on the node before it
+        self.request = blank((size, PAIR), np.float32)
+        self.declared_peak = blank((size, PAIR), np.float32)
+        self.started_at = blank(size)  # infinite until it runs
+        self.ready_at = blank(size)  # and until it is ready
+        self.startup = blank(size, np.float32)  # cores that its node carries for it until then
+        self.start_peak = blank(size, np.float32)  # the most CPU that it was seen to use while it started
+        self.settled = blank(size, bool)  # its start has nothing more to teach
+        self.placed_at = blank(size)
+        self.sampled_at = blank(size)
+        self.estimated_at = blank(size)
+        self.observed = blank(size)
+        self.latest = blank((size, PAIR), np.float32)
+        self.recent = blank((size, PAIR), np.float32)
+        self.own_level = blank((size, PAIR), np.float32)
+        self.workload_level = blank((size, PAIR), np.float32)  # over the same time
+        self.footprint = blank((size, forecast.WIDTH), np.float32)
         self.declared: list[Declared] = []  # of each row
         self._last_declared: dict[str, Declared] = {}  # by workload
         self.profiles = Profiles()

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from plimsoll_policy.load.history import DAY, HOUR, WINDOW, History
 from plimsoll_policy.load.idle import IdleWorkloads
 from plimsoll_policy.load.records import PAIR, Floats, Indices
-from plimsoll_policy.load.rows import Rows, sum_by
+from plimsoll_policy.load.rows import Rows, blank, sum_by
 from plimsoll_policy.load.traits import AHEAD
 
 PEAK_MEMORY = 7 * DAY
@@ -27,26 +27,26 @@ class Profiles(Rows):
     def __init__(self) -> None:
         super().__init__(reserved=2**16)
         size = self.reserved
-        self.pods = np.zeros(size, np.int32)
-        self.observed = np.zeros(size)  # seconds
-        self.sampled_at = np.zeros(size)
+        self.pods = blank(size, np.int32)
+        self.observed = blank(size)  # seconds
+        self.sampled_at = blank(size)
         self.history = History()  # see `series_of`
-        self.request = np.zeros((size, PAIR))  # of the pod that was last sampled
-        self.peak = np.zeros((size, PAIR))  # of any one pod
-        self.recent = np.zeros((size, PAIR))
-        self.lives = np.zeros((size, 3))  # pods that ended, and the mean of log(life) and of its square
-        self.startup = np.zeros(size)  # cores that a pod uses until it is ready, above its use afterwards
-        self.starts = np.zeros(size)  # that this was learned from
+        self.request = blank((size, PAIR))  # of the pod that was last sampled
+        self.peak = blank((size, PAIR))  # of any one pod
+        self.recent = blank((size, PAIR))
+        self.lives = blank((size, 3))  # pods that ended, and the mean of log(life) and of its square
+        self.startup = blank(size)  # cores that a pod uses until it is ready, above its use afterwards
+        self.starts = blank(size)  # that this was learned from
         # Of its surprises x and the other workloads' y: how many were seen, and the sums of xy, x² and y².
-        self.surprises = np.zeros((size, 4))
-        self.revision = np.zeros(size, np.int64)  # a hash of the latest
-        self.released_at = np.zeros(size)
-        self.before_release = np.zeros((size, PAIR))  # the most that the old revision was expected to use
+        self.surprises = blank((size, 4))
+        self.revision = blank(size, np.int64)  # a hash of the latest
+        self.released_at = blank(size)
+        self.before_release = blank((size, PAIR))  # the most that the old revision was expected to use
         # The standing forecast, which `Renewal` keeps up to date.
-        self.forecast_at = np.zeros((size, PAIR))  # 0 if it has none
-        self.basis = np.zeros((size, PAIR))  # `recent` at that time
-        self.mean = np.zeros((size, PAIR, len(AHEAD)), np.float32)
-        self.variance = np.zeros((size, PAIR, len(AHEAD)), np.float32)
+        self.forecast_at = blank((size, PAIR))  # 0 if it has none
+        self.basis = blank((size, PAIR))  # `recent` at that time
+        self.mean = blank((size, PAIR, len(AHEAD)), np.float32)
+        self.variance = blank((size, PAIR, len(AHEAD)), np.float32)
         self._idle = IdleWorkloads()
 
     def knows(self, row: int) -> bool:

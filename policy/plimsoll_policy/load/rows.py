@@ -1,12 +1,20 @@
 """Hands out rows of NumPy columns to things that come and go."""
 
+import mmap
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import repeat
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from plimsoll_policy.load.records import Indices
+
+
+def blank(shape: int | tuple[int, ...], dtype: DTypeLike = float) -> np.ndarray:
+    """Zeros that cost no memory or time until they are written. `np.zeros` may clear reused memory whole."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype).reshape(shape)
 
 
 class Columns:
@@ -27,8 +35,7 @@ class Table:
     """Its columns are a subclass's arrays. A new row is all zeros, and so is row -1: "none"."""
 
     def __init__(self, reserved: int) -> None:
-        # Zeroed pages cost no memory until they are written, and reserving them avoids a pause to grow.
-        self.reserved = reserved
+        self.reserved = reserved  # rows, which avoids a pause to grow
         self.end = 0  # no row from here on has been used
         self._free: list[int] = []
 
@@ -49,7 +56,7 @@ class Table:
 
     def _grow(self) -> None:
         for name, column in self._columns.items():
-            self._columns[name] = longer = np.zeros((2 * self.reserved, *column.shape[1:]), column.dtype)
+            self._columns[name] = longer = blank((2 * self.reserved, *column.shape[1:]), column.dtype)
             longer[: self.reserved] = column
             setattr(self, name, longer)
         self.reserved *= 2

@@ -4,7 +4,7 @@ import numpy as np
 
 from plimsoll_policy.load.history import DAY, History
 from plimsoll_policy.load.records import Floats, Indices
-from plimsoll_policy.load.rows import Table
+from plimsoll_policy.load.rows import Table, blank
 from plimsoll_policy.sizing import peaks
 from plimsoll_policy.sizing.spans import Spans
 
@@ -19,35 +19,33 @@ class Containers(Table):
     def __init__(self) -> None:
         super().__init__(reserved=2**16)
         size = self.reserved
-        self.observed = np.zeros(size)  # seconds for which a Ready pod reported it
-        self.first_at = np.zeros(size)
-        self.runs = np.zeros(size)  # unbroken stretches of samples
-        self.sampled_at = np.zeros(size)
-        self.idle_at = np.zeros(size)  # when its workload was last seen to have no pods
-        self.reviewed_at = np.zeros(size)
-        self.recent = np.zeros((size, 2))  # the present cores of a mean replica, and of all together
-        self.sustained = np.zeros(size)  # the cores of a mean replica, over a longer time
-        self.foreseen_at = np.zeros(size)
-        self.coming = np.zeros(
-            (size, 2, 2, 2), np.float32
-        )  # of each of those, as `recommend.foresee` gives it
-        self.day_peak = np.zeros((size, 2))  # of each of those, in the last day
-        self.usual_memory = np.zeros(size)
-        self.busiest = np.zeros(size)  # the cores of a mean replica in its busiest five minutes
-        self.peaks = np.zeros((size, 3, peaks.DAYS), np.float32)
-        self.kills = np.zeros(size)
-        self.killed_at = np.zeros(size)
-        self.throttled = np.zeros(size)
-        self.inherited_cpu = np.zeros(size)  # advice stored without a history: a floor for a day
-        self.inherited_until = np.zeros(size)
-        self.advised = np.zeros((size, len(ADVISED)))
-        self.replicated = np.zeros(size, bool)
-        self.learned = np.zeros(size, bool)
+        self.observed = blank(size)  # seconds for which a Ready pod reported it
+        self.first_at = blank(size)
+        self.runs = blank(size)  # unbroken stretches of samples
+        self.sampled_at = blank(size)
+        self.idle_at = blank(size)  # when its workload was last seen to have no pods
+        self.reviewed_at = blank(size)
+        self.recent = blank((size, 2))  # the present cores of a mean replica, and of all together
+        self.sustained = blank(size)  # the cores of a mean replica, over a longer time
+        self.foreseen_at = blank(size)
+        self.coming = blank((size, 2, 2, 2), np.float32)  # of each of those, from `recommend.foresee`
+        self.day_peak = blank((size, 2))  # of each of those, in the last day
+        self.usual_memory = blank(size)
+        self.busiest = blank(size)  # the cores of a mean replica in its busiest five minutes
+        self.peaks = blank((size, 3, peaks.DAYS), np.float32)
+        self.kills = blank(size)
+        self.killed_at = blank(size)
+        self.throttled = blank(size)
+        self.inherited_cpu = blank(size)  # advice stored without a history: a floor for a day
+        self.inherited_until = blank(size)
+        self.advised = blank((size, len(ADVISED)))
+        self.replicated = blank(size, bool)
+        self.learned = blank(size, bool)
         # Samples that the histories have yet to take. Replicas may report in separate calls.
-        self.pending_span = np.zeros(size)  # seconds on the clock
-        self.pending_seconds = np.zeros(size)  # summed over replicas
-        self.pending_core_seconds = np.zeros(size)
-        self.pending_memory = np.zeros(size)
+        self.pending_span = blank(size)  # seconds on the clock
+        self.pending_seconds = blank(size)  # summed over replicas
+        self.pending_core_seconds = blank(size)
+        self.pending_memory = blank(size)
         self.cpu, self.total_cpu, self.memory = History(), History(), History()
         self.of: dict[str, dict[str, int]] = {}  # workload -> container -> row
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll_policy.load.records import Floats, Indices
-from plimsoll_policy.load.rows import Table
+from plimsoll_policy.load.rows import Table, blank
 from plimsoll_policy.sizing import peaks
 from plimsoll_policy.sizing.containers import BRIEF, LASTING
 from plimsoll_policy.sizing.spans import Spans
@@ -16,15 +16,15 @@ class Replicas(Table):
     def __init__(self) -> None:
         super().__init__(reserved=2**19)
         size = self.reserved
-        self.sampled_at = np.zeros(size)
-        self.observed = np.zeros(size, np.float32)  # seconds while Ready
-        self.recent = np.zeros((size, 2), np.float32)  # its present cores, and its sustained ones
-        self.compared = np.zeros((size, 2), np.float32)  # its mean cores, and its workload's at those times
-        self.factor = np.zeros(size, np.float32)  # its CPU over its workload's, as advised; 0 if alike
-        self.memory = np.zeros((size, 2), np.float32)  # as advised, lasting and brief; 0 for its workload's
-        self.stretch = np.zeros((size, 2), np.float32)  # seconds so far, and the least memory in them
-        self.squeezed = np.zeros((size, 2), np.float32)  # seconds for which each resource has been short
-        self.peaks = np.zeros((size, 2, peaks.DAYS), np.float16)
+        self.sampled_at = blank(size)
+        self.observed = blank(size, np.float32)  # seconds while Ready
+        self.recent = blank((size, 2), np.float32)  # its present cores, and its sustained ones
+        self.compared = blank((size, 2), np.float32)  # its mean cores, and its workload's at those times
+        self.factor = blank(size, np.float32)  # its CPU over its workload's, as advised; 0 if alike
+        self.memory = blank((size, 2), np.float32)  # as advised, lasting and brief; 0 for its workload's
+        self.stretch = blank((size, 2), np.float32)  # seconds so far, and the least memory in them
+        self.squeezed = blank((size, 2), np.float32)  # seconds for which each resource has been short
+        self.peaks = blank((size, 2, peaks.DAYS), np.float16)
         self.of: dict[int, dict[str, int]] = {}  # the container's row -> replica -> row
 
     def claim(self, container: int, replica: str) -> int:
