@@ -26,8 +26,8 @@ class Member(msgspec.Struct, gc=False, eq=False):
     @classmethod
     def of(cls, facts: PodFacts, *, key: str, node: str) -> "Member":
         common = _shared(replace(facts.pod, name="", replica="", node="", sized_at=0.0))
-        sized_at = facts.created_at if facts.pod.sized_at == facts.created_at else facts.pod.sized_at
-        return cls(key, facts.origin, common, node, facts.created_at, sized_at)
+        times = _shared_time(facts.created_at), _shared_time(facts.pod.sized_at)
+        return cls(key, facts.origin, common, node, *times)
 
     @property
     def shape(self) -> Shape:
@@ -48,3 +48,8 @@ class Member(msgspec.Struct, gc=False, eq=False):
 @lru_cache(maxsize=32_768)
 def _shared(pod: Pod) -> Pod:
     return pod
+
+
+@lru_cache(maxsize=256)
+def _shared_time(time: float) -> float:
+    return time

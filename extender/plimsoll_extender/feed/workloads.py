@@ -152,6 +152,10 @@ class Workloads:
         if (member := self._members.get(key)) and container in member.shape.current:
             self.advisor.throttled(member.origin.workload, container, share)
 
+    def shared(self, key: str) -> str:
+        """The copy of a workload's key that is kept already, if there is one."""
+        return workload.key if (workload := self.known.get(key)) else key
+
     def add(self, newest: Member, *, seen_at: float) -> Workload:
         key = newest.origin.workload
         workload = self.known[key] = Workload(key, newest, seen_at, containers=len(newest.shape.containers))

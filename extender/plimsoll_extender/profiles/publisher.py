@@ -91,7 +91,7 @@ class Publisher:
     def profile_changed(self, name: str, profile: StoredProfile) -> None:
         if profile.is_copy:
             return
-        key, status = profile.workload_key, profile.status
+        key, status = self._workloads.shared(profile.workload_key), profile.status
         self._workload_keys[name] = key
         self._planner.operator_said(key, status.sizing)
         known, at = self._published.get(key), status.updated_at.timestamp() if status.updated_at else 0.0

@@ -53,7 +53,7 @@ def manifest_in_slices(
 
 def restore(workloads: Workloads, profile: StoredProfile) -> None:
     """Raises ValueError if what it has learned cannot be read."""
-    key, learned = profile.workload_key, profile.learned()
+    key, learned = workloads.shared(profile.workload_key), profile.learned()
     if learned.forecast:
         workloads.advisor.ledger.restore_profile(key, learned.forecast)
     workloads.advisor.restore(key, learned.sizes)

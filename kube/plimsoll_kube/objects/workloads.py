@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from plimsoll_kube.objects.core import Metadata
@@ -67,4 +68,10 @@ def in_pod_group(spec: Mapping[str, object]) -> bool:
 
 def workload_key(namespace: str, workload: Workload) -> str:
     """What a workload's history is kept under: namespace/kind/name."""
-    return f"{namespace}/{workload.kind}/{workload.name}"[:_MAX_KEY_LENGTH]
+    return _shared(f"{namespace}/{workload.kind}/{workload.name}"[:_MAX_KEY_LENGTH])
+
+
+@lru_cache(maxsize=256)
+def _shared(key: str) -> str:
+    """So that all who keep a pod's workload keep one copy of its key."""
+    return key

@@ -246,6 +246,6 @@ def _shared_label(label: tuple[str, str]) -> tuple[str, str]:
     return label
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=64)
 def _shared_rules(rules: NodeRules) -> NodeRules:
     return rules

@@ -133,11 +133,11 @@ class Ledger:
             return
         self.pods.started_at[row] = time
         if self._sample_shows(row):  # we heard of it late
-            self.nodes.shift_background(self.pods.node[[row]], -self.pods.footprint[[row], PRESENT])
+            self.nodes.shift_background(self.pods.node[[row]], -self.pods.present[[row]])
         if time >= self._arrived_at - HOUR:  # pods that are found already running are not arrivals
             latest = max(time, self._arrived_at)
             self._arrived_cores *= math.exp((self._arrived_at - latest) / HOUR)
-            cores = float(self.pods.footprint[row, PRESENT.start])
+            cores = float(self.pods.present[row, CPU])
             self._arrived_cores += cores * math.exp((time - latest) / HOUR)
             self._arrived_at = latest
 
@@ -159,7 +159,7 @@ class Ledger:
         self.drains.pod_gone(uid, now)
         if (started_at := float(pods.started_at[row])) < math.inf:
             if pods.observed[row]:  # a guess could wipe out load that is still there
-                load = pods.footprint[row, PRESENT].tolist()
+                load = pods.present[row].tolist()
                 self._departures.append((now, int(pods.node[row]), started_at, *load))
             if pods.finite[row]:
                 pods.profiles.record_life(pods.profile[row], now - started_at)
@@ -194,7 +194,7 @@ class Ledger:
         if not new.all():
             rows, used, end, length = rows[new], used[new], end[new], length[new]
         if not pods.settled[rows].all():
-            counted = np.maximum(pods.start_peak[rows], pods.footprint[rows, PRESENT][:, CPU])
+            counted = np.maximum(pods.start_peak[rows], pods.present[rows, CPU])
             unready = pods.watch_starts(rows, used[:, CPU], end, length)
             # The node's own sample shows this much of their start-up load from now on.
             self._lower_startup(rows[unready], (used[:, CPU] - counted)[unready])
@@ -312,15 +312,15 @@ class Ledger:
         """Takes a pod's load off its node."""
         node = int(self.pods.node[row])
         if self._sample_shows(row):
-            self.nodes.discount(node, self.pods.footprint[row, PRESENT])
-        self.nodes.table[node, FOOTPRINT] -= self.pods.footprint[row]
+            self.nodes.discount(node, self.pods.present[row])
+        self.nodes.table[node, FOOTPRINT] -= self.pods.footprints(row)
         if startup := self.pods.startup.item(row):
             self.nodes.table[node, STARTING] -= startup
 
     def _add(self, pod: Pod, name: str, now: float) -> int:
         node = self.nodes.claim(name)
         row = self.pods.place(pod, node, now)
-        self.nodes.table[node, FOOTPRINT] += self.pods.footprint[row]
+        self.nodes.table[node, FOOTPRINT] += self.pods.footprints(row)
         self.nodes.table[node, STARTING] += self.pods.startup.item(row)
         self._moves += 1
         return row

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from plimsoll_policy.load.forecast import PRESENT, VARIANCE_SOON
 from plimsoll_policy.load.nodes import Nodes
 from plimsoll_policy.load.pods import Pods
 from plimsoll_policy.load.records import PAIR, Floats, Indices
@@ -19,9 +18,10 @@ def shown_load(nodes: Nodes, pods: Pods, rows: Indices) -> list[Floats]:
     hosted = np.flatnonzero(sampled.take(pods.node[: pods.end]) & pods.live[: pods.end])
     shown = hosted[pods.started_at.take(hosted) <= nodes.window_start.take(pods.node.take(hosted))]
     guesses = shown[pods.observed.take(shown) == 0]
+    load, variance = pods.present.take(shown, 0), pods.variance_soon(guesses)
     sums = []
-    for group, columns in (shown, PRESENT), (guesses, VARIANCE_SOON):
-        host, values = pods.node.take(group), pods.footprint[group, columns]
+    for group, values in (shown, load), (guesses, variance):
+        host = pods.node.take(group)
         sums.append(np.array([np.bincount(host, part, nodes.end) for part in values.T], float).T[rows])
     return sums
 

@@ -51,7 +51,8 @@ class Pods(Rows):
         self.recent = blank((size, PAIR), np.float32)
         self.own_level = blank((size, PAIR), np.float32)
         self.workload_level = blank((size, PAIR), np.float32)  # over the same time
-        self.footprint = blank((size, forecast.WIDTH), np.float32)
+        self.present = blank((size, PAIR), np.float32)  # that part of its footprint
+        self._packed = blank((size, forecast.WIDTH), np.uint16)  # and the rest of it
         self.declared: list[Declared] = []  # of each row
         self._last_declared: dict[str, Declared] = {}  # by workload
         self.profiles = Profiles()
@@ -70,12 +71,22 @@ class Pods(Rows):
             self.profiles.note_revision(self.profile.item(row), pod.revision, now)
         self.request[row], self.declared_peak[row] = requests(pod), declared_peak(pod)
         self.started_at[row], self.sampled_at[row], self.estimated_at[row] = np.inf, -np.inf, now
-        self.footprint[row], self.placed_at[row], self.ready_at[row] = newcomer.faded, now, np.inf
+        self.placed_at[row], self.ready_at[row], footprint = now, np.inf, newcomer.faded.copy()
         self.startup[row], self.settled[row] = newcomer.startup, pod.finite
         if twins := self.count(pod.workload, pod.revision, node, +1) - 1:
             self.twins[row] = twins
-            self.footprint[row, forecast.VARIANCE] *= 1 + 2 * twins
+            footprint[forecast.VARIANCE] *= 1 + 2 * twins
+        self._keep(row, footprint)
         return row
+
+    def footprints(self, rows: Indices | int) -> Floats:
+        """Exactly what their nodes carry for them."""
+        found = _unpacked(self._packed[rows])
+        found[..., forecast.PRESENT], found[..., forecast.REQUEST] = self.present[rows], self.request[rows]
+        return found
+
+    def variance_soon(self, rows: Indices) -> Floats:
+        return _unpacked(self._packed[rows, forecast.VARIANCE_SOON])
 
     def count(self, workload: str, revision: str, node: int, change: int) -> int:
         """Tallies a pod that comes to a node or leaves it. Returns how many like it are then there."""
@@ -90,10 +101,9 @@ class Pods(Rows):
         """Returns the change in its requests."""
         row = self.row[pod.uid]
         self._declare(row, pod)
-        before = self.footprint[row, forecast.REQUEST].astype(float)
+        before = self.request[row].astype(float)
         self.request[row], self.declared_peak[row] = requests(pod), declared_peak(pod)
-        self.footprint[row, forecast.REQUEST] = self.request[row]
-        change: Floats = self.footprint[row, forecast.REQUEST] - before
+        change: Floats = self.request[row] - before
         return change
 
     def take_away(self, uid: str) -> None:
@@ -174,14 +184,34 @@ class Pods(Rows):
             ending = renewed[finite]
             forecast.fade(ending, forecast.survival(self.profiles, profile[finite], age))
             renewed[finite] = ending
-        change = np.subtract(renewed, self.footprint.take(rows, 0), dtype=np.float64)
-        self.footprint[rows], self.estimated_at[rows] = renewed, now
-        return change
+        before, self.estimated_at[rows] = self.footprints(rows), now
+        self._keep(rows, renewed)
+        return np.subtract(self.footprints(rows), before, dtype=np.float64)
+
+    def _keep(self, rows: Indices | int, footprints: Floats) -> None:
+        self._packed[rows], self.present[rows] = _packed(footprints), footprints[..., forecast.PRESENT]
 
     def _declare(self, row: int, pod: Pod) -> None:
         if self._last_declared.get(pod.workload) != (declared := declared_by(pod)):
             self._last_declared[pod.workload] = declared
         self.declared[row : row + 1] = [self._last_declared[pod.workload]]
+
+
+def as_carried(footprint: Floats) -> Floats:
+    """What a node would carry for it, which is within 0.2%. Its present load and its requests are exact."""
+    carried = _unpacked(_packed(footprint))
+    for exact in forecast.PRESENT, forecast.REQUEST:
+        carried[exact] = footprint[exact]
+    return carried
+
+
+def _packed(values: Floats) -> NDArray[np.uint16]:
+    """The exponent and the next eight bits of each float32, rounded. float16 has too short a range."""
+    return ((values.view(np.uint32) + (1 << 14)) >> 15).astype(np.uint16)
+
+
+def _unpacked(packed: NDArray[np.uint16]) -> Floats:
+    return (packed.astype(np.uint32) << 15).view(np.float32)
 
 
 def _count(tally: Tally, group: str, node: int, change: int) -> int:

@@ -107,7 +107,7 @@ def node_pods(ledger: Ledger, name: str) -> list[PodLoad]:
     """The pods that are bound to a node, or have room reserved on it."""
     pods, node = ledger.pods, ledger.nodes.row.get(name, -1)
     rows = np.flatnonzero((pods.node[: pods.end] == node) & pods.live[: pods.end])
-    present, (forecast, variance) = pods.footprint[rows, PRESENT] * UNITS, _series(pods.footprint[rows])
+    present, (forecast, variance) = pods.present[rows] * UNITS, _series(pods.footprints(rows))
     return [
         PodLoad(
             pod=pods.record(row),

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from plimsoll_policy.load.forecast import FOOTPRINT, VARIANCE
 from plimsoll_policy.load.ledger import Ledger
 from plimsoll_policy.load.nodes import STARTING
+from plimsoll_policy.load.pods import as_carried
 from plimsoll_policy.load.records import Pod
 
 
@@ -35,7 +36,7 @@ class WhatIf(ExitStack):
         newcomer = pods.newcomers.expect(pod, self._now)
         footprint = newcomer.faded.copy()
         footprint[VARIANCE] *= 2 * self._count(pod, row, +1) - 1
-        self._ledger.nodes.table[row, FOOTPRINT] += footprint
+        self._ledger.nodes.table[row, FOOTPRINT] += as_carried(footprint)
         self._ledger.nodes.table[row, STARTING] += newcomer.startup
 
     def _count(self, pod: Pod, node: int, change: int) -> int:

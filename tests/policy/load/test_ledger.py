@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plimsoll_policy.load.forecast import PRESENT, REQUEST, WIDTH
+from plimsoll_policy.load.pods import as_carried
 from plimsoll_policy.load.rows import Rows
 from plimsoll_policy.placement import Node, Placer, counts, load_model, node_loads
 from tests.policy.placement.rig import GIB, expected_cores, ledger_of, pod, run, sample_nodes
@@ -156,6 +158,13 @@ def test_pods_may_come_and_go_between_two_slices(work, after):
     ledger.pod_bound(pod("new", cpu=3), "n1", 1000)  # it takes the row of one that has gone
     list(slices)
     assert expected_cores(ledger) == pytest.approx([0, 3], abs=1e-4)
+
+
+@given(st.floats(2**-100, 2**100, width=32) | st.just(0.0))
+def test_a_footprint_of_any_size_is_carried_closely(value):
+    carried = as_carried(np.full(WIDTH, value, np.float32))
+    assert carried == pytest.approx(value, rel=0.002, abs=0)
+    assert [*carried[PRESENT], *carried[REQUEST]] == [value] * 4
 
 
 def test_newcomers_prepared_together_are_expected_as_each_is_alone():
