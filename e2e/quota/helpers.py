@@ -35,7 +35,7 @@ def eventually(read, check):
         return seen[0] is not None and check(seen[0])
 
     try:
-        wait_for("a condition", passes, timeout_s=60, every_s=0.05)
+        wait_for("a condition", passes, timeout_s=60)
     except SandboxError as error:
         raise AssertionError(f"it never came to pass; last seen: {_brief(seen[0])}") from error
     return seen[0]
@@ -178,9 +178,9 @@ class Team:
         )
         eventually(lambda: self.api.get(f"{self.path}/resourcequotas/{name}")["status"], bool)
 
-    def run_pod(self, cpu, memory="0", **spec):
+    def run_pod(self, cpu, memory="0", *, name=None, **spec):
         template = manifests.pod_template(requests={"cpu": cpu, "memory": memory}, **spec)
-        name = f"pod-{next(_numbers)}"
+        name = name or f"pod-{next(_numbers)}"
         self.api.create(manifests.pod(self.name, name, template))
         return f"{self.path}/pods/{name}"
 

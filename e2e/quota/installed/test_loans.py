@@ -91,6 +91,22 @@ def test_a_loan_for_a_pod_that_is_never_retried_gives_way_to_another_team(new_po
     assert idle.hard() == {CPU: "2"}
 
 
+def test_a_workload_whose_refusal_is_lost_does_not_wait_for_its_controller(new_pool, api, operator):
+    pool, team = full_team(new_pool, lending={"enabled": False})
+    team.deploy(1, "5")
+    team.until(lambda status: "refusals" in status)
+    sets = f"/apis/apps/v1/namespaces/{team.name}/replicasets"
+    name = api.items(sets)[0]["metadata"]["name"]
+    for attempt in range(20):  # each failure doubles the controller's wait, which so reaches minutes
+        api.patch(f"{sets}/{name}", {"metadata": {"annotations": {"attempt": str(attempt)}}})
+        pool.after_a_round(operator)
+
+    api.patch(f"{team.requests}/compute/status", {"status": {"refusals": None}})
+    pool.change(lending={"enabled": True})
+
+    team.until_running(1)
+
+
 def test_dry_runs_and_events_count_for_nothing_and_a_team_is_told_to_ask_for_more(new_pool, api, sandbox):
     _, team = full_team(new_pool)
     pod = manifests.pod(team.name, "dry", manifests.pod_template(requests={"cpu": "5"}))
@@ -206,10 +222,10 @@ def test_a_raise_borrows_quota_and_the_loan_outlasts_a_cut(new_pool, api, operat
     assert "exceeded quota" in resize("6")
     eventually(lambda: resize("6") is None, bool)
 
-    eventually(lambda: refusal(lambda: team.run_pod("4")) is None, bool)
+    eventually(lambda: refusal(lambda: team.run_pod("4", name="other")) is None, bool)
     assert resize("550m") is None
-    (other,) = {pod["metadata"]["name"] for pod in team.until_running(2)} - {path.rpartition("/")[2]}
-    api.delete(f"{team.path}/pods/{other}", gracePeriodSeconds="0")
+    team.until_running(2)
+    api.delete(f"{team.path}/pods/other", gracePeriodSeconds="0")
 
     assert cores(eventually(team.hard, lambda hard: cores(hard) < 8)) >= 6
 

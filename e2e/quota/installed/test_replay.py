@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -35,16 +37,30 @@ def served(scenario, loads):
     return 100 * np.minimum(loads, CAPACITY).sum() / np.minimum(scenario.demand.sum((1, 2)), CAPACITY).sum()
 
 
-def at_rest(api, team, wanted):
-    """Its pods and quota, once it has all its pods or the operator knows of one that does not fit."""
-    pods = sum(
-        "deletionTimestamp" not in pod["metadata"] and pod["status"]["phase"] == "Running"
-        for pod in api.items(f"{team.path}/pods")
-    )
+class Seen(NamedTuple):
+    pods: int
+    quota: Decimal
+    missing: str  # what must still happen before the team is at rest
+
+
+def look_at(api, team, wanted):
+    """A team is at rest once it has all its pods, or the operator knows of one that does not fit."""
+    found = api.items(f"{team.path}/pods")
+    pods = sum("deletionTimestamp" not in p["metadata"] and p["status"]["phase"] == "Running" for p in found)
     quota, status = cores(team.hard()), api.get(f"{team.requests}/compute")["status"]
-    counted = cores(api.get(team.quota_path)["status"]["used"]) == POD * pods
-    stuck = pods < wanted and "refusals" in status and POD * (pods + 1) > quota
-    return (pods, quota) if counted and (pods == wanted or stuck) else None
+    used = cores(api.get(team.quota_path)["status"]["used"])
+    # It may count too few for five minutes: Kubernetes recounts at each new quota, from a cache that can lag.
+    if pods < len(found):
+        missing = f"{len(found) - pods} pods are still starting or ending"
+    elif used > POD * pods:
+        missing = f"the ResourceQuota still counts {used} cores"
+    elif pods == wanted:
+        missing = ""
+    elif pods > wanted or used + POD <= quota:
+        missing = f"the ReplicaSet is free to go to {wanted} pods; refusals: {status.get('refusals')}"
+    else:
+        missing = "" if "refusals" in status else f"it wants {wanted} pods, and no refusal is noted"
+    return Seen(pods, quota, missing)
 
 
 def test_the_real_control_plane_serves_what_the_simulator_said(new_pool, api, operator):
@@ -70,9 +86,10 @@ def test_the_real_control_plane_serves_what_the_simulator_said(new_pool, api, op
             before = after
             pool.after_a_round(operator)
             after = eventually(
-                lambda w=wanted: [at_rest(api, *pair) for pair in zip(teams, w, strict=True)], all
+                lambda w=wanted: [look_at(api, *pair) for pair in zip(teams, w, strict=True)],
+                lambda seen: not any(team.missing for team in seen),
             )
-        real.append(POD * sum(pods for pods, _ in after))
+        real.append(POD * sum(team.pods for team in after))
         loans += cores(pool.until().get("lent", {})) > 0
 
     refused = [

@@ -17,6 +17,7 @@ class Recorder:
 
     def __init__(self):
         self.refusals, self.patched = [], []
+        self.workload = {"spec": {"replicas": 2}, "status": {"replicas": 1}}
 
     def refused(self, _, refusal):
         self.refusals.append((refusal.name, refusal.requested))
@@ -26,6 +27,7 @@ class Recorder:
 
     async def patch(self, path, _):
         self.patched.append(path)
+        return self.workload
 
 
 @pytest.fixture
@@ -119,6 +121,22 @@ async def test_a_workload_is_nudged_once_and_forgotten_if_it_does_not_take_its_r
         ["/apis/apps/v1/namespaces/a/replicasets/web-0"],
         [[], [], ["web-0"]],
     )
+
+
+@pytest.mark.parametrize(("replicas", "nudged_at"), [(2, [5]), (1, [5, 15, 45])])
+async def test_after_its_refusal_ends_a_workload_is_nudged_until_it_has_its_pods(
+    cluster, replicas, nudged_at
+):
+    client, times = Recorder(), []
+    client.workload["status"]["replicas"] = replicas
+    nudger = Nudger(client, enabled=True)
+    cluster.refuse("a", {CPU: 30})
+    for seconds in range(0, 300, 5):
+        await nudger.nudge([cluster.plan().outcomes["a"].tenant], NOW + seconds)
+        times += [seconds] * (len(client.patched) - len(times))
+        cluster.refuse("a")
+
+    assert times == nudged_at
 
 
 @pytest.mark.parametrize(("why_pending", "warned"), [(None, False), (GATED, True)])
