@@ -26,6 +26,7 @@ from plimsoll_extender import service
 from plimsoll_extender.settings import Settings
 from plimsoll_sandbox.processes import Processes, free_port
 
+IDLE_MS = 0.05  # a shorter stretch only passes a turn on
 stretches: defaultdict[str, list[float]] = defaultdict(list)  # in ms, by task
 
 
@@ -41,7 +42,8 @@ class Timed(Coroutine):
         try:
             return self._task.send(value)
         finally:
-            stretches[self._name].append(1e3 * (time.thread_time() - began))
+            if (took := 1e3 * (time.thread_time() - began)) > IDLE_MS:
+                stretches[self._name].append(took)
 
     def throw(self, *error):
         return self._task.throw(*error)
@@ -86,9 +88,13 @@ async def measure(kubeconfig: Path, feed: int, rounds: int) -> None:
     time_collections()
     await until_sampled(await state("samples") + rounds)
     print(f"{'ms of CPU':<44}{'count':>8}{'total':>8}{'median':>8}{'p99':>8}{'longest':>8}")
-    for name, each in sorted(stretches.items(), key=lambda item: -sum(item[1]))[:9]:
+    for name, each in sorted(stretches.items(), key=lambda item: -sum(item[1]))[:12]:
         figures = "".join(f"{figure:8.2f}" for figure in np.percentile(each, [50, 99, 100]))
         print(f"{name[:43]:<44}{len(each):8}{sum(each):8.0f}{figures}", flush=True)
+    gc.unfreeze()
+    began = time.thread_time()
+    gc.collect()
+    print(f"The hourly collection of all garbage takes {1e3 * (time.thread_time() - began):.0f} ms.")
     asyncio.get_running_loop().set_task_factory(None)
     serving.cancel()
     await asyncio.wait([serving])
