@@ -195,7 +195,7 @@ async def test_the_replicas_of_pods_that_have_ended_are_let_go():
         extender.stop_all()
         extender.start(pod(deployment="web"))
         await extender.run(120, every=120)
-    assert sum(map(len, extender.cluster.workloads.advisor._replicas.of.values())) <= 3
+    assert 0 < len(extender.cluster.workloads.advisor._replicas.of(0)) <= 3
 
 
 async def test_an_absurd_request_leaves_its_nodes_room_counted_right():

@@ -40,7 +40,7 @@ def review(
     now: float,
 ) -> NDArray[np.bool_]:
     """Fills in `busiest_cpu`, and returns for each container whether a replica's own needs changed."""
-    listed = [replicas.of.get(row, {}) for row in rows.tolist()]
+    listed = [replicas.of(row) for row in rows.tolist()]
     own = np.fromiter((row for each in listed for row in each.values()), np.intp)
     at = np.repeat(np.arange(len(rows)), [len(each) for each in listed])  # each replica's place in `rows`
     container, named, observed = rows[at], named[at], replicas.observed[own]
@@ -76,7 +76,7 @@ def review(
     moves = (factor != replicas.factor[own]) | (memory != replicas.memory[own]).any(1)
     replicas.factor[own], replicas.memory[own] = factor, memory
     for index in np.unique(at[gone]).tolist():
-        for name, ended in zip(list(listed[index]), gone[at == index].tolist(), strict=True):
+        for name, ended in zip(listed[index], gone[at == index].tolist(), strict=True):
             if ended:
                 replicas.drop(int(rows[index]), name)
     return np.bincount(at, moves, len(rows)) > 0
@@ -89,7 +89,7 @@ def own_needs(
     found: dict[str, dict[str, Need]] = {}
     for container, row in rows.items():
         need = shared[container]
-        for name, own in replicas.of.get(row, {}).items():
+        for name, own in replicas.of(row).items():
             factor, (lasting, brief) = replicas.factor.item(own), replicas.memory[own].tolist()
             if factor or lasting or brief:
                 more_at_peak = max(factor - 1, 0) * (need.peak_cpu if named else need.cpu)

@@ -1,5 +1,8 @@
 """What each replica's containers use, to tell those that differ from their workload. Memory is in GiB."""
 
+from array import array
+from bisect import bisect_left
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +12,7 @@ from plimsoll_policy.sizing import peaks
 from plimsoll_policy.sizing.containers import BRIEF, LASTING
 from plimsoll_policy.sizing.spans import Spans
 
-MAX_REPLICAS = 10_000  # of a container; a new one replaces the oldest
+MAX_REPLICAS = 10_000  # of a container; a new one replaces the longest unseen
 
 
 class Replicas(Table):
@@ -25,23 +28,39 @@ class Replicas(Table):
         self.stretch = blank((size, 2), np.float32)  # seconds so far, and the least memory in them
         self.squeezed = blank((size, 2), np.float32)  # seconds for which each resource has been short
         self.peaks = blank((size, 2, peaks.DAYS), np.float16)
-        self.of: dict[int, dict[str, int]] = {}  # the container's row -> replica -> row
+        # By the container's row: its replicas in order, and their rows. Dicts would take twice the room.
+        self._names: dict[int, list[str]] = {}
+        self._rows: dict[int, array[int]] = {}
+
+    def of(self, container: int) -> dict[str, int]:
+        """Each replica's row."""
+        return dict(zip(self._names.get(container, ()), self._rows.get(container, ()), strict=True))
 
     def claim(self, container: int, replica: str) -> int:
         if container < 0:
             return -1
-        rows = self.of.get(container) or self.of.setdefault(container, {})
-        if (row := rows.get(replica)) is None:
-            if len(rows) >= MAX_REPLICAS:
-                self.drop(container, next(iter(rows)))
-            row = rows[replica] = self._new_row()
-        return row
+        if (names := self._names.get(container)) is None:
+            names = self._names[container] = []
+            self._rows[container] = array("i")
+        rows, at = self._rows[container], bisect_left(names, replica)
+        if at < len(names) and names[at] == replica:
+            return rows[at]
+        if len(names) >= MAX_REPLICAS:
+            seen_at = self.sampled_at.take(np.array(rows))  # 0 for those that have only just come
+            self.drop(container, names[np.where(seen_at > 0, seen_at, np.inf).argmin()])
+            at = bisect_left(names, replica)
+        names.insert(at, replica)
+        rows.insert(at, self._new_row())
+        return rows[at]
 
     def drop(self, container: int, replica: str) -> None:
-        self._free.append(self.of[container].pop(replica))
+        at = bisect_left(self._names[container], replica)
+        del self._names[container][at]
+        self._free.append(self._rows[container].pop(at))
 
     def drop_all(self, container: int) -> None:
-        self._free += self.of.pop(container, {}).values()
+        self._names.pop(container, None)
+        self._free += self._rows.pop(container, ())
 
     def take(
         self,

@@ -113,7 +113,7 @@ def export(
         # Any other replica is soon learned again.
         own = [
             item
-            for item in replicas.of.get(row, {}).items()
+            for item in replicas.of(row).items()
             if kind == "stateful" or replicas.factor[item[1]] or replicas.memory[item[1]].any()
         ]
         own.sort(key=lambda item: -replicas.factor[item[1]])

@@ -5,7 +5,7 @@ from math import nan
 import numpy as np
 import pytest
 
-from plimsoll_policy.sizing import Size
+from plimsoll_policy.sizing import Size, replicas
 from tests.policy.sizing.rig import DAY, GIB, HOUR, KEY, MONDAY, Learner, container, lowered, office, pod
 
 FLAT = {"a": (0.2, 1.0), "b": (0.2, 1.0)}
@@ -192,6 +192,16 @@ def test_a_workload_may_be_replaced_between_two_slices_of_its_review(after):
     list(slices)
     busy.advisor.review(now)
     assert learner.needs.containers == busy.needs.containers
+
+
+def test_past_the_limit_a_new_replica_replaces_the_longest_unseen(monkeypatch):
+    monkeypatch.setattr(replicas, "MAX_REPLICAS", 3)
+    table = replicas.Replicas()
+    rows = {name: table.claim(0, name) for name in "dbf"}
+    table.sampled_at[list(rows.values())] = 10, 30, 20
+    newer = {name: table.claim(0, name) for name in "ea"}
+    assert table.of(0) == {"b": rows["b"], **newer}
+    assert len(set(table.of(0).values())) == 3
 
 
 def test_advice_from_the_first_format_is_a_floor_until_a_day_has_been_seen():
