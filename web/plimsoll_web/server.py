@@ -22,6 +22,7 @@ HOST = "127.0.0.1"
 _FRESH_SECONDS = 5.0
 _REST = 10  # times as long as a reading took, to spare a large cluster's API server
 _WAIT_SECONDS, _FIRST_WAIT_SECONDS = 0.4, 2.0  # for a reading that is under way
+_SLOW_SECONDS = 5.0
 _HEADERS = {
     "Content-Security-Policy": f"{CONTENT_POLICY}; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -48,6 +49,7 @@ class Readings:
         self._read = read
         self._task: asyncio.Task[None] | None = None
         self._fresh_until = 0.0
+        self._took = 0.0  # seconds, for the last reading that worked
 
     @property
     def under_way(self) -> bool:
@@ -60,7 +62,9 @@ class Readings:
     async def freshen(self) -> None:
         self.start()
         if self._task:
-            await asyncio.wait([self._task], timeout=_WAIT_SECONDS if self.site else _FIRST_WAIT_SECONDS)
+            # A large cluster is never read in time, so waiting would only hold up the page.
+            seconds = _WAIT_SECONDS if self._took < _SLOW_SECONDS else 0
+            await asyncio.wait([self._task], timeout=seconds if self.site else _FIRST_WAIT_SECONDS)
             if self._task.done():
                 self._task.result()  # a fault of our own is not the cluster's
 
@@ -69,7 +73,8 @@ class Readings:
         try:
             snapshot = await self._read(lambda step: setattr(self, "step", step))
             self.site, self.error = await asyncio.to_thread(Site, snapshot), None
-            rest = max(rest, _REST * (time.monotonic() - started))
+            self._took = time.monotonic() - started
+            rest = max(rest, _REST * self._took)
         except KubeError as error:
             self.error = error
         self._fresh_until = time.monotonic() + rest

@@ -3,7 +3,8 @@
 import msgspec
 
 from plimsoll_kube.objects.constraints import ConstrainedPod, ConstrainedSpec
-from plimsoll_kube.objects.reading import read_pod
+from plimsoll_kube.objects.reading import runs_as
+from plimsoll_kube.objects.workloads import controller_of
 
 LABEL = "plimsoll.dev/rebalancing"
 
@@ -57,7 +58,7 @@ def why_unmovable(pod: MovablePod, *, by_autoscaler: bool = False) -> str | None
     reasons = {
         "a static pod": owner == "Node" or "kubernetes.io/config.mirror" in annotations,
         "a DaemonSet's": owner == "DaemonSet",
-        "a job": read_pod(pod).runs_as == "job",
+        "a job": runs_as(controller_of(pod.metadata).kind, pod.spec.restart_policy) == "job",
         "a bare pod": owner is None,
         "marked not to be evicted": any(
             annotations[mark].lower() != allows for mark, allows in MARKS.items() if mark in annotations
