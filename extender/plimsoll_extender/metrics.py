@@ -5,7 +5,10 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from plimsoll_policy.placement import GUARD_REASONS
 
 PREFIX = "plimsoll_placement_"
-_LATENCY_BUCKETS = (1e-4, 1.5e-4, 2e-4, 2.5e-4, 3e-4, 4e-4, 6e-4, 0.001, 0.002, 0.005, 0.02, 0.1, 0.3)
+_LATENCY_BUCKETS = (
+    *(1e-4, 1.5e-4, 2e-4, 2.5e-4, 3e-4, 4e-4, 6e-4),
+    *(0.001, 0.0015, 0.002, 0.0025, 0.003, 0.004, 0.005, 0.007, 0.01, 0.02, 0.05, 0.1, 0.3),
+)
 
 
 class Metrics:
