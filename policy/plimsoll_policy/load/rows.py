@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
 
@@ -13,8 +14,11 @@ from plimsoll_policy.load.records import Indices
 
 def blank(shape: int | tuple[int, ...], dtype: DTypeLike = float) -> np.ndarray:
     """Zeros that cost no memory or time until they are written. `np.zeros` may clear reused memory whole."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype).reshape(shape)
+    memory = mmap.mmap(-1, int(np.prod(shape)) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    # Where huge pages are always on, as in RHEL and Debian, each column's first row would cost up to 2 MB.
+    with suppress(AttributeError, OSError):  # the system has none
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 class Columns:

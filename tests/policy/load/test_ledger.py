@@ -1,4 +1,6 @@
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 from plimsoll_policy.load.forecast import PRESENT, REQUEST, WIDTH
 from plimsoll_policy.load.pods import as_carried
-from plimsoll_policy.load.rows import Rows
+from plimsoll_policy.load.rows import Rows, blank
 from plimsoll_policy.placement import Node, Placer, counts, load_model, node_loads
 from tests.policy.placement.rig import GIB, expected_cores, ledger_of, pod, run, sample_nodes
 
@@ -183,3 +185,11 @@ def test_newcomers_prepared_together_are_expected_as_each_is_alone():
     newcomers.forget()
     newcomers.prepare(queue, 110)
     assert expected() == alone
+
+
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="it needs huge pages")
+def test_a_reserved_column_takes_no_huge_pages():
+    column = blank(2**20)
+    areas = re.findall(r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$", Path("/proc/self/smaps").read_text(), re.M | re.S)
+    [flags] = (flags for start, end, flags in areas if int(start, 16) <= column.ctypes.data < int(end, 16))
+    assert "nh" in flags.split()
