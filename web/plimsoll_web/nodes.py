@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 import msgspec
 
@@ -30,7 +31,7 @@ class NodeLoad:
     used: Size | None
     state: str  # "" for a node that takes pods as usual
 
-    @property
+    @cached_property
     def heat(self) -> float:
         """Its use over the hot line, for whichever resource is nearer to it."""
         parts = zip(self.used or UNSET, self.allocatable, HOT.tolist(), strict=True)

@@ -33,10 +33,18 @@ function enhance(section) {
   const headings = [...section.querySelectorAll("thead th")];
   const filter = section.querySelector("input");
   const [count, more] = section.querySelector(".table-foot").children;
-  const rows = [...body.rows];
+  const rest = section.querySelector("script[data-rows]");
+  let rows = [...body.rows];
+  const total = rows.length + Number(rest?.dataset.rows ?? 0);
   let shown = Number(section.dataset.shown);
   // A column is counted from 1, and is negative when the largest comes first.
   let order = Number(chosen().get(sortName)) || 0;
+
+  function buildAllRows() {
+    if (rows.length === total) return;
+    body.insertAdjacentHTML("beforeend", rest.textContent);
+    rows = [...body.rows];
+  }
 
   function arrange() {
     const column = Math.abs(order) - 1;
@@ -44,20 +52,24 @@ function enhance(section) {
       if (index === column) heading.setAttribute("aria-sort", order < 0 ? "descending" : "ascending");
       else heading.removeAttribute("aria-sort");
     });
-    if (headings[column]) body.replaceChildren(...sorted(rows, column, order < 0));
+    if (!headings[column]) return;
+    buildAllRows();
+    body.replaceChildren(...sorted(rows, column, order < 0));
   }
 
   function show() {
     const words = (filter?.value ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+    if (words.length || shown > rows.length) buildAllRows();
     let matching = 0;
     for (const row of [...body.rows]) {
       const matches = words.every((word) => row.textContent.toLowerCase().includes(word));
       matching += matches;
       row.hidden = !matches || matching > shown;
     }
+    matching += total - rows.length;
     more.hidden = matching <= shown;
     if (words.length && !matching) count.textContent = "Nothing matches. Clear the filter to see every row.";
-    else if (words.length || matching > shown) count.textContent = `${Math.min(shown, matching)} of ${rows.length} rows.`;
+    else if (words.length || matching > shown) count.textContent = `${Math.min(shown, matching)} of ${total} rows.`;
     else count.textContent = "";
   }
 
