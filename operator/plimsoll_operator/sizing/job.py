@@ -107,15 +107,7 @@ class Sizing:
             return
         for pod in victims:
             detail = f"They were deleted and made again {STRIKES} times in a row, the last being {pod.name}."
-            await set_back(
-                self._client,
-                self.cache,
-                pod.workload,
-                owner=pod.owner,
-                reason="Replaced",
-                detail=detail,
-                now=self._clock(),
-            )
+            await set_back(self._client, self.cache, pod, reason="Replaced", detail=detail, now=self._clock())
         self._rounds = self._rounds or Rounds(
             self._client, self.cache, self.placeholders, self._metrics, may_act=self._may_act
         )

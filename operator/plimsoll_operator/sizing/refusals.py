@@ -76,13 +76,7 @@ class Refusals:
             if not refusal:
                 return
             await set_back(
-                self._client,
-                self._cache,
-                pod.workload,
-                owner=pod.owner,
-                reason="Refused",
-                detail=f"It said: {refusal}",
-                now=now,
+                self._client, self._cache, pod, reason="Refused", detail=f"It said: {refusal}", now=now
             )
             # Left alone, a controller may wait 1,000 s to try again.
             if path := pod.owner and owner_path(namespace, pod.owner):

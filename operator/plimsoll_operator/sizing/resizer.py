@@ -97,15 +97,7 @@ class Resizer:
             return False
         if refusal:
             detail = f"It said: {refusal}"
-            await set_back(
-                self._client,
-                self._cache,
-                pod.workload,
-                owner=pod.owner,
-                reason="Refused",
-                detail=detail,
-                now=now,
-            )
+            await set_back(self._client, self._cache, pod, reason="Refused", detail=detail, now=now)
             return False
         self._tried[pod.workload] = sizes, now
         return True

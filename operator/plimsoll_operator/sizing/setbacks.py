@@ -2,7 +2,7 @@
 
 import logging
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, Protocol
 
 import msgspec
 
@@ -22,6 +22,15 @@ _SHORTEST_SECONDS = 600.0
 _CATCH_UP_SECONDS = 30.0  # for the profile's watch
 
 
+class Owned(Protocol):
+    """A pod, whether or not it came to exist."""
+
+    @property
+    def workload(self) -> str: ...
+    @property
+    def owner(self) -> Owner | None: ...
+
+
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(int(seconds), UTC)
 
@@ -29,13 +38,13 @@ def moment(seconds: float) -> datetime:
 async def set_back(
     client: Client,
     cache: SizingCache,
-    workload: str,
+    pod: Owned,
     *,
-    owner: Owner | None,
     reason: Literal["Refused", "Replaced"],
     detail: str,
     now: float,
 ) -> None:
+    workload = pod.workload
     cache.fresh_setbacks = {key: kept for key, kept in cache.fresh_setbacks.items() if now < kept[1]}
     if workload in cache.fresh_setbacks or cache.known(workload).sizing.setback(now):
         return
@@ -50,4 +59,4 @@ async def set_back(
         )
     except KubeError as error:  # the cause will be found again
         logger.warning("Cannot note in its profile that %s stays as written: %s", workload, error)
-    await tell_owner(client, workload, owner, f"Sizing{reason}", message, warning=True)
+    await tell_owner(client, workload, pod.owner, f"Sizing{reason}", message, warning=True)
