@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plimsoll_kube.objects.core import as_node, as_pod
-from plimsoll_kube.sizing.facts import facts_of, why_unsizable
+from plimsoll_kube.sizing.facts import facts_of, shape_of, why_unsizable
 from plimsoll_kube.sizing.owners import Owner
 from plimsoll_kube.sizing.pauses import PauseObject
 from plimsoll_kube.sizing.pods import INFEASIBLE, LABEL, MAX_REQUEST, WRITTEN, SizablePod
@@ -261,3 +261,18 @@ def test_needs_come_out_of_a_profile_as_they_went_in(needs):
 def test_needs_that_cannot_be_read_are_none(text):
     status = {"state": "Ready", "pods": 1, "needs": text}
     assert msgspec.convert({"metadata": {}, "spec": {}, "status": status}, Profile).published().needs is None
+
+
+def test_pods_that_differ_in_any_part_of_their_shape_do_not_share_one():
+    field = {"resourceFieldRef": {"containerName": "app", "resource": "requests.cpu"}}
+    bodies = [
+        body(container()),
+        body(container(cpu="1")),
+        body(container(cpu="1"), annotations=WROTE_TWO),
+        body(container(), spec={"overhead": {"cpu": "1"}}),
+        body(container(), spec={"initContainers": [container("setup")]}),
+        body(container(), spec={"volumes": [{"downwardAPI": {"items": [field]}}]}),
+    ]
+    pods = [msgspec.convert(each, SizablePod) for each in bodies * 2]
+    shapes = [facts_of(pod).pod.shape for pod in pods]
+    assert shapes == list(map(shape_of, pods)) and len(set(shapes)) == len(bodies)

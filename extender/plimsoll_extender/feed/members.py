@@ -1,14 +1,19 @@
 """What the extender keeps of each pod for sizing. Of 150,000 pods, replicas share all that they can."""
 
 import math
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import lru_cache
+from operator import attrgetter
+from typing import Any
 
 import msgspec
 
 from plimsoll_kube.sizing.facts import Origin, PodFacts, replica_of
 from plimsoll_policy.sizing.shapes import Shape
 from plimsoll_policy.sizing.workload import Pod
+
+_COMMON = [each.name for each in fields(Pod) if each.name not in ("name", "replica", "node", "sized_at")]
+_common_fields = attrgetter(*_COMMON)
 
 
 class Member(msgspec.Struct, gc=False, eq=False):
@@ -25,7 +30,7 @@ class Member(msgspec.Struct, gc=False, eq=False):
 
     @classmethod
     def of(cls, facts: PodFacts, *, key: str, node: str) -> "Member":
-        common = _shared(replace(facts.pod, name="", replica="", node="", sized_at=0.0))
+        common = _common_pod(*_common_fields(facts.pod))
         times = _shared_time(facts.created_at), _shared_time(facts.pod.sized_at)
         return cls(key, facts.origin, common, node, *times)
 
@@ -46,8 +51,8 @@ class Member(msgspec.Struct, gc=False, eq=False):
 
 
 @lru_cache(maxsize=32_768)
-def _shared(pod: Pod) -> Pod:
-    return pod
+def _common_pod(*values: Any) -> Pod:
+    return Pod(name="", **dict(zip(_COMMON, values, strict=True)))
 
 
 @lru_cache(maxsize=256)

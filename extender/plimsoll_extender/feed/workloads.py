@@ -80,7 +80,8 @@ class Workloads:
         member.killed_at = self._note_kills(workload, pod, facts, after=killed_before)
         if before is None:
             self._wake(workload.key)
-            workload.containers += len(member.shape.written.keys() - workload.newest.shape.written)
+            if member.shape is not workload.newest.shape:
+                workload.containers += len(member.shape.written.keys() - workload.newest.shape.written)
             workload.seen_at, workload.check_at = self._clock(), 0.0
         elif member.killed_at == killed_before:
             self._note_trouble(before, member)
@@ -219,7 +220,8 @@ class Workloads:
     def _note_written(self, workload: Workload, before: Member | None, member: Member) -> None:
         newest, written = workload.newest, member.shape.written
         if before:
-            if _is_raise(written, [before.shape]):  # its team has resized it by hand
+            # Its team may have resized it by hand.
+            if member.shape is not before.shape and _is_raise(written, [before.shape]):
                 workload.raised_at = self._clock()
         elif member.created_at >= newest.created_at and written != newest.shape.written:
             # Against every pod, so that a worker is no raise just because the head came last.

@@ -76,7 +76,8 @@ def _has_local_data(pod: MovablePod, *, by_autoscaler: bool) -> bool:
     Cluster Autoscaler makes no exception for a mesh, and does not look at ephemeral volumes.
     """
     annotations = pod.metadata.annotations or {}
-    if annotations.get(_SAFE_TO_EVICT, "").lower() == "true":
+    local = [each for each in pod.spec.volumes or () if each.host_path or each.ephemeral or each.empty_dir]
+    if not local or annotations.get(_SAFE_TO_EVICT, "").lower() == "true":
         return False
     spared = {name.strip() for name in annotations.get(_SAFE_VOLUMES, "").split(",")} - {""}
     containers = () if by_autoscaler else (*(pod.spec.containers or ()), *(pod.spec.init_containers or ()))
@@ -85,6 +86,6 @@ def _has_local_data(pod: MovablePod, *, by_autoscaler: bool) -> bool:
         volume.host_path
         or (volume.ephemeral and not by_autoscaler)
         or (volume.empty_dir and volume.empty_dir.medium != "Memory" and volume.name not in of_mesh)
-        for volume in pod.spec.volumes or ()
+        for volume in local
         if volume.name not in spared
     )

@@ -1,5 +1,6 @@
 """The one translation of a Kubernetes pod into the sizing engine's. It decides nothing."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -37,6 +38,7 @@ _RUNNERS = (
     ("actions.github.com", "EphemeralRunner"),
 )
 _NONE: frozenset[str] = frozenset()
+_MOST_RECENT_SHAPES = 256
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, weakref_slot=True)
@@ -63,14 +65,17 @@ class PodFacts(NamedTuple):
 
 
 _origins: WeakValueDictionary[int, Origin] = WeakValueDictionary()
+_recent_shapes: dict[bytes, Shape] = {}  # by a hash of all that `shape_of` reads
 
 
 def facts_of(pod: SizablePod, *, new: bool = False, defaults: Defaults = NO_DEFAULTS) -> PodFacts:
     """`new` is for a pod that is being admitted, whose containers may still get a LimitRange's `defaults`."""
     metadata, origin, written = pod.metadata, _origin(pod), pod.written
     held_up = pod.held_up_resize if written else None
-    allocated = _allocated(pod) if held_up else {}
-    shape = shape_of(pod, allocated=allocated, defaults=defaults)
+    if held_up or defaults is not NO_DEFAULTS:
+        shape = _shared_shape(shape_of(pod, allocated=_allocated(pod) if held_up else {}, defaults=defaults))
+    else:
+        shape = _usual_shape(pod, written)
     asked = shape_of(pod).current if held_up else None
     infeasible = set((metadata.annotations or {}).get(INFEASIBLE, "").split(",")).intersection(RESOURCES)
     if held_up and asked and held_up.reason == "Infeasible":
@@ -79,7 +84,7 @@ def facts_of(pod: SizablePod, *, new: bool = False, defaults: Defaults = NO_DEFA
     system = pod.spec.os.name if pod.spec.os else (pod.spec.node_selector or {}).get(OS_LABEL)
     translated = Pod(
         name=key,
-        shape=_shared_shape(shape),
+        shape=shape,
         phase="new" if new else _phase(pod),
         replica=replica_of(origin, key=key, node=node),
         node=node,
@@ -174,6 +179,18 @@ def kind_of(controller_kind: str, restart_policy: str = "") -> Kind:
 
 def written_annotation(shape: Shape) -> str:
     return msgspec.json.encode({each.name: quantities(each.written) for each in shape.containers}).decode()
+
+
+def _usual_shape(pod: SizablePod, written: dict[str, core.Quantities]) -> Shape:
+    """Replicas come together, and each several times. Telling them alike is far quicker than `shape_of`."""
+    spec = pod.spec
+    parts = spec.containers, spec.init_containers, spec.overhead, written, pod.exposed
+    source = hashlib.sha256(msgspec.json.encode(parts)).digest()
+    if (shape := _recent_shapes.get(source)) is None:
+        if len(_recent_shapes) >= _MOST_RECENT_SHAPES:
+            _recent_shapes.clear()
+        shape = _recent_shapes[source] = _shared_shape(shape_of(pod))
+    return shape
 
 
 def _origin(pod: SizablePod) -> Origin:
