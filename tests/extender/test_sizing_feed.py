@@ -4,6 +4,7 @@ import copy
 from collections import Counter
 
 import msgspec
+import numpy as np
 import pytest
 
 from plimsoll_extender.profiles import storage
@@ -11,9 +12,11 @@ from plimsoll_extender.profiles.turns import Turns
 from plimsoll_kube.objects.scaling import Hpa
 from plimsoll_kube.sizing.pods import PLACEHOLDER, WRITTEN, pair
 from plimsoll_policy.load import idle
+from plimsoll_policy.load.slices import at_once
 from plimsoll_policy.placement import node_loads
 from tests.extender.profiles_rig import Extender, advised, stamp
 from tests.extender.rig import key, pod
+from tests.policy.sizing.rig import Learner
 
 READY, UNREADY = ([{"type": "Ready", "status": status}] for status in ("True", "False"))
 
@@ -251,3 +254,46 @@ async def test_a_profile_stays_small_however_many_replicas_differ():
     assert len(extender.status["needs"]) <= storage.MAX_NEEDS_BYTES
     assert 0 < len(extender.status["learned"]) <= storage.MAX_LEARNED_BYTES
     assert not extender.needs.replicas and min(each.cpu for each in extender.needs.containers.values()) >= 1.8
+
+
+@pytest.mark.parametrize("change", ["none", "a pod goes", "the operator speaks"])
+async def test_a_change_between_two_slices_of_a_plan_leaves_it_out_of_date(change):
+    extender = await learned(*(pod("2", deployment="web") for _ in range(3)))
+    planner, [workload] = extender.publisher._planner, extender.cluster.workloads.known.values()
+    slices = planner.status_in_slices(workload, extender.now)
+    next(slices)
+    if change == "a pod goes":
+        extender.cluster.pod_gone(extender.live.popitem()[0])
+    elif change == "the operator speaks":
+        planner.outdate(workload.key)
+    status, _ = at_once(slices)
+    assert (status.pods, planner.is_current(workload, extender.now)) == (3, change == "none")
+
+
+async def test_a_large_workload_s_totals_count_every_pod():
+    extender = await learned(*(pod("2" if number % 4 else "1", deployment="web") for number in range(40)))
+    totals = extender.status["totals"]
+    assert (extender.status["pods"], totals["written"]["cpu"], totals["current"]["cpu"]) == (40, "70", "70")
+    assert pair(totals["planned"])[0] == pytest.approx(40 * advised(extender.status)[0])
+
+
+async def test_a_heavier_image_is_advised_for_within_minutes():
+    extender, frozen = Extender(learn_for_seconds=86400), Learner().advisor
+    advisor = extender.cluster.workloads.advisor
+    advisor.forecast, advisor.margins = frozen.forecast, frozen.margins
+    old = extender.start(pod("2", deployment="web"))
+    week = extender.now - np.arange(0, 8 * 86400, 300)[::-1]
+    series = (np.full(len(week), value) for value in (0.2, 2**27, 1))
+    advisor.recall("team/Deployment/web", "app", week, *series)
+    await extender.run(60, every=15)
+    assert advised(extender.status)[0] < 0.3
+    release = pod("2", deployment="web")
+    release["metadata"]["labels"]["pod-template-hash"] = "new"
+    release["metadata"]["ownerReferences"][0]["name"] = "web-new"
+    extender.start(release)
+    await extender.run(60, every=15, cores=lambda body, _: 0.2 if body is old else 1.0)
+    extender.cluster.pod_gone(key(extender.live.pop(key(old))))
+    await extender.run(240, every=15, cores=1.0)
+    assert advised(extender.status)[0] > 0.7  # advice holds still while use is up to a quarter above it
+    await extender.run(360, every=15, cores=1.0)
+    assert advised(extender.status)[0] >= 1

@@ -14,8 +14,10 @@ from plimsoll_kube.api.client import Client
 from plimsoll_kube.sizing.facts import PodFacts
 from plimsoll_kube.sizing.profiles import ProfileStatus, SizingStatus
 from plimsoll_kube.sizing.workloads import Surroundings
+from plimsoll_policy.load.slices import Slices, at_once
 from plimsoll_policy.sizing import Pod, plan
 
+_PODS_A_SLICE = 200
 _NOTHING_SAID = SizingStatus()
 
 
@@ -59,25 +61,32 @@ class Planner:
         return planned is not None and now < planned.until and planned.inputs == self._inputs(workload, now)
 
     def status(self, workload: Workload, now: float) -> tuple[ProfileStatus, Digest]:
-        needs = self._cluster.workloads.advisor.needs(workload.key)
-        operator = self._operator_says.get(workload.key, _NOTHING_SAID)
+        return at_once(self.status_in_slices(workload, now))
+
+    def status_in_slices(self, workload: Workload, now: float) -> Slices[tuple[ProfileStatus, Digest]]:
+        """Of the workload as it was at the first slice. A later change leaves the plan out of date."""
+        key, raised_at, members = workload.key, workload.raised_at, workload.members.copy()
+        self._planned[key] = begun = _Planned(self._inputs(workload, now), until=-math.inf)
+        needs, zones = self._cluster.workloads.advisor.needs(key), self._zones(workload)
+        operator = self._operator_says.get(key, _NOTHING_SAID)
+        pods = [] if members else [_next_pod(workload)]
+        for start in range(0, len(members), _PODS_A_SLICE):
+            yield
+            pods += (each.facts for each in members[start : start + _PODS_A_SLICE])
+        yield
+        pods.sort(key=lambda each: each.created_at)
         setback = operator.setback(now)
         situation = self.around.situation(
-            _pods(workload),
-            now,
-            needs=needs,
-            raised_at=workload.raised_at,
-            setback=setback,
-            pinned=bool(operator.pinned),
+            pods, now, needs=needs, raised_at=raised_at, setback=setback, pinned=bool(operator.pinned)
         )
         planned = plan(*situation, now)
+        yield
         status = status_of(situation, planned, operator, now)
-        status.labelled, status.zones = workload.namespace in self.around.labelled, self._zones(workload)
+        status.labelled, status.zones = workload.namespace in self.around.labelled, zones
         setback_ends = operator.as_written.until.timestamp() if setback and operator.as_written else math.inf
-        self._planned[workload.key] = _Planned(
-            self._inputs(workload, now), min(planned.review_at, setback_ends)
-        )
-        return status, digest_of(status, needs, raised_at=workload.raised_at)
+        if self._planned.get(key) is begun:
+            self._planned[key] = begun._replace(until=min(planned.review_at, setback_ends))
+        return status, digest_of(status, needs, raised_at=raised_at)
 
     def _inputs(self, workload: Workload, now: float) -> int:
         namespace = workload.namespace
@@ -89,12 +98,10 @@ class Planner:
         return len({(node.metadata.labels or {}).get(self._zone_label) for node in nodes} - {None})
 
 
-def _pods(workload: Workload) -> list[PodFacts]:
-    """Oldest first. A workload without any is planned for its next."""
-    if workload.members:
-        return sorted((each.facts for each in workload.members), key=lambda each: each.created_at)
+def _next_pod(workload: Workload) -> PodFacts:
+    """What a workload without pods is planned for."""
     last = workload.newest.common
     as_written = tuple(replace(each, current=each.written) for each in last.shape.containers)
     shape = replace(last.shape, containers=as_written)
     pod = Pod(name="", shape=shape, phase="new", exemption=last.exemption, pinned=last.pinned)
-    return [PodFacts(pod, workload.newest.origin, workload.newest.created_at)]
+    return PodFacts(pod, workload.newest.origin, workload.newest.created_at)

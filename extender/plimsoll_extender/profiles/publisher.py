@@ -24,7 +24,7 @@ from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import KubeError, NotFoundError
 from plimsoll_kube.api.watching import Watch
 from plimsoll_kube.sizing.learned import StoredProfile
-from plimsoll_kube.sizing.profiles import PROFILES, SizingStatus, State, profile_path
+from plimsoll_kube.sizing.profiles import PROFILES, ProfileStatus, SizingStatus, State, profile_path
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ EXTRA_RAISES_A_SECOND = 24  # so that a surge reaches the operator in seconds
 REVIEWS_A_SECOND = 300  # in turn, and up to as many again out of turn
 _SAVES_A_SECOND = 3  # of unchanged profiles, in a large cluster
 _REVIEW_BATCH = 10
+_PLANNED_AT_ONCE = 30  # pods of a workload
 _WORK_SECONDS = 0.0005  # between two chances to score
 _SAVE_SECONDS = (10.0, 1800.0)  # a restart loses little: a young profile is saved sooner than an old one
 _SETTLE_SECONDS = 10.0
@@ -171,12 +172,12 @@ class Publisher:
                 await self._calls.make_way()
                 self._pause_at = time.perf_counter() + _WORK_SECONDS
             try:
-                if self._leading() and (rank := self._rank(key)) is not None:
+                if self._leading() and (rank := await self._rank(key)) is not None:
                     self._unwritten.put(key, rank)
             except Exception:  # one odd workload must not hold up the others
                 self._failed(key)
 
-    def _rank(self, key: str) -> _Rank | None:
+    async def _rank(self, key: str) -> _Rank | None:
         """None if its profile can stay as it is."""
         workload, published, now = self._workloads.known.get(key), self._published.get(key), self._clock()
         if now < self._retry_at.get(key, 0.0):
@@ -186,7 +187,7 @@ class Publisher:
         if published is None and workload.members:
             return _Rank.RAISE if workload.killed_at and self._is_sized(workload) else _Rank.CHANGED
         if published and not self._planner.is_current(workload, now):
-            _, digest = self._planner.status(workload, now)
+            _, digest = await self._status(workload, now)
             if digest.gist != published.digest.gist:
                 return self._rank_of_change(workload, digest, published.digest)
         if published is None or not workload.members:  # perhaps it is over
@@ -198,6 +199,11 @@ class Publisher:
             min(max(young, soonest), latest) if len(workload.members) == published.digest.pods else soonest
         )
         return _Rank.SAVE if now - published.at >= interval else None
+
+    async def _status(self, workload: Workload, now: float) -> tuple[ProfileStatus, Digest]:
+        if len(workload.members) <= _PLANNED_AT_ONCE:
+            return self._planner.status(workload, now)
+        return await self._calls.between(self._planner.status_in_slices(workload, now))
 
     def _rank_of_change(self, workload: Workload, digest: Digest, before: Digest) -> _Rank | None:
         if self._is_sized(workload) and digest.rises_above(before):
@@ -230,7 +236,7 @@ class Publisher:
 
     async def _write(self, workload: Workload) -> None:
         now, before = self._clock(), self._published.get(workload.key)
-        status, digest = self._planner.status(workload, now)
+        status, digest = await self._status(workload, now)
         if not workload.members and before and before.digest == digest:
             return
         body = await self._calls.between(storage.manifest_in_slices(self._workloads, workload, status, now))

@@ -55,11 +55,7 @@ def status_of(situation: Situation, planned: Plan, operator: SizingStatus, now: 
             for each in newest.init_containers[:MAX_CONTAINERS_LISTED]
         ],
         overhead=quantities(newest.overhead),
-        totals=Totals(
-            written=_amounts(_sum(each.pod.shape.effective(each.pod.shape.written) for each in existing)),
-            current=_amounts(_sum(each.pod.shape.effective(each.pod.shape.current) for each in existing)),
-            planned=_amounts(_sum(each.pod.shape.effective(each.advised) for each in existing)),
-        ),
+        totals=_totals(existing),
     )
 
 
@@ -84,6 +80,22 @@ def columns(status: ProfileStatus) -> dict[str, str]:
         total = _amounts(_sum(Size(*pair(getattr(each, column))) for each in status.containers))
         found[column] = f"{total.get('cpu', '-')}/{total.get('memory', '-')}"
     return found
+
+
+def _totals(plans: Sequence[PodPlan]) -> Totals:
+    """Replicas that are alike share their shape and their advice, so each kind is worked out once."""
+    kinds = [(id(each.pod.shape), id(each.advised)) for each in plans]
+    written, current, planned = {}, {}, {}
+    for kind, each in dict(zip(kinds, plans, strict=True)).items():
+        shape = each.pod.shape
+        written[kind], current[kind], planned[kind] = map(
+            shape.effective, (shape.written, shape.current, each.advised)
+        )
+
+    def total(sizes: dict[tuple[int, int], Size]) -> Amounts:
+        return _amounts(_sum(map(sizes.__getitem__, kinds)))
+
+    return Totals(written=total(written), current=total(current), planned=total(planned))
 
 
 def _sentences(planned: Plan, operator: SizingStatus, *, owed: int) -> Iterable[str]:

@@ -343,8 +343,9 @@ class Ledger:
     def _sample_shows(self, rows: int | Indices) -> NDArray[np.bool_]:
         """Whether each pod ran throughout its node's latest sample."""
         host = self.pods.node[rows]
-        shown: NDArray[np.bool_] = self.pods.started_at[rows] <= self.nodes.window_start[host]
-        return shown & self.nodes.measured[host]
+        running = self.pods.started_at[rows] <= self.nodes.window_start[host]
+        shown: NDArray[np.bool_] = running & self.nodes.measured[host]
+        return shown
 
     def _renew(self, rows: Indices, now: float, *, measured: bool) -> None:
         if not len(rows):

@@ -104,18 +104,22 @@ class Nodes(Rows):
         if not len(rows):
             return Summary(np.zeros(PAIR), 0.0)
         capacity, zone = self.table[rows, CAPACITY], self.zone[rows]
-        load = np.minimum(np.maximum(self.table[rows, PRESENT], 0), capacity)
+        present, requested = np.hsplit(self.table[rows, PRESENT.start : REQUEST.stop], 2)
+        load = np.minimum(np.maximum(present, 0), capacity)
         excess = self.table[rows, SLI_EXCESS] * capacity[:, CPU]
         used, offered, broken = (
             np.array([np.bincount(zone, column) for column in part]).T
             for part in (load.T, capacity.T, [excess])
         )
-        self.table[rows, ZONE_CAPACITY] = zone_capacity = offered[zone]
-        self.table[rows, ZONE_LOAD] = zone_load = used[zone] / zone_capacity
-        self.table[rows, ZONE_SLI_EXCESS] = broken[zone, 0] / zone_capacity[:, CPU]
         whole = offered.sum(0)
-        self.table[rows, CLUSTER] = mean = used.sum(0) / whole
-        self.table[rows, ZONE] = np.clip(zone_load - mean, -_ZONE_RANGE, _ZONE_RANGE)
+        mean = used.sum(0) / whole
+        # The rows are wide and each pass over them is slow, so a zone's columns are written together.
+        divisor = np.where(offered > 0, offered, 1)  # a zone may have lost its nodes
+        zone_load = used / divisor
+        apart = np.clip(zone_load - mean, -_ZONE_RANGE, _ZONE_RANGE)
+        by_zone = np.hstack((offered, zone_load, np.broadcast_to(mean, apart.shape), apart))
+        self.table[rows, ZONE_CAPACITY.start : ZONE.stop] = by_zone.take(zone, 0)
+        self.table[rows, ZONE_SLI_EXCESS] = (broken[:, 0] / divisor[:, CPU]).take(zone)
         size = np.log(capacity[:, CPU] * len(rows) / whole[CPU])
         self.table[rows, SIZE] = np.clip(size, -_SIZE_RANGE, _SIZE_RANGE)
         return Summary(
@@ -123,5 +127,5 @@ class Nodes(Rows):
             arrival_rate=arriving_cores / whole[CPU],
             slis_broken=bool(broken.any()),
             leaving=bool(self.table[rows, LEAVING].any()),
-            use_per_request=used[:, CPU].sum() / max(self.table[rows, REQUEST][:, CPU].sum(), _NEGLIGIBLE),
+            use_per_request=used[:, CPU].sum() / max(requested[:, CPU].sum(), _NEGLIGIBLE),
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,7 +95,7 @@ class Pods(Rows):
         return _count(self.by_revision, revision, node, change) if revision else alike
 
     def record(self, row: int) -> Pod:
-        known = dict(zip(_DECLARED, self.declared[row], strict=True))
+        known: dict[str, Any] = dict(zip(_DECLARED, self.declared[row], strict=True))
         return Pod(uid=self.key[row], finite=bool(self.finite[row]), **known)
 
     def resize(self, pod: Pod) -> Floats:
@@ -120,7 +121,7 @@ class Pods(Rows):
         """Learns start-up load from samples. Marks those from before a pod was ready, which are not usual."""
         started_at, middle = self.started_at[rows], time - window / 2
         ready_at = np.minimum(self.ready_at[rows], started_at + starts.LONGEST_START)
-        unready = (middle < ready_at) & ~self.finite[rows]
+        unready: NDArray[np.bool_] = (middle < ready_at) & ~self.finite[rows]
         starting = unready | (middle < started_at + starts.SHORTEST_START)
         watched = (self.start_peak[rows] > 0) | (time - window <= started_at + starts.FIRST_SAMPLE_WITHIN)
         peak = np.maximum(self.start_peak[rows], cores)

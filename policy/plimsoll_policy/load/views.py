@@ -95,7 +95,9 @@ def measured_shares(ledger: Ledger, names: Sequence[str]) -> Floats:
     """Each node's use over its allocatable, or NaN if it is unknown or has no fresh sample: (nodes, 2)."""
     nodes = ledger.nodes
     rows = nodes.find(names)
-    return nodes.sample[rows] / np.where(nodes.measured[rows, None], nodes.table[rows, CAPACITY], np.nan)
+    capacity = np.where(nodes.measured[rows, None], nodes.table[rows, CAPACITY], np.nan)
+    shares: Floats = nodes.sample[rows] / capacity
+    return shares
 
 
 def unmeasured_nodes(ledger: Ledger) -> set[str]:

@@ -374,4 +374,6 @@ class Advisor:
     def _observed(self, rows: Indices, job: NDArray[np.bool_] | bool) -> Floats:
         table = self._containers
         repeated = job & (table.runs[rows] >= _RUNS_TO_LEARN) & (table.observed[rows] > 0)
-        return np.maximum(table.observed[rows], (table.sampled_at[rows] - table.first_at[rows]) * repeated)
+        since_first_run = (table.sampled_at[rows] - table.first_at[rows]) * repeated
+        observed: Floats = np.maximum(table.observed[rows], since_first_run)
+        return observed

@@ -36,6 +36,12 @@ class Replicas(Table):
         """Each replica's row."""
         return dict(zip(self._names.get(container, ()), self._rows.get(container, ()), strict=True))
 
+    def differing(self, container: int) -> dict[str, int]:
+        """The row of each replica that has advice of its own."""
+        rows = np.array(self._rows.get(container, ()), np.intp)
+        found = np.flatnonzero((self.factor[rows] != 0) | self.memory[rows].any(1))
+        return {self._names[container][at]: rows.item(at) for at in found.tolist()}
+
     def claim(self, container: int, replica: str) -> int:
         if container < 0:
             return -1
@@ -96,5 +102,6 @@ class Replicas(Table):
 
     def squeeze(self, rows: Indices, short: NDArray[np.bool_], seconds: Floats) -> Floats:
         """Returns for how long each has been short of each resource without a break."""
-        self.squeezed[rows] = lasted = (self.squeezed[rows] + seconds[:, None]) * short
+        lasted: Floats = (self.squeezed[rows] + seconds[:, None]) * short
+        self.squeezed[rows] = lasted
         return lasted

@@ -111,11 +111,7 @@ def export(
     for name, row in rows.items():
         exported = {each: getattr(table, each).export(row) for each in _HISTORIES}
         # Any other replica is soon learned again.
-        own = [
-            item
-            for item in replicas.of(row).items()
-            if kind == "stateful" or replicas.factor[item[1]] or replicas.memory[item[1]].any()
-        ]
+        own = list((replicas.of(row) if kind == "stateful" else replicas.differing(row)).items())
         own.sort(key=lambda item: -replicas.factor[item[1]])
         containers[name] = _Container(
             **{each: round(getattr(table, each).item(row), 3) for each in _NUMBERS},
