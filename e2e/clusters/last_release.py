@@ -7,7 +7,7 @@ from pathlib import Path
 from e2e.clusters.cluster import REPOSITORY, SetupError
 from plimsoll_sandbox.binaries import cache_folder
 
-COMMIT = "adda7b9140ffd565dca84ef2c47733e2b107c15d"
+COMMIT = "f8e9009046094cd23cc98b971fe609ce03fc8644"
 IMAGE = {"repository": "localhost/plimsoll", "tag": "last-release"}
 
 
