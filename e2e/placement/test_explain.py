@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from e2e.placement.helpers import HOSTNAME, loads
 from plimsoll_cli.main import app
 from plimsoll_sandbox import manifests
+from plimsoll_sandbox.chart import NAMESPACE
 from plimsoll_sandbox.processes import wait_for
 
 
@@ -55,6 +56,18 @@ def test_a_manifest_is_ranked_on_the_nodes_that_could_take_it(case, explain):
     )
     assert (explanation["policy"], explanation["profile"]["observed_seconds"]) == ("lpv", 0)
     assert len(case.api.items(case.pods)) == 1
+
+
+def test_the_goal_is_the_clusters_own_unless_one_is_given(case, explain):
+    case.add_nodes(0)
+    manifest = yaml.safe_dump(manifests.deployment(case.namespace, "new", 1, case.template("1")))
+    settings = f"/api/v1/namespaces/{NAMESPACE}/configmaps/plimsoll-settings"
+    case.api.patch(settings, {"data": {"goal": "pack"}})
+    try:
+        answers = [explain("-f", "-", "--json", *given, stdin=manifest) for given in ([], ["--goal=spread"])]
+    finally:
+        case.api.patch(settings, {"data": {"goal": "spread"}})
+    assert [json.loads(answer)["goal"] for answer in answers] == ["pack", "spread"]
 
 
 def test_a_pod_that_is_not_there_is_one_line_of_error(explain):

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -40,7 +40,10 @@ def explain(
     as_json: Annotated[bool, typer.Option("--json", help="Print every node, as JSON.")] = False,
     kubeconfig: shared.Kubeconfig = None,
     policy: shared.PolicyName = "irl",
-    goal: shared.GoalName = "spread",
+    goal: Annotated[
+        Literal["spread", "pack"] | None,
+        typer.Option(help="By default, the goal that the cluster's Plimsoll has."),
+    ] = None,
     hot_cpu: shared.HotCpu = shared.HOT_CPU,
     hot_memory: shared.HotMemory = shared.HOT_MEMORY,
     model: shared.ModelPath = None,
@@ -78,12 +81,11 @@ def explain(
     )
     hot = shared.hot_line(hot_cpu, hot_memory)
     usual = "irl", "spread", (shared.HOT_CPU, shared.HOT_MEMORY), shared.ZONE_LABEL
-    if extender and (model or prometheus or (policy, goal, hot, zone_label) != usual):
+    if extender and (model or prometheus or (policy, goal or "spread", hot, zone_label) != usual):
         fail("a running extender answers with its own policy, goal, model and usage: leave those options out")
     settings = Settings(
         kubeconfig=kubeconfig,
         policy=policy,
-        goal=goal,
         hot=hot,
         model=model,
         zone_label=zone_label,
@@ -95,7 +97,9 @@ def explain(
         named = parse_name(pod or "", namespace)
         subject = manifest_subject(file, named) if file else named
         with Console(stderr=True).status("Connecting") as status:
-            size, ranks = asyncio.run(ask(subject, settings, extender_url=extender, progress=status.update))
+            size, ranks = asyncio.run(
+                ask(subject, settings, goal=goal, extender_url=extender, progress=status.update)
+            )
     explanation = None if isinstance(ranks, KubeError) else ranks
     if not explanation:
         typer.echo(f"warning: the nodes are not ranked: {ranks}", err=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import aiohttp
@@ -20,10 +21,11 @@ from plimsoll_extender.serving.protocol import Arguments
 from plimsoll_extender.settings import Settings
 from plimsoll_kube.api.client import Client, connect
 from plimsoll_kube.api.credentials import own_namespace
-from plimsoll_kube.api.errors import ForbiddenError
+from plimsoll_kube.api.errors import ForbiddenError, KubeError
 from plimsoll_kube.objects.constraints import ConstrainedPod, why_barred
 from plimsoll_kube.objects.core import Node
-from plimsoll_policy.placement import load_model
+from plimsoll_kube.status.installation import installed_settings, plimsoll_namespace
+from plimsoll_policy.placement import Goal, load_model
 
 Progress = Callable[[str], object]
 
@@ -37,6 +39,7 @@ async def ask(
     subject: Subject | Name,
     settings: Settings,
     *,
+    goal: Goal | None,
     extender_url: str | None,
     progress: Progress,
 ) -> Answer:
@@ -44,12 +47,22 @@ async def ask(
         if isinstance(subject, Name):
             subject = await live_subject(client, subject, usual_namespace=own_namespace(settings.kubeconfig))
         size = await why_this_size(client, subject)
+        settings = replace(settings, goal=goal or await _installed_goal(client))
         try:
             return Answer(size, await _ranks(client, subject, settings, extender_url, progress))
         except ForbiddenError as error:
             if not size:
                 raise
             return Answer(size, error)
+
+
+async def _installed_goal(client: Client) -> Goal:
+    """`spread` where Plimsoll is not installed yet, or the caller may not see how."""
+    try:
+        installed = await installed_settings(client, await plimsoll_namespace(client, required=True))
+    except KubeError:
+        return "spread"
+    return "pack" if installed.get("goal") == "pack" else "spread"
 
 
 async def _ranks(

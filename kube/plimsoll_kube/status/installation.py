@@ -1,4 +1,4 @@
-"""Finds where Plimsoll is installed."""
+"""Finds where Plimsoll is installed, and how."""
 
 from plimsoll_kube.api.client import Client
 from plimsoll_kube.api.errors import ForbiddenError, KubeError, NotFoundError
@@ -17,3 +17,8 @@ async def plimsoll_namespace(client: Client, *, required: bool) -> str:
         if required:
             raise
         return ""
+
+
+async def installed_settings(client: Client, namespace: str) -> dict[str, str]:
+    """What the chart in that namespace has switched on."""
+    return dict((await client.get(f"/api/v1/namespaces/{namespace}/configmaps/plimsoll-settings"))["data"])

@@ -17,7 +17,7 @@ from plimsoll_kube.sizing.pauses import Pause, find_pause, list_pauses, stronges
 from plimsoll_kube.sizing.pods import SizablePod
 from plimsoll_kube.sizing.profiles import PROFILES, Profile
 from plimsoll_kube.sizing.restores import below_written, is_ours, unsized_workloads, waiting_in, why_waiting
-from plimsoll_kube.status.installation import plimsoll_namespace
+from plimsoll_kube.status.installation import installed_settings, plimsoll_namespace
 
 JOBS = ("placement", "sizing", "rebalancing")  # each has a label that a namespace opts in with
 _PLIMSOLL = "/apis/plimsoll.dev/v1alpha1"
@@ -140,7 +140,7 @@ def _summary(pause: Pause) -> PauseSummary:
 
 async def _read_services(client: Client, status: Status, now: float) -> None:
     own = status.installed_in
-    status.settings = (await client.get(f"/api/v1/namespaces/{own}/configmaps/plimsoll-settings"))["data"]
+    status.settings = await installed_settings(client, own)
     lapses = []
     for name, (setting, meaning) in _LEASES.items():
         if status.settings.get(setting) != "on":
