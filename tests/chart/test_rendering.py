@@ -134,6 +134,13 @@ def test_quota_alone_has_no_scheduler_and_no_routing():
     ]
 
 
+@pytest.mark.parametrize(("placing", "when"), [("true", "pre-delete"), ("false", "pre-upgrade,pre-rollback")])
+def test_placement_is_wound_down_whichever_way_it_goes(placing, when):
+    shown = "--set=image.repository=unused", "--show-only=templates/hooks/uninstall.yaml"
+    hooks = yaml.safe_load_all(template(f"--set=placement.enabled={placing}", *shown).stdout)
+    assert {hook["metadata"]["annotations"]["helm.sh/hook"] for hook in hooks} == {when}
+
+
 def test_placement_alone_has_no_right_over_quotas():
     manifests = rendered({"quota": {"enabled": False}})
     assert "--no-quota" in container(manifests, "plimsoll-operator", "operator")["args"]

@@ -13,8 +13,8 @@
   resources: [cronjobs, jobs]
   verbs: [list]
 {{- end }}
-{{- if .Values.placement.enabled }}
-{{- $hook := dict "root" . "name" "plimsoll-uninstall" "hook" "pre-delete" }}
+{{- /* An upgrade or a rollback to a release without placement takes the scheduler away too. */}}
+{{- $hook := dict "root" . "name" "plimsoll-uninstall" "hook" (ternary "pre-delete" "pre-upgrade,pre-rollback" .Values.placement.enabled) }}
 {{- $args := list "uninstall" (printf "--wait-seconds=%d" (int .Values.placement.uninstallWaitSeconds)) }}
 {{ include "plimsoll.hookAccount" $hook }}
 ---
@@ -24,7 +24,7 @@
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "plimsoll.hookMetadata" (merge (dict "weight" 1 "keep" true) $hook) | nindent 2 }}
+  {{- include "plimsoll.hookMetadata" (merge (dict "weight" 2 "keep" true) $hook) | nindent 2 }}
     helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
 spec:
   backoffLimit: 2
@@ -39,4 +39,3 @@ spec:
       {{- end }}
     spec:
       {{- include "plimsoll.hookPod" (merge (dict "args" $args) $hook) | nindent 6 }}
-{{- end }}
