@@ -38,17 +38,9 @@ PACKING_RECIPES = [  # an autoscaler sets the number of nodes, so here that only
     ("google", 24, 0.5, 1.5),
 ]
 ESTATES = [("bitbrains", 0.3), ("generated", 0.8), ("google", 0.5)]  # source, share with office hours
-NODE_SCALES = [
-    1,
-    1,
-    0.5,
-    0.25,
-    0.25,
-    2,
-    0.5,
-    1,
-    0.5,
-]  # of each of those traces, whose usual node has 16 cores
+# Of each of those traces, whose usual node has 16 cores. On smaller nodes, one pod would make a node hot
+# wherever it went, which teaches nothing. Training's drills have those.
+NODE_SCALES = [1, 1, 0.5, 0.5, 1, 2, 0.5, 1, 0.5]
 
 
 def plimsoll(*arguments: object) -> None:

@@ -5,7 +5,6 @@ import itertools
 import json
 from collections import Counter
 from datetime import UTC, datetime
-from functools import cache
 
 import msgspec
 
@@ -18,10 +17,10 @@ from plimsoll_extender.settings import Settings
 from plimsoll_kube.objects.core import as_node
 from plimsoll_kube.sizing.pods import SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
-from plimsoll_policy.placement import load_model, node_loads
+from plimsoll_policy.placement import node_loads
+from tests.policy.placement.rig import FROZEN_MODEL
 
 CORES, MEMORY = 16, 64 * 2**30
-shipped_model = cache(load_model)
 _numbers = itertools.count()
 
 
@@ -64,7 +63,7 @@ class Rig:
         self.metrics = Metrics()
         self.cluster = Cluster(Settings(**settings), self.metrics, clock=lambda: self.now)
         self.cluster.synced = True
-        self.scorer = Scorer(self.cluster, shipped_model(), Settings(**settings), self.metrics)
+        self.scorer = Scorer(self.cluster, FROZEN_MODEL, Settings(**settings), self.metrics)
         self.app = create_app(self.scorer, self.metrics)
         self.metrics.registry.register(Gauges(self.cluster, []))
         self.names = []

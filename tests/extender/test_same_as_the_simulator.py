@@ -10,14 +10,15 @@ from plimsoll_kube.usage.metrics_api import read_sample
 from plimsoll_simulation.placement import replay
 from plimsoll_simulation.placement.plimsoll import Plimsoll
 from plimsoll_traces.composing import PlacementRecipe, compose_placement
-from tests.extender.rig import Rig, key, node, shipped_model
+from tests.extender.rig import Rig, key, node
+from tests.policy.placement.rig import FROZEN_MODEL
 
 
 class Twin(Plimsoll):
     """Tells an extender all that the simulator's own ledger is told, and compares every ranking."""
 
     def __init__(self, policy):
-        super().__init__(shipped_model(), policy)
+        super().__init__(FROZEN_MODEL, policy)
         self.rig, self.compared, self.alike = Rig(policy=policy), 0, 0
 
     @property

@@ -138,8 +138,8 @@ class Placer:
 
     def _strain(self, row: int, candidate: Floats) -> float:
         """The node's worst indicator with the pod on it, over its objective: above 1 breaks an SLO."""
-        excess = self.ledger.nodes.table.item(row, SLI_EXCESS)
-        return max(
-            *map(operator.truediv, candidate[features.NOW].tolist(), self.ledger.hot.tolist()),
-            excess and 1 + excess,
+        excess: float = self.ledger.nodes.table.item(row, SLI_EXCESS)
+        loads: list[float] = list(
+            map(operator.truediv, candidate[features.NOW].tolist(), self.ledger.hot.tolist())
         )
+        return max(*loads, excess and 1 + excess)

@@ -66,13 +66,14 @@ def _off_plan(
 ) -> NDArray[np.bool_]:
     """All but the node that Karpenter named, or else all but those where the pod takes no other's room.
 
-    A node that would turn hot is never the plan. Small nodes have a wider spread, and so more margin.
+    A named node that may turn hot is not insisted on. Small nodes have a wider spread, and so more margin.
+    A mere risk of heat is no reason to take another's room: a node would be bought, and drained again.
     """
     highest = np.maximum(described[NOW], described[LIFE] + _DEVIATIONS * described[SPREAD])
     cool = np.asarray((highest <= ledger.hot_column).all(0))
     if (named := cool & np.isin(rows, nominated)).any():
         return np.asarray(~named)
-    return np.asarray(~cool | (described[_REQUESTED] + owed / table[CAPACITY] > 1).any(0))
+    return np.asarray((described[_REQUESTED] + owed / table[CAPACITY] > 1).any(0))
 
 
 def _starting(newcomer: Newcomer, goal: Goal, table: Floats, excess: Floats) -> Floats | None:

@@ -10,10 +10,8 @@ from hypothesis import strategies as st
 from plimsoll_policy.load.forecast import PRESENT, REQUEST, WIDTH
 from plimsoll_policy.load.pods import as_carried
 from plimsoll_policy.load.rows import Rows, blank
-from plimsoll_policy.placement import Node, Placer, counts, load_model, node_loads
-from tests.policy.placement.rig import GIB, expected_cores, ledger_of, pod, run, sample_nodes
-
-MODEL = load_model()
+from plimsoll_policy.placement import Node, Placer, counts, node_loads
+from tests.policy.placement.rig import FROZEN_MODEL, GIB, expected_cores, ledger_of, pod, run, sample_nodes
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(["pod seen", "pod sampled", "node sampled"])))
@@ -136,7 +134,9 @@ def test_any_events_leave_scores_finite_and_nothing_behind_once_all_is_gone(even
             (ledger.expire, now),
         ][kind]
         call(*arguments)
-        assert np.isfinite(Placer(ledger, MODEL).rank(pod("new", "w1"), ["n0", "n1", "n2"], now).scores).all()
+        assert np.isfinite(
+            Placer(ledger, FROZEN_MODEL).rank(pod("new", "w1"), ["n0", "n1", "n2"], now).scores
+        ).all()
     for number in range(6):
         ledger.pod_gone(f"p{number}", now)
     ledger.expire(now + 1000)

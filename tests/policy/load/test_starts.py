@@ -5,10 +5,8 @@ import pytest
 
 from plimsoll_policy.load import Pod
 from plimsoll_policy.load.nodes import STARTING
-from plimsoll_policy.placement import Placer, load_model
-from tests.policy.placement.rig import GIB, expected_cores, ledger_of, pod, run, sample_nodes
-
-MODEL = load_model()
+from plimsoll_policy.placement import Placer
+from tests.policy.placement.rig import FROZEN_MODEL, GIB, expected_cores, ledger_of, pod, run, sample_nodes
 
 
 def replica(service, revision, number=0, limit=3.0):
@@ -48,7 +46,7 @@ def test_services_that_roll_out_together_heat_no_node_while_they_start(policy, g
         ledger.pods_sampled([running.uid for running in old], [[0.2, GIB]] * 24, 1000, 15, 1000)
     sample_nodes(ledger, loads, 1000)
 
-    placer = Placer(ledger, MODEL, policy, goal)
+    placer = Placer(ledger, FROZEN_MODEL, policy, goal)
     for service in range(12):
         starter = replica(service, "new", limit=limit)
         node = placer.rank(starter, names, 1000).best

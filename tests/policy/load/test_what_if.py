@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from plimsoll_policy.load import WhatIf, counts, node_loads, node_pods
-from plimsoll_policy.placement import Placer, load_model
-from tests.policy.placement.rig import GIB, ledger_of, pod, run, sample_nodes
+from plimsoll_policy.placement import Placer
+from tests.policy.placement.rig import FROZEN_MODEL, GIB, ledger_of, pod, run, sample_nodes
 
 NAMES = ["n0", "n1", "n2"]
 WEB = [pod(f"web{number}", "web", revision="r") for number in range(3)]
@@ -44,7 +44,7 @@ def test_a_trial_shows_what_the_real_events_would():
 
 def test_trials_and_previews_change_nothing_even_when_they_nest_and_fail():
     ledger = busy_ledger()
-    before, placer = state(ledger), Placer(ledger, load_model())
+    before, placer = state(ledger), Placer(ledger, FROZEN_MODEL)
 
     def fail():
         with WhatIf(ledger, 100) as trial:
@@ -61,7 +61,7 @@ def test_trials_and_previews_change_nothing_even_when_they_nest_and_fail():
 
 def test_a_preview_does_not_count_the_pod_twice_or_as_its_own_sibling():
     ledger = busy_ledger()
-    ranking = Placer(ledger, load_model()).preview(WEB[2], NAMES, 100)
+    ranking = Placer(ledger, FROZEN_MODEL).preview(WEB[2], NAMES, 100)
     assert ranking.expected_load[0, 1] == pytest.approx((4 - 3 + 4) / 16)
 
 

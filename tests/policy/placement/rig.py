@@ -3,10 +3,11 @@ from pathlib import Path
 import numpy as np
 
 from plimsoll_policy.load.forecast_model import load_forecast
-from plimsoll_policy.placement import Ledger, Node, Pod, node_loads
+from plimsoll_policy.placement import Ledger, Node, Pod, load_model, node_loads
 
 GIB = 2**30
 FROZEN = load_forecast(Path(__file__).parents[1] / "load/forecast-1.safetensors")
+FROZEN_MODEL = load_model(Path(__file__).with_name("with-packing-actor.safetensors"))
 
 
 def ledger_of(count, *, zones=1, cpu=16):

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from plimsoll_policy.placement import Node, Placer, load_model, node_loads
-from tests.policy.placement.rig import GIB, ledger_of, pod, run
+from plimsoll_policy.placement import Node, Placer, node_loads
+from tests.policy.placement.rig import FROZEN_MODEL, GIB, ledger_of, pod, run
 
-MODEL, NOW = load_model(), 600
+NOW = 600
 pytestmark = pytest.mark.parametrize("policy", ["irl", "lpv"])
 
 
@@ -36,7 +36,7 @@ def place(ledger, policy, name, cpu, goal="pack"):
     ]
     if not fitting:
         return None
-    node = fitting[Placer(ledger, MODEL, policy, goal).rank(new, fitting, NOW).best]
+    node = fitting[Placer(ledger, FROZEN_MODEL, policy, goal).rank(new, fitting, NOW).best]
     ledger.pod_bound(new, node, NOW)
     return node
 
@@ -56,6 +56,13 @@ def test_the_plan_is_not_followed_onto_a_node_that_would_turn_hot(policy):
     taint(ledger)
     ledger.drains.nominated("old-web", "n2")
     assert place(ledger, policy, "web", 1) == "n1"
+
+
+def test_a_risk_of_heat_is_no_reason_to_take_the_room_of_another_replacement(policy):
+    """Otherwise a node is bought for the large pod, and drained again, for as long as the risk lasts."""
+    ledger = cluster([12, 12.5], [3, 12.9], {"small": 1, "large": 4})
+    taint(ledger)
+    assert [place(ledger, policy, "small", 1), place(ledger, policy, "large", 4)] == ["n2", "n1"]
 
 
 @pytest.mark.parametrize("why", ["no drain", "called off", "only cordoned"])

@@ -4,11 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from plimsoll_policy.placement import Placer, load_model
+from plimsoll_policy.placement import Placer
 from plimsoll_policy.placement.expert import Weights, log_barrier, pseudo_cost, rise_in_cost_to_go, slo_cost
-from tests.policy.placement.rig import ledger_of, pod, sample_nodes
-
-MODEL = load_model()
+from tests.policy.placement.rig import FROZEN_MODEL, ledger_of, pod, sample_nodes
 
 
 def test_the_pseudo_cost_is_equation_17():
@@ -38,7 +36,7 @@ def test_a_node_s_score_mixes_control_and_pseudo_cost_as_in_equation_16():
     sample_nodes(ledger, [2, 6, 10], 100)
 
     def scores(control):
-        model = replace(MODEL, weights=Weights(control=control, zone=0))
+        model = replace(FROZEN_MODEL, weights=Weights(control=control, zone=0))
         return Placer(ledger, model, "lpv").rank(pod("a"), ["n0", "n1", "n2"], 100).scores
 
     assert scores(0.3) == pytest.approx(0.3 * scores(1) + 0.7 * scores(0), abs=1e-5)
@@ -49,12 +47,12 @@ def test_a_node_s_score_mixes_control_and_pseudo_cost_as_in_equation_16():
 def test_of_two_equal_nodes_the_one_in_the_cooler_zone_wins(neighbour, least_gap):
     ledger = ledger_of(12, zones=2)
     sample_nodes(ledger, [4, 4] + [neighbour, 4] * 5, 100)
-    scores = Placer(ledger, MODEL, "lpv").rank(pod("a"), ["n0", "n1"], 100).scores
+    scores = Placer(ledger, FROZEN_MODEL, "lpv").rank(pod("a"), ["n0", "n1"], 100).scores
     assert scores[1] - scores[0] > least_gap
 
 
 def test_the_shipped_controller_meets_the_lyapunov_inequality_across_the_polytope():
-    controller, rng = MODEL.controller, np.random.default_rng(0)
+    controller, rng = FROZEN_MODEL.controller, np.random.default_rng(0)
     for rho in rng.uniform(*controller.bounds, (200, 2)):
         (A, B, K), x = controller.at(rho), rng.normal(size=2)
         after = (A - B @ K) @ x

@@ -40,6 +40,16 @@ def test_pack_takes_the_fullest_safe_node_and_spread_the_coolest(policy, cpu):
 
 
 @POLICIES
+def test_pack_leaves_more_margin_on_a_small_node(policy):
+    def takes_the_fuller(cpu, used):
+        ledger, names = filled([0.3, 0.75], [0.25, used], cpu=cpu)
+        return Placer(ledger, MODEL, policy, "pack").rank(pod("a", cpu=0.5), names, NOW).best
+
+    small, large = (sum(takes_the_fuller(cpu, used) for used in np.linspace(0.4, 0.7, 7)) for cpu in (4, 32))
+    assert small < large
+
+
+@POLICIES
 def test_the_hot_line_decides_which_node_is_safe(policy):
     def choice(hot):
         ledger, names = filled([0.3, 0.8], [0.2, 0.58], hot=hot)

@@ -2,16 +2,15 @@
 
 import itertools
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
 from plimsoll_policy.load import Ledger, Node, Pod
-from plimsoll_policy.placement import Placer, load_model
+from plimsoll_policy.placement import Placer
 from plimsoll_policy.rebalancing import Rebalancer, Rules
+from tests.policy.placement.rig import FROZEN_MODEL
 
 CORES, GIB, TICK = 16, 2**30, 30.0
-shipped_model = cache(load_model)
 
 
 @dataclass
@@ -25,7 +24,7 @@ class Running:
 class World:
     def __init__(self, nodes, *, goal="spread", **rules):
         self.now, self.ledger = 1.8e9, Ledger()
-        self.placer = Placer(self.ledger, shipped_model(), goal=goal)
+        self.placer = Placer(self.ledger, FROZEN_MODEL, goal=goal)
         self.rebalancer = Rebalancer(self.ledger, Rules(**rules))
         self.names = [f"n{number}" for number in range(nodes)]
         self.outside = dict.fromkeys(self.names, 0.0)  # cores that belong to no pod
