@@ -16,17 +16,21 @@ from plimsoll_extender.settings import Settings
 from plimsoll_kube.api import leases
 from plimsoll_kube.sizing.pods import LABEL, SizablePod
 from plimsoll_kube.usage.metrics_api import Sample
+from plimsoll_policy.load import forecast_model
+from plimsoll_policy.sizing import advisor
 from plimsoll_simulation.placement import replay
 from plimsoll_simulation.placement.plimsoll import Moves, Plimsoll
 from plimsoll_simulation.placement.sizing import Sizing
 from plimsoll_traces import Usage
 from plimsoll_traces.base import texts
 from tests.extender.profiles_rig import Extender
-from tests.extender.rig import node, shipped_model
+from tests.extender.rig import node
 from tests.extender.test_mover import Api
 from tests.extender.test_same_as_the_simulator import amounts
 from tests.operator.sizing.rig import Rig as Operator
 from tests.operator.sizing.server import OWN, held, key_of
+from tests.policy.placement.rig import FROZEN, FROZEN_MODEL
+from tests.policy.sizing.rig import MARGINS
 from tests.simulation.placement import tiny
 
 STEP, HOUR, STEPS, NODES = 1200, 3, 44 * 3, 4  # an hour has three steps
@@ -205,7 +209,9 @@ def rows(uids):
 def test_the_same_history_gives_the_same_sizes_replacements_and_moves(monkeypatch):
     monkeypatch.setattr(mover, "NOTICE_SECONDS", 0)
     monkeypatch.setattr(leases, "_POLL_SECONDS", 0)
-    live, plimsoll = Services(), Plimsoll(shipped_model(), "lpv")
+    monkeypatch.setattr(forecast_model, "_shipped", lambda: FROZEN)
+    monkeypatch.setattr(advisor, "load_margins", lambda: MARGINS)
+    live, plimsoll = Services(), Plimsoll(FROZEN_MODEL, "lpv")
     with asyncio.Runner() as runner:
         sizing, moves = SizingTwin(plimsoll, live, runner.run), MovesTwin(plimsoll, live, runner.run)
         replay(history(monkeypatch), plimsoll, sizer=sizing, mover=moves)

@@ -1,37 +1,46 @@
 """Fits the CPU margins of sizing.
 
 An autoscaler fills nodes to their requests and knows nothing of load. So a set of margins is judged by
-dealing the sized pods onto nodes at random, and counting the cores bought and the pods that land on a hot
-node. Plimsoll's own placing and moves come on top of that.
+dealing the sized pods onto nodes at random, and counting the cores bought, the resizes and the pods that land
+on a hot node. Plimsoll's own placing and moves come on top of that. Many sets are judged at once.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import fields
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, differential_evolution
 
 from plimsoll_policy.load import HOT
 from plimsoll_policy.load.forecast_model import load_forecast
 from plimsoll_policy.load.history import DAY, History
 from plimsoll_policy.load.records import CPU, Floats
+from plimsoll_policy.sizing import recommend, timing
 from plimsoll_policy.sizing.fitting import LARGEST_SHARE
 from plimsoll_policy.sizing.margins import Margins
-from plimsoll_policy.sizing.recommend import DAY_HOURS, EACH, foresee, highest_of_last, steady_cores
 from plimsoll_policy.sizing.spans import Spans
 from plimsoll_traces import PlacementTrace, TraceError
 
-_DEAL_EVERY = 1200  # seconds
-_CHANGE_PRICE = 0.1  # one more resize a day must save a tenth of a pod's use
-_START = Margins(mean=0.85, spread=0.5, noise=0.8)
-_BOUNDS = {"mean": (0.6, 1.5), "spread": (0, 3), "noise": (0, 1.5)}
+_DEAL_EVERY = 3600  # seconds
+_RESIZE_PRICE = 0.14  # one more resize a day must save this share of a pod's use
+_SEARCHED = {
+    "mean": (0.6, 1.2),
+    "spread": (0, 1),
+    "later": (0, 1),
+    # Hot time does not show how badly a late raise starves a pod, so these two are kept low.
+    "noise": (0, 1.2),
+    "surge": (1.1, 1.4),
+    "least_raise": (1.05, 1.5),
+    "least_cut": (1.2, 2.6),
+    "least_lasting_cut": (1.05, 1.6),
+}
+_TRIED_AT_ONCE = 4 * len(_SEARCHED)
 
 
 class Outcome(NamedTuple):
     cores_over_use: float
     hot_share: float  # of pod-time
-    changes: float  # of its advice, in a day of a pod's life
+    resizes: float  # in a day of a pod's life
 
 
 class Forecasts:
@@ -43,7 +52,7 @@ class Forecasts:
         self.trace, self.node = trace, float(np.median(trace.nodes.capacity[:, CPU]))
         forecast, history, spans = load_forecast(), History(), Spans()
         rows = np.arange(trace.workload_id.max() + 1)
-        self._coming = np.zeros((trace.steps, len(rows), 2, 2), np.float32)
+        self._coming = np.zeros((trace.steps, len(rows), 2, 3), np.float32)
         self._recent = np.zeros((trace.steps, len(rows), 2), np.float32)  # present and sustained cores
         self._day_peak = np.zeros((trace.steps, len(rows)), np.float32)
         for step in range(1, trace.steps):
@@ -54,45 +63,59 @@ class Forecasts:
             gains = spans.gains(trace.step * np.sign(replicas), np.full(len(rows), now))
             self._recent[step] = self._recent[step - 1] + gains * (cores[:, None] - self._recent[step - 1])
             self._coming[step], self._day_peak[step] = self._coming[step - 1], self._day_peak[step - 1]
-            if now >= DAY and now % spans.forecast < trace.step:
-                self._coming[step] = foresee(forecast, history, rows, now, EACH)
-                self._day_peak[step] = highest_of_last(history, rows, now, hours=DAY_HOURS)
+            surprised = recommend.is_surprising(self._recent[step, :, 0], self._coming[step])
+            if now >= DAY and len(due := rows[surprised | (now % spans.forecast < trace.step)]):
+                self._coming[step, due] = recommend.foresee(forecast, history, due, now, recommend.EACH)
+                self._day_peak[step, due] = recommend.highest_of_last(
+                    history, due, now, hours=recommend.DAY_HOURS
+                )
 
-    def advice(self, margins: Margins) -> Floats:
-        """(steps, workloads), and 0 during the first day."""
-        advice = np.zeros(self._coming.shape[:2])
-        for step in range(int(DAY // self.trace.step), len(advice)):
-            present, sustained = self._recent[step].T
-            advice[step] = steady_cores(
-                advice[step - 1],
+    def judge(self, points: Floats, seed: int) -> Floats:
+        """(margins, sets) -> (the fields of Outcome, sets)."""
+        trace, rng = self.trace, np.random.default_rng(seed)
+        ceiling = np.where(trace.pods.limit[:, CPU] > 0, trace.pods.limit[:, CPU], LARGEST_SHARE * self.node)
+        totals, used_in_all, pod_steps = np.zeros((len(Outcome._fields), points.shape[1])), 1e-9, 1e-9
+        stride = max(_DEAL_EVERY // trace.step, 1)
+        for step, cores, resizes in self._requests(points, stride):
+            pods, usage = trace.usage.at(step)
+            order = rng.permutation(len(pods))
+            pods, used, workload = pods[order], usage[order, CPU], trace.workload_id[pods[order]]
+            sized = (cores[:, workload] > 0) & trace.sizable[pods, CPU]
+            request = np.where(
+                sized, np.minimum(cores[:, workload], ceiling[pods]), trace.pods.request[pods, CPU]
+            )
+            hot = [_on_hot_nodes(each, used, self.node) for each in request]
+            totals += request.sum(1), hot, (resizes[:, workload] * sized).sum(1)
+            used_in_all, pod_steps = used_in_all + used.sum(), pod_steps + len(pods)
+        pod_days = pod_steps * stride * trace.step / DAY
+        outcomes: Floats = totals / np.array([used_in_all, pod_steps, pod_days])[:, None]
+        return outcomes
+
+    def _requests(self, points: Floats, stride: int) -> Iterator[tuple[int, Floats, Floats]]:
+        """Every `stride` steps: the cores of a mean replica and its resizes since, each (sets, workloads)."""
+        columns: dict[str, Any] = dict(zip(_SEARCHED, points[:, :, None], strict=True))
+        margins, first = Margins(**columns), int(DAY // self.trace.step)
+        advice: Floats = np.zeros((points.shape[1], self._recent.shape[1]))
+        cores, resized_at, resizes = np.zeros((3, *advice.shape))
+        for step in range(first, self.trace.steps):
+            now, (present, sustained) = step * self.trace.step, self._recent[step].T
+            advice = recommend.steady_cores(
+                advice,
                 self._coming[step],
                 present=present,
                 least=sustained,
                 day_peak=self._day_peak[step],
+                pod_peak=self._day_peak[step],
                 margins=margins,
                 hot=HOT[CPU],
-                pacing=EACH,
             )
-        return advice
-
-    def judge(self, margins: Margins, seed: int) -> Outcome:
-        trace, advice, rng = self.trace, self.advice(margins), np.random.default_rng(seed)
-        ceiling = np.where(trace.pods.limit[:, CPU] > 0, trace.pods.limit[:, CPU], LARGEST_SHARE * self.node)
-        changes = (advice[1:] != advice[:-1]).cumsum(0)
-        stride, totals = max(_DEAL_EVERY // trace.step, 1), np.zeros(5)
-        for step in range(int(DAY // trace.step), trace.steps - 1, stride):
-            pods, usage = trace.usage.at(step)
-            order = rng.permutation(len(pods))
-            pods, used, workload = pods[order], usage[order, CPU], trace.workload_id[pods[order]]
-            sized = (advice[step, workload] > 0) & trace.sizable[pods, CPU]
-            request = np.where(
-                sized, np.minimum(advice[step, workload], ceiling[pods]), trace.pods.request[pods, CPU]
-            )
-            changed = (changes[step, workload] - changes[step - stride, workload]) @ sized
-            totals += request.sum(), used.sum(), _on_hot_nodes(request, used, self.node), changed, len(pods)
-        requested, used_in_all, hot_pods, changed_in_all, pod_steps = np.maximum(totals, 1e-9).tolist()
-        days = pod_steps * stride * trace.step / DAY
-        return Outcome(requested / used_in_all, hot_pods / pod_steps, changed_in_all / days)
+            cut = (now >= resized_at + timing.REST) & (cores - advice > timing.worthwhile_cut(cores, CPU))
+            due = cut | (advice > (1 + timing.LEAST_RAISE.cpu) * cores)
+            cores[due], resized_at[due] = advice[due], now
+            resizes += due
+            if (step - first) % stride == stride - 1:
+                yield step, cores, resizes
+                resizes[:] = 0
 
 
 def _on_hot_nodes(request: Floats, used: Floats, node: float) -> int:
@@ -111,22 +134,31 @@ def fit(
     for number, trace in enumerate(traces, 1):
         report(f"Forecasting trace {number} of {len(traces)}")
         forecasts.append(Forecasts(trace))
-    names = [field.name for field in fields(Margins)]
 
-    def margins(point: Floats) -> Margins:
-        return Margins(**dict(zip(names, point.tolist(), strict=True)))
+    def costs(points: Floats) -> Floats:
+        outcomes = np.mean([each.judge(points, seed) for each in forecasts], axis=0)
+        found: Floats = np.array([1, caution, _RESIZE_PRICE]) @ outcomes
+        return found
 
-    def cost(point: Floats) -> float:
-        outcome = np.mean([each.judge(margins(point), seed) for each in forecasts], axis=0)
-        return float(outcome @ [1, caution, _CHANGE_PRICE])
+    def progress(intermediate_result: OptimizeResult) -> None:  # SciPy goes by the argument's name
+        tried = (intermediate_result.nit + 1) * _TRIED_AT_ONCE
+        report(f"  {tried} tried, and the best costs {intermediate_result.fun:.3f}")
 
-    report(f"Trying {trials} sets of margins")
-    found = minimize(
-        cost,
-        [getattr(_START, name) for name in names],
-        method="COBYQA",
-        bounds=[_BOUNDS[name] for name in names],
-        options={"maxfev": trials, "initial_tr_radius": 0.12, "final_tr_radius": 0.005},
-    )
-    best = margins(found.x.round(3))
-    return best, [each.judge(best, seed) for each in forecasts]
+    # Wide margins would only slow the search down, unless it is told to be very careful.
+    searched = _SEARCHED | ({"mean": (0.6, 1.5), "spread": (0, 3)} if caution > 10 else {})
+    report(f"Trying about {trials} sets of margins")
+    best = differential_evolution(
+        costs,
+        list(searched.values()),
+        maxiter=trials // _TRIED_AT_ONCE,
+        popsize=_TRIED_AT_ONCE // len(_SEARCHED),
+        mutation=(0.4, 0.8),
+        tol=0,
+        seed=seed,
+        callback=progress,
+        polish=False,
+        updating="deferred",
+        vectorized=True,
+    ).x.round(3)
+    outcomes = [Outcome(*each.judge(best[:, None], seed)[:, 0].tolist()) for each in forecasts]
+    return Margins(**dict(zip(_SEARCHED, best.tolist(), strict=True))), outcomes

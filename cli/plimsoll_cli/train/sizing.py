@@ -18,7 +18,7 @@ def sizing(
     caution: Annotated[
         float, typer.Option(help="From 0.1 to 1000. More buys more cores, for less time on hot nodes.")
     ] = 4.0,
-    trials: Annotated[int, typer.Option(min=10, max=10_000, help="How many sets of margins to try.")] = 60,
+    trials: Annotated[int, typer.Option(min=10, max=10_000, help="How many sets of margins to try.")] = 600,
 ) -> None:
     """Fit the CPU margins that sized pods get."""
     from plimsoll_policy.sizing.margins import save_margins

@@ -36,9 +36,13 @@ class Forecast:
         """What the window that ends at each of AHEAD will stay under: (rows, horizons, LEVELS)."""
         return np.maximum.accumulate(self._read(history, rows, now, RANGES), 2)
 
-    def peaks(self, history: History, rows: Indices, now: float) -> Floats:
-        """The same for the highest window since the horizon before, so that no peak hides between two."""
-        return np.maximum.accumulate(self._read(history, rows, now, PEAKS), 2)
+    def usual_and_peaks(self, history: History, rows: Indices, now: float) -> tuple[Floats, Floats]:
+        """The median of `ranges`, and the ranges of the highest window since the horizon before.
+
+        So no peak hides between two horizons.
+        """
+        found = self._read(history, rows, now, (RANGES[0], *PEAKS))
+        return found[:, :, 0], np.maximum.accumulate(found[:, :, 1:], 2)
 
     def mean_and_variance(self, history: History, rows: Indices, now: float) -> tuple[Floats, Floats]:
         """Each (rows, horizons). The variance leaves out rare bursts, which `burst_chance` gives."""

@@ -213,7 +213,9 @@ class Advisor:
             named=named,
             ledger=self.ledger,
             learn_for=self.learn_for,
+            surge=self.margins.surge,
             now=now,
+            interval=self._interval,
         )
         moved |= (
             (advised != before).any(1)

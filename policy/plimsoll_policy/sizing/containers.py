@@ -27,8 +27,9 @@ class Containers(Table):
         self.reviewed_at = blank(size)
         self.recent = blank((size, 2))  # the present cores of a mean replica, and of all together
         self.sustained = blank(size)  # the cores of a mean replica, over a longer time
+        self.surged_at = blank(size)  # when present use last passed the advice by far
         self.foreseen_at = blank(size)
-        self.coming = blank((size, 2, 2, 2), np.float32)  # of each of those, from `recommend.foresee`
+        self.coming = blank((size, 2, 2, 3), np.float32)  # of each of those, from `recommend.foresee`
         self.day_peak = blank((size, 2))  # of each of those, in the last day
         self.usual_memory = blank(size)
         self.busiest = blank(size)  # the cores of a mean replica in its busiest five minutes

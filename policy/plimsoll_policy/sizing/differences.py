@@ -13,7 +13,6 @@ from plimsoll_policy.sizing.containers import ADVISED, BRIEF, REMEMBER, Containe
 from plimsoll_policy.sizing.needs import Need
 from plimsoll_policy.sizing.recommend import (
     CPU_GRAIN,
-    EACH,
     MEMORY_GRAIN,
     OVER_PRESENT,
     PEAK_STEP,
@@ -37,7 +36,9 @@ def review(
     named: NDArray[np.bool_],
     ledger: Ledger,
     learn_for: float,
+    surge: float,
     now: float,
+    interval: float,
 ) -> NDArray[np.bool_]:
     """Fills in `busiest_cpu`, and returns for each container whether a replica's own needs changed."""
     listed = [replicas.of(row) for row in rows.tolist()]
@@ -51,11 +52,12 @@ def review(
     # 1. CPU. A replica that outlives its pod is compared over a day, and any other over two hours.
     horizon = learn_for * np.where(named, 1, 1 / 12)
     heard = (replicas.sampled_at[own] > table.reviewed_at[container]) & (observed > 0)
-    elapsed = np.minimum(now - table.reviewed_at[container], observed)
+    # A sample stands for the whole `interval` since the last, however many reviews came between them.
+    elapsed = np.minimum(np.maximum(now - table.reviewed_at[container], interval), observed)
     gain = heard * np.minimum(elapsed / np.clip(observed, 1e-3, horizon), 1)
     both = np.column_stack((replicas.recent[own, 0], table.recent[container, 0]))
     replicas.compared[own] += gain[:, None] * (both - replicas.compared[own])
-    factor = _factors(replicas, own, advised[at, _CPU], known=observed >= horizon, named=named)
+    factor = _factors(replicas, own, advised[at, _CPU], known=observed >= horizon, named=named, surge=surge)
     factor = np.where(heard, factor, replicas.factor[own]) * ~gone
     busiest = np.zeros(len(rows))
     np.maximum.at(busiest, at, factor * (factor > DIFFERS))
@@ -107,7 +109,13 @@ def own_needs(
 
 
 def _factors(
-    replicas: Replicas, rows: Indices, advised: Floats, *, known: NDArray[np.bool_], named: NDArray[np.bool_]
+    replicas: Replicas,
+    rows: Indices,
+    advised: Floats,
+    *,
+    known: NDArray[np.bool_],
+    named: NDArray[np.bool_],
+    surge: float,
 ) -> Floats:
     """Each replica's CPU over its workload's `advised`, or 0 if alike. Only a `known` one may get less."""
     held, advised = replicas.factor[rows], np.maximum(advised, CPU_GRAIN)
@@ -120,7 +128,7 @@ def _factors(
     )
     wanted = np.maximum(usual, OVER_PRESENT * np.maximum(present, sustained))
     wanted = np.maximum(wanted, np.where(known, 0.01, 1))
-    short = (sustained > held) | (present > EACH.surge * held)
+    short = (sustained > held) | (present > surge * held)
     moves = short | (usual > DIFFERS * held) | (DIFFERS * wanted < held)
     alike = ~short & (wanted <= OVER_PRESENT) & (DIFFERS * wanted >= 1)
     moves |= alike & (held > 1) & (sustained <= 1)

@@ -1,11 +1,12 @@
 """What each container needs, from its forecast and its peaks. Advice holds still until it is well off.
 
-CPU rises before a foreseen peak, and falls only when the coming hours are all quiet. Memory is in GiB.
+CPU rises before a foreseen peak, and falls only when the coming hours need far less. Memory is in GiB.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from plimsoll_policy.load.forecast_model import Forecast
 from plimsoll_policy.load.history import HOUR, HOURS, WINDOW, History, mean_and_peak
@@ -17,22 +18,29 @@ from plimsoll_policy.sizing.containers import ADVISED, BRIEF, KILLED, LASTING, C
 from plimsoll_policy.sizing.margins import Margins
 
 
-class Pacing(NamedTuple):
-    """How far ahead advice looks, and how far off it must be to move. Each change makes pods move."""
+class Outlook(NamedTuple):
+    """How far ahead advice looks, in seconds."""
 
-    raise_ahead: float  # seconds: time to replace a workload's pods, and for nodes to boot
-    hold_ahead: float  # advice is set for this long, so a shorter lull is not worth a cut
-    surge: float  # it rises at once when present use passes it by this factor
+    soon: float  # time to replace a workload's pods, and for nodes to boot
+    later: float  # a lull that is shorter than this is seldom worth a cut
 
 
-EACH = Pacing(raise_ahead=1.5 * HOUR, hold_ahead=10 * HOUR, surge=1.25)  # for one replica's use
-TOGETHER = Pacing(raise_ahead=0.75 * HOUR, hold_ahead=3 * HOUR, surge=1.05)  # for what an HPA sees
-LEAST_RAISE, LEAST_CUT = 1.15, 1.6  # factors
-LEAST_LASTING_CUT = 1.2  # of advice that no moment of the last day called for
+EACH = Outlook(soon=1.5 * HOUR, later=10 * HOUR)  # for one replica's use
+TOGETHER = Outlook(soon=0.75 * HOUR, later=3 * HOUR)  # for what an HPA sees
 OVER_PRESENT = 1.1  # new advice is at least this factor over present use
 # No neighbour's slack keeps an HPA at rest, so its margin is the forecast's own range.
-_FOR_AN_HPA = Margins(mean=1.0, spread=0.8, noise=1.0)
+_FOR_AN_HPA = Margins(
+    mean=1.0,
+    spread=0.8,
+    later=1.0,
+    noise=1.0,
+    surge=1.05,
+    least_raise=1.15,
+    least_cut=1.6,
+    least_lasting_cut=1.2,
+)
 _DEVIATIONS_TO_UPPER = 1.28  # from the median to the forecast's level of 0.9
+_SMALLEST_PEAK = 0.05  # cores
 OVER_PEAK = 1.02  # of memory
 _SEVERAL = 1.5  # replicas, as a mean: a rollout's extra pod does not make a lone replica several
 DAY_HOURS = 25  # with the one under way
@@ -41,14 +49,20 @@ PEAK_STEP = 1.035  # peaks are advised in steps, so that a slow climb is not a c
 MEMORY_GRAIN, CPU_GRAIN = 2.0**-10, 0.005
 
 
-def foresee(forecast: Forecast, history: History, rows: Indices, now: float, pacing: Pacing) -> Floats:
-    """The highest use to expect within each of the pacing's two spans, and its spread: (rows, 2, 2)."""
-    middle, upper = np.nan_to_num(forecast.peaks(history, rows, now)[:, :, :2]).transpose(2, 0, 1)
-    found = np.zeros((len(rows), 2, 2))
-    for at, ahead in enumerate((pacing.raise_ahead, pacing.hold_ahead)):
+def foresee(forecast: Forecast, history: History, rows: Indices, now: float, outlook: Outlook) -> Floats:
+    """For each of the outlook's spans, the highest window, its spread and the usual use: (rows, 2, 3)."""
+    usual, highest = map(np.nan_to_num, forecast.usual_and_peaks(history, rows, now))
+    middle, upper, found = highest[:, :, 0], highest[:, :, 1], np.zeros((len(rows), 2, 3))
+    for at, ahead in enumerate(outlook):
         found[:, at, 0] = middle[:, ahead >= AHEAD].max(1)
         found[:, at, 1] = (upper[:, ahead >= AHEAD].max(1) - found[:, at, 0]) / _DEVIATIONS_TO_UPPER
+        found[:, at, 2] = usual[:, ahead >= AHEAD].max(1)
     return found
+
+
+def is_surprising(present: Floats, coming: Floats) -> NDArray[np.bool_]:
+    """Whether present use is above the range that `foresee` gave."""
+    return present > coming[:, 0, 0] + _DEVIATIONS_TO_UPPER * coming[:, 0, 1]
 
 
 def highest_of_last(history: History, rows: Indices, now: float, *, hours: int) -> Floats:
@@ -63,16 +77,27 @@ def steady_cores(
     present: Floats,
     least: Floats,
     day_peak: Floats,
+    pod_peak: Floats,
     margins: Margins,
     hot: float,
-    pacing: Pacing,
 ) -> Floats:
-    """The advice that follows `held`, from what `foresee` gave. It is never under `least`."""
-    soon, later = margins.cores(coming[:, :, 0], coming[:, :, 1], hot).T
-    wanted = np.maximum(np.maximum(soon, later), np.maximum(OVER_PRESENT * present, least / hot))
-    short = (soon - margins.noise * coming[:, 0, 1] > held) | (least > held) | (present > pacing.surge * held)
-    wanted = np.where(short, np.maximum(wanted, LEAST_RAISE * held), wanted)
-    ample = (LEAST_CUT * wanted < held) | (LEAST_LASTING_CUT * np.maximum(wanted, day_peak) < held)
+    """The advice that follows `held`, from what `foresee` gave. It is never under `least`.
+
+    `pod_peak` is one pod's highest use in the last day. Resizing a small pod disturbs as much as resizing a
+    large one, and saves less, so its advice is slacker by the root of that.
+    """
+    slack = np.maximum(pod_peak, _SMALLEST_PEAK) ** -0.5
+    least_raise, least_cut = 1 + slack * (margins.least_raise - 1), 1 + slack * (margins.least_cut - 1)
+    soon, later = (margins.cores(coming[:, span, 0], coming[:, span, 1], hot) for span in range(2))
+    foreseen = soon + np.minimum(slack * margins.later, 1) * np.maximum(later - soon, 0)
+    # Margins may count on peaks not to coincide, but a morning's usual use comes to every service at once.
+    usual = coming[:, 0, 2]
+    wanted = np.maximum(foreseen, np.maximum(OVER_PRESENT * present, np.maximum(usual, least / hot)))
+    short = (
+        (soon - margins.noise * coming[:, 0, 1] > held) | (least > held) | (present > margins.surge * held)
+    )
+    wanted = np.where(short, np.maximum(wanted, least_raise * held), wanted)
+    ample = np.minimum(least_cut * wanted, margins.least_lasting_cut * np.maximum(wanted, day_peak)) < held
     return np.where(short | ample | (held == 0), _in_grains(wanted, CPU_GRAIN), held)
 
 
@@ -83,27 +108,31 @@ def advise(
     held = dict(zip(ADVISED, table.advised[rows].T, strict=True))
     (present, present_total), coming = table.recent[rows].T, table.coming[rows]
     day_peak, day_peak_total = table.day_peak[rows].T
-    least = table.sustained[rows] + STARTING_SHARE * startup
+    # With frequent samples, a step in use raises the advice while present use is still on its way up.
+    # The advice then follows it for a window, and so ends where it would with rare samples.
+    stepping = (table.surged_at[rows] < now) & (now < table.surged_at[rows] + WINDOW)
+    table.surged_at[rows[(present > margins.surge * held["cpu"]) & (held["cpu"] > 0)]] = now
+    least = np.maximum(table.sustained[rows] + STARTING_SHARE * startup, present * stepping)
     cpu = steady_cores(
         held["cpu"],
         coming[:, 0],
         present=present,
         least=least,
         day_peak=day_peak,
+        pod_peak=day_peak,
         margins=margins,
         hot=hot[CPU],
-        pacing=EACH,
     )
     cpu = np.maximum(cpu, table.inherited_cpu[rows] * (now < table.inherited_until[rows]))
     total = steady_cores(
         held["total_cpu"],
         coming[:, 1],
         present=present_total,
-        least=present_total / TOGETHER.surge,
+        least=present_total / _FOR_AN_HPA.surge,
         day_peak=day_peak_total,
+        pod_peak=day_peak,
         margins=_FOR_AN_HPA,
         hot=1.0,
-        pacing=TOGETHER,
     )
     memory = peaks.highest(table.peaks[rows])
     advised = held | {
@@ -121,14 +150,13 @@ def renew_forecasts(
     table: Containers, rows: Indices, forecast: Forecast, now: float, *, every: float
 ) -> Slices[None]:
     """At fixed times, and whenever use has passed what was foreseen, as after a step or with a new image."""
-    soon = table.coming[rows, 0, 0]
-    surprised = table.recent[rows, 0] > soon[:, 0] + _DEVIATIONS_TO_UPPER * soon[:, 1]
+    surprised = is_surprising(table.recent[rows, 0], table.coming[rows, 0])
     period = np.where(surprised, min(every, WINDOW), every)
     if len(rows := rows[table.foreseen_at[rows] // period != now // period]):
         table.foreseen_at[rows] = now  # first, so that a row which is restored meanwhile is due again
-        for series, (history, pacing) in enumerate(((table.cpu, EACH), (table.total_cpu, TOGETHER))):
+        for series, (history, outlook) in enumerate(((table.cpu, EACH), (table.total_cpu, TOGETHER))):
             yield
-            table.coming[rows, series] = foresee(forecast, history, rows, now, pacing)
+            table.coming[rows, series] = foresee(forecast, history, rows, now, outlook)
             table.day_peak[rows, series] = highest_of_last(history, rows, now, hours=DAY_HOURS)
         yield
         table.busiest[rows] = highest_of_last(table.cpu, rows, now, hours=HOURS)

@@ -1,16 +1,18 @@
 """Whether a pod is far enough from its size to be changed, how urgently, and from when."""
 
-import math
 import zlib
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import TypeVar
 
 from plimsoll_policy.load.history import HOUR
-from plimsoll_policy.load.records import CPU, GIB, MEMORY
+from plimsoll_policy.load.records import CPU, GIB, MEMORY, Floats
 from plimsoll_policy.sizing.capping import Request, Requests, each_of, sizes_of
 from plimsoll_policy.sizing.reasons import Reason
 from plimsoll_policy.sizing.shapes import Size
 from plimsoll_policy.sizing.workload import Constraints, Pod, Workload
+
+_Amount = TypeVar("_Amount", float, Floats)
 
 
 class Urgency(IntEnum):
@@ -27,11 +29,9 @@ class Urgency(IntEnum):
 LEAST_RAISE = Size(0.05, 0.03)  # shares of what it holds
 _LEAST_OWN_RAISE = 0.25  # one replica's use wanders more than its workload's
 LEAST_FIRST_CUT = 0.1  # of a pod that is as written
-# A later cut must be worth the pods that the autoscaler will move for it: this share of a pod of one core,
-# or of 4 GiB. The threshold grows as the root of the size, as a pod's part in its node's spread does.
-WORTHWHILE = 0.25
+_WORTHWHILE = 0.25  # of a pod of one core, or of 4 GiB
 _ONE = Size(1.0, 4 * GIB)
-_REST, _SETTLE, _PATIENCE = HOUR, 600.0, 600.0
+REST, _SETTLE, _PATIENCE = HOUR, 600.0, 600.0
 # A pod that holds less than one of these calls for is owed the rest, however little that is.
 _OWED = (Reason.HPA, Reason.DOWNWARD_API, Reason.MEMORY_AT_LIMIT, Reason.POLICY, Reason.LEARNING)
 
@@ -42,7 +42,7 @@ def settled_at(pod: Pod, constraints: Constraints) -> float:
 
 
 def may_cut_at(workload: Workload, pod: Pod, constraints: Constraints) -> float:
-    rest = min(_REST, constraints.learn_for)
+    rest = min(REST, constraints.learn_for)
     # After a pause, workloads start at times of their own, so that there is no wave.
     turn = constraints.resumed_at + rest * zlib.crc32(workload.key.encode()) / 2**32
     return max(pod.sized_at + rest if pod.sized else settled_at(pod, constraints), turn)
@@ -84,12 +84,21 @@ def _is_over_a_bound(request: Request) -> bool:
     return (request.capped and request.current > request.written) or request.reason == Reason.POLICY
 
 
+def worthwhile_cut(held: _Amount, resource: int) -> _Amount:
+    """A later cut must be worth the pods that the autoscaler will move for it.
+
+    That grows as the root of the size, as a pod's part in its node's spread does.
+    """
+    least: _Amount = _WORTHWHILE * (held * _ONE[resource]) ** 0.5
+    return least
+
+
 def _is_worth_cutting(pod: Pod, wanted: Size) -> bool:
     held = pod.shape.effective(pod.shape.current)
     for resource in CPU, MEMORY:
         least = LEAST_FIRST_CUT * held[resource]
         if pod.shape.is_lowered(resource):
-            least = WORTHWHILE * math.sqrt(held[resource] * _ONE[resource])
+            least = worthwhile_cut(held[resource], resource)
         if held[resource] - wanted[resource] > least:
             return True
     return False

@@ -26,10 +26,14 @@ def office():
     return NOISE * np.where((hour >= 8) & (hour < 18) & ((day + 3) % 7 < 5), 1, 0.1)
 
 
+def peaks_of(forecast, *arguments):
+    return forecast.usual_and_peaks(*arguments)[1]
+
+
 @both
 @pytest.mark.parametrize("day", [1, 4, 11], ids=["first Friday", "first Monday", "second Monday"])
 def test_a_morning_is_foreseen_in_the_night(forecast, day):
-    peaks = forecast.peaks(*history_of(office(), day * DAY + 4 * HOUR))[0, :, HIGH]
+    peaks = peaks_of(forecast, *history_of(office(), day * DAY + 4 * HOUR))[0, :, HIGH]
     assert peaks[AHEAD <= 3 * HOUR].max() < 0.3
     assert 1 < peaks[AHEAD <= 5 * HOUR].max() < 2
 
@@ -46,7 +50,7 @@ def test_the_second_saturday_is_expected_to_be_quieter_than_a_monday(forecast):
 @pytest.mark.parametrize("hours_before", [1, 2.5, 4, 6.2, 9, 15, 22])
 def test_no_nightly_peak_hides_between_two_horizons(forecast, hours_before):
     series = NOISE * np.where((TIME - 2 * HOUR) % DAY < 1200, 3, 1)
-    peaks = forecast.peaks(*history_of(series, 6 * DAY + WINDOW * round(24 - 12 * hours_before)))
+    peaks = peaks_of(forecast, *history_of(series, 6 * DAY + WINDOW * round(24 - 12 * hours_before)))
     assert peaks[0, : np.searchsorted(AHEAD, hours_before * HOUR + 1200) + 1, HIGH].max() > 2.7
 
 
@@ -61,7 +65,7 @@ def test_a_step_is_believed_within_five_minutes(forecast):
 def test_twenty_seconds_give_a_wide_range_around_what_was_seen_and_nothing_gives_nan(forecast):
     history = History(reserved=4)
     history.add(ROW, [2], 20, DAY + 290)
-    seen, unseen = forecast.peaks(history, np.array([0, 1]), DAY + 305)
+    seen, unseen = peaks_of(forecast, history, np.array([0, 1]), DAY + 305)
     assert seen[0, 0] == pytest.approx(2, rel=0.1)
     assert 3 < seen[-1, -1] < 15
     assert np.isnan(unseen).all()
@@ -75,7 +79,7 @@ def test_a_job_is_expected_to_use_what_it_did_while_it_ran(forecast):
 
 
 def test_a_forecast_scales_with_its_series():
-    small, large = (FROZEN.peaks(*history_of(size * office(), 9.4 * DAY)) for size in (1 / 64, 512))
+    small, large = (peaks_of(FROZEN, *history_of(size * office(), 9.4 * DAY)) for size in (1 / 64, 512))
     np.testing.assert_allclose(large, small * 2**15, rtol=0.01)
 
 
@@ -84,7 +88,7 @@ def test_any_history_gives_ordered_finite_levels_that_stay_near_it(seed):
     rng = np.random.default_rng(seed)
     series = rng.choice([0, 1e-7, 1, 6e4]) * rng.random(len(TIME)) ** rng.choice([0, 1, 50])
     series[1:][rng.random(len(TIME) - 1) < rng.choice([0, 0.5, 0.999])] = np.nan
-    peaks = FROZEN.peaks(*history_of(series, (7 * DAY) ** rng.random() + WINDOW))
+    peaks = peaks_of(FROZEN, *history_of(series, (7 * DAY) ** rng.random() + WINDOW))
     assert (np.diff(peaks, prepend=0) >= 0).all()
     assert peaks.max() <= 20 * np.nanmax(series) + 1e-6
 

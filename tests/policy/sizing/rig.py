@@ -69,10 +69,22 @@ def first(one, known=None, **rest):
     return planned([one, Pod(name="other", shape=one.shape, node="n")], known, **rest).pods[0]
 
 
+MARGINS = Margins(
+    mean=0.85,
+    spread=0.5,
+    later=1,
+    noise=0.8,
+    surge=1.6,
+    least_raise=1.15,
+    least_cut=1.9,
+    least_lasting_cut=1.2,
+)
+
+
 class Learner:
     def __init__(self, step=900.0, kind="service", learn_for=DAY):
-        ledger, margins = Ledger(max_sample_age=max(180, 2 * step)), Margins(mean=0.85, spread=0.5, noise=0.8)
-        self.advisor = Advisor(ledger, learn_for=learn_for, margins=margins, forecast=FORECAST)
+        ledger = Ledger(max_sample_age=max(180, 2 * step))
+        self.advisor = Advisor(ledger, learn_for=learn_for, margins=MARGINS, forecast=FORECAST)
         self.advisor.track(KEY, kind)
         self.step, self.now = step, MONDAY
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from plimsoll_policy.sizing import Size, replicas
+from plimsoll_policy.sizing.margins import load_margins
 from tests.policy.sizing.rig import DAY, GIB, HOUR, KEY, MONDAY, Learner, container, lowered, office, pod
 
 FLAT = {"a": (0.2, 1.0), "b": (0.2, 1.0)}
@@ -122,8 +123,10 @@ def test_cpu_rises_before_a_monday_morning_and_falls_at_night():
     assert by_hour[-1] < 0.5
 
 
-def test_a_step_in_use_is_believed_within_minutes():
-    assert flat(15).run(360, {"a": (1.0, 1.0), "b": (1.0, 1.0)}).needs.containers["app"].cpu > 0.95
+@pytest.mark.parametrize("cores", [0.45, 0.7, 1.0, 1.4, 2.1, 6.0])
+def test_a_step_in_use_is_believed_within_minutes(cores):
+    stepped = flat(15).run(360, {"a": (cores, 1.0), "b": (cores, 1.0)})
+    assert 0.95 * cores < stepped.needs.containers["app"].cpu < 1.7 * cores
 
 
 def test_samples_every_15_and_every_300_seconds_decide_alike():
@@ -282,3 +285,15 @@ def test_a_short_restart_does_not_make_two_replicas_look_like_one():
     after.advisor.restore(KEY, before.advisor.export(KEY))
     after.now = before.now + 150
     assert after.run(15, FLAT).needs.replicated
+
+
+def test_the_shipped_margins_rise_before_a_morning_and_follow_a_step():
+    learner = Learner(300).recall(8.25, office)  # until six on a Tuesday
+    learner.advisor.margins = load_margins()
+
+    def cores_after(seconds, used):
+        return learner.run(seconds, {"a": (used, 1.0), "b": (used, 1.0)}).needs.containers["app"].cpu
+
+    assert cores_after(1.5 * HOUR, 0.1) > 1.85
+    assert cores_after(HOUR, 2.0) > 2
+    assert cores_after(300, 5.0) > 5
