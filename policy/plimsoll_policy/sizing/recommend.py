@@ -40,6 +40,7 @@ _FOR_AN_HPA = Margins(
     least_lasting_cut=1.2,
 )
 _DEVIATIONS_TO_UPPER = 1.28  # from the median to the forecast's level of 0.9
+_OVER_ADVICE = 1.05  # usual use may be foreseen this far above the advice, since forecasts waver
 _SMALLEST_PEAK = 0.05  # cores
 OVER_PEAK = 1.02  # of memory
 _SEVERAL = 1.5  # replicas, as a mean: a rollout's extra pod does not make a lone replica several
@@ -96,6 +97,7 @@ def steady_cores(
     short = (
         (soon - margins.noise * coming[:, 0, 1] > held) | (least > held) | (present > margins.surge * held)
     )
+    short |= usual > _OVER_ADVICE * held
     wanted = np.where(short, np.maximum(wanted, least_raise * held), wanted)
     ample = np.minimum(least_cut * wanted, margins.least_lasting_cut * np.maximum(wanted, day_peak)) < held
     return np.where(short | ample | (held == 0), _in_grains(wanted, CPU_GRAIN), held)

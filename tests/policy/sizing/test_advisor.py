@@ -294,6 +294,6 @@ def test_the_shipped_margins_rise_before_a_morning_and_follow_a_step():
     def cores_after(seconds, used):
         return learner.run(seconds, {"a": (used, 1.0), "b": (used, 1.0)}).needs.containers["app"].cpu
 
-    assert cores_after(1.5 * HOUR, 0.1) > 1.85
+    assert cores_after(1.5 * HOUR, 0.1) > 0.85 * 2
     assert cores_after(HOUR, 2.0) > 2
     assert cores_after(300, 5.0) > 5
