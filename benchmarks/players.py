@@ -39,7 +39,8 @@ class Packing(Player):
 
     def node_added(self, node) -> None:
         cpu, memory = self.cluster.capacity[node].tolist()
-        self.ledger.node_seen(Node(name=str(node), zone=str(self.cluster.zone[node]), cpu=cpu, memory=memory))
+        zone, slots = str(self.cluster.zone[node]), self.cluster.slots.item(node)
+        self.ledger.node_seen(Node(name=str(node), zone=zone, cpu=cpu, memory=memory, slots=slots))
 
     def node_removed(self, node) -> None:
         self.ledger.node_gone(str(node))

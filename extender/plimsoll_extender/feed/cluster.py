@@ -118,8 +118,9 @@ class Cluster:
         leaving = node.spec.unschedulable or any(
             t.key in objects.LEAVING_TAINTS for t in node.spec.taints or ()
         )
+        cpu, memory, slots = (size.get(resource, 0) for resource in ("cpu", "memory", "pods"))
         self.ledger.node_seen(
-            Node(name=name, zone=zone, cpu=size.get("cpu", 0), memory=size.get("memory", 0), leaving=leaving)
+            Node(name=name, zone=zone, cpu=cpu, memory=memory, slots=slots, leaving=leaving)
         )
         if soft := [taint for taint in node.spec.taints or () if taint.effect == "PreferNoSchedule"]:
             self.soft_taints[name] = soft

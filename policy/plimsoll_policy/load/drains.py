@@ -6,13 +6,15 @@ Events, but only a few a second. For every other pod, the plan is worked out as 
 """
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from plimsoll_policy.load.forecast import REQUEST
-from plimsoll_policy.load.nodes import CAPACITY, LEAVING, Nodes
+from plimsoll_policy.load.forecast import PODS, REQUEST
+from plimsoll_policy.load.newcomers import requests
+from plimsoll_policy.load.nodes import CAPACITY, LEAVING, PER_SLOT, Nodes
 from plimsoll_policy.load.pods import Pods
-from plimsoll_policy.load.records import PAIR, Floats
+from plimsoll_policy.load.records import PAIR, Floats, Pod
 
 AWAITED_SECONDS = 120.0  # after a pod has gone, for its replacement
 LONGEST_DRAIN = 1800.0  # a node that keeps its pods for longer was only cordoned
@@ -76,11 +78,11 @@ class Drains:
             if uid not in self._by_uid:
                 self._just_gone.setdefault(displaced.workload, []).append(displaced)
 
-    def replaced(self, workload: str, node: str) -> None:
-        """A new pod of the workload was bound."""
-        if waiting := self.by_workload.get(workload):
+    def replaced(self, pod: Pod, node: str) -> None:
+        """A new pod was bound."""
+        if waiting := self._replaced_by(pod):
             self._drop(min(waiting, key=lambda each: (each.target != node, not each.gone)))
-        elif gone := self._just_gone.get(workload):
+        elif gone := self._just_gone.get(pod.workload):
             gone.pop()
 
     def expire(self, now: float) -> None:
@@ -93,12 +95,12 @@ class Drains:
     def node_came(self) -> None:
         self._planned = False
 
-    def plan_for(self, workload: str, rows: list[int]) -> tuple[list[int], Floats] | None:
-        """None, unless a new pod of the workload replaces a displaced one.
+    def plan_for(self, pod: Pod, rows: list[int]) -> tuple[list[int], Floats] | None:
+        """None, unless the new pod replaces a displaced one.
 
         Returns the nodes that Karpenter named for it, and the requests that `rows` owe to other pods.
         """
-        if not (own := self.by_workload.get(workload)):
+        if not (own := self._replaced_by(pod)):
             return None
         if not self._planned:
             self._plan()
@@ -109,11 +111,20 @@ class Drains:
                 owed[known[displaced.target]] += displaced.request
         return [known[each.nominated] for each in own if each.nominated in known], owed[rows].T - _SLACK
 
+    def _replaced_by(self, pod: Pod) -> list[Displaced]:
+        """Of its workload's displaced pods, those nearest in size, since shards may differ."""
+        if not (waiting := self.by_workload.get(pod.workload)):
+            return []
+        own, sizes = np.array(requests(pod)), np.array([each.request for each in waiting])
+        apart = (abs(sizes - own) / (sizes + own + _SLACK)).sum(1)
+        return list(compress(waiting, apart <= apart.min() + _SLACK))
+
     def _plan(self) -> None:
         """The largest pod first, on the oldest node that has room for it."""
         nodes, self._planned = self._nodes, True
         rows = np.fromiter(nodes.known_row.values(), np.intp)
-        rows = rows[nodes.table[rows, LEAVING] == 0]
+        has_a_slot = (nodes.table[rows, PODS] + 0.5) * nodes.table[rows, PER_SLOT] < 1
+        rows = rows[has_a_slot & (nodes.table[rows, LEAVING] == 0)]
         room = (nodes.table[rows, CAPACITY] - nodes.table[rows, REQUEST]).T.copy() + _SLACK
         place = {nodes.key[row]: at for at, row in enumerate(rows.tolist())}
         for each in sorted(

@@ -22,6 +22,7 @@ from plimsoll_policy.load.nodes import (
     BACKGROUND_DOUBT,
     CAPACITY,
     LEAVING,
+    PER_SLOT,
     SLI_EXCESS,
     STARTING,
     Nodes,
@@ -78,6 +79,7 @@ class Ledger:
             nodes.set_size(row, capacity)
             self.drains.node_came()
             self._summary = None
+        nodes.table[row, PER_SLOT] = 1 / node.slots if node.slots >= 1 else 0
         if nodes.table[row, LEAVING] != node.leaving:
             nodes.table[row, LEAVING], self._summary = node.leaving, None
             (self.drains.began if node.leaving else self.drains.called_off)(node.name)
@@ -104,7 +106,7 @@ class Ledger:
         was_on = self.nodes.key[pods.node.item(row)] if row >= 0 else None
         reserved = was_on if self.reserved.pop(pod.uid, None) is not None else None
         if reserved or was_on is None:
-            self.drains.replaced(pod.workload, node)
+            self.drains.replaced(pod, node)
         times = math.inf, math.inf
         if was_on == node:
             if pods.declared[row] == declared_by(pod):

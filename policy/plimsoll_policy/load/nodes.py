@@ -18,6 +18,7 @@ SCALES = _columns.block(SERIES.stop // STEPS)  # what turns each series of a foo
 SLI_EXCESS = _columns.one()  # how far the node's worst optional SLI is over its objective, as a share of it
 ZONE_SLI_EXCESS = _columns.one()
 STARTING = _columns.one()  # cores that its pods will use on top, until they are ready
+PER_SLOT = _columns.one()  # the share of its pod slots that one pod takes, or 0
 LEAVING = _columns.one()  # 1 if an autoscaler is about to remove it
 
 BACKGROUND_DOUBT = 0.1**2  # the relative variance of load that belongs to no pod

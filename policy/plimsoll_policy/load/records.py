@@ -25,6 +25,7 @@ class Node:
     zone: str  # "" if it has none
     cpu: float  # allocatable
     memory: float
+    slots: float = 0.0  # the most pods that it takes, or 0 if that is not known
     leaving: bool = False  # an autoscaler is about to remove it
 
 

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll_policy.load import Ledger, Pod
+from plimsoll_policy.load.forecast import PODS
 from plimsoll_policy.load.newcomers import Newcomer
-from plimsoll_policy.load.nodes import CAPACITY, LEAVING, SCALES, SLI_EXCESS, STARTING
+from plimsoll_policy.load.nodes import CAPACITY, LEAVING, PER_SLOT, SCALES, SLI_EXCESS, STARTING
 from plimsoll_policy.load.records import CPU, MEMORY, Floats
 from plimsoll_policy.placement.features import LIFE, NOW, SPREAD, pair
 from plimsoll_policy.placement.goals import Goal
@@ -18,7 +19,8 @@ _DEVIATIONS = 1.0  # that a node must stay under the hot line by, for a plan to 
 _GUESSED_SHARE = np.array(0.25, np.float32)  # of a node: the most that an unseen start is taken to need
 _NO_CORES = np.array(1e-3, np.float32)  # sums of pods that came and went leave a rounding error
 _ZERO, _ONE = np.array(0, np.float32), np.array(1, np.float32)
-_REQUESTED = pair("requested")
+_SLOTS_MATTER = 0.5  # once this share of a node's pod slots is taken
+_REQUESTED, _POD_REQUEST = pair("requested"), pair("pod_request")
 _PER_CORE = SCALES.start + CPU
 
 
@@ -36,7 +38,7 @@ def apply_rules(
 
     Those rank last. Above them come nodes that break an optional SLI, then those that an autoscaler is
     about to remove, then those that would upset its plan for a drain, then those that would be hot while
-    their new pods start, and then the rest.
+    their new pods start or whose pod slots are kept for larger pods, and then the rest.
     """
     excess, summary = described[NOW] - ledger.hot_column, ledger.summary(now)
     overloaded = np.maximum(excess[CPU], excess[MEMORY]) > _ZERO
@@ -49,7 +51,9 @@ def apply_rules(
             broken.append(_OVERLOADED * overloaded)
         if (steps := _starting(ledger.pods.newcomers.expect(pod, now), goal, table, excess[CPU])) is not None:
             broken.append(steps)
-    if goal == "pack" and (plan := ledger.drains.plan_for(pod.workload, rows)):
+    if goal == "pack" and (stranding := _strands_room(table, described)) is not None:
+        broken.append(stranding)
+    if goal == "pack" and (plan := ledger.drains.plan_for(pod, rows)):
         broken.append(_OFF_PLAN * _off_plan(ledger, *plan, rows, table, described))
     if summary.leaving:
         broken.append(_LEAVING * table[LEAVING])
@@ -74,6 +78,15 @@ def _off_plan(
     if (named := cool & np.isin(rows, nominated)).any():
         return np.asarray(~named)
     return np.asarray((described[_REQUESTED] + owed / table[CAPACITY] > 1).any(0))
+
+
+def _strands_room(table: Floats, described: Floats) -> Floats | None:
+    """1 for each node that is running out of pod slots before room, where the pod is too small for a slot."""
+    taken = (table[PODS] + _ONE) * table[PER_SLOT]
+    if taken.item(taken.argmax()) <= _SLOTS_MATTER:
+        return None
+    scarce = (taken > _SLOTS_MATTER) & (taken > described[_REQUESTED].max(0))
+    return np.asarray(scarce & (described[_POD_REQUEST].max(0) < table[PER_SLOT]), np.float32)
 
 
 def _starting(newcomer: Newcomer, goal: Goal, table: Floats, excess: Floats) -> Floats | None:

@@ -59,7 +59,10 @@ class Informed(Scheduler):
         if up:
             cpu, memory = nodes.capacity[node].tolist()
             zone, leaving = str(nodes.zone[node]), self.cluster.doomed.item(node)
-            self.ledger.node_seen(Node(name=name, zone=zone, cpu=cpu, memory=memory, leaving=leaving))
+            slots = nodes.slots.item(node)
+            self.ledger.node_seen(
+                Node(name=name, zone=zone, cpu=cpu, memory=memory, slots=slots, leaving=leaving)
+            )
         else:
             self.ledger.node_gone(name)
 

@@ -91,3 +91,14 @@ def test_a_small_replacement_leaves_the_only_gap_that_a_large_one_fits(policy, d
         ledger.node_gone("n0")
     place(ledger, policy, "small", 1)
     assert place(ledger, policy, "large", 4) == large_goes_to
+
+
+def test_a_small_shard_leaves_the_gap_of_its_large_sibling(policy):
+    ledger = cluster([12, 12.5], [3, 3], {})
+    run(ledger, replace(pod("cache", cpu=0), memory_request=40 * GIB), "n1")
+    ledger.pods_sampled(["cache"], [[0, 10 * GIB]], NOW, 300, NOW)
+    for cpu in 1, 4:
+        run(ledger, pod(f"old-{cpu}", "db", cpu=cpu, revision="db"), "n0")
+    taint(ledger)
+    assert place(ledger, policy, "db", 1) == "n2"
+    assert [each.request[0] for each in ledger.drains.by_workload["db"]] == [4]

@@ -50,6 +50,14 @@ def test_pack_leaves_more_margin_on_a_small_node(policy):
 
 
 @POLICIES
+@pytest.mark.parametrize(("slots", "cpu", "best"), [(110, 0.1, 1), (12, 0.1, 0), (12, 2, 1)])
+def test_pack_keeps_a_nodes_last_pod_slots_for_pods_that_fill_its_room(policy, slots, cpu, best):
+    ledger, names = filled([0.1, 0.5], [0.05, 0.2])
+    ledger.node_seen(Node(name="n1", zone="", cpu=16, memory=64 * GIB, slots=slots))
+    assert Placer(ledger, MODEL, policy, "pack").rank(pod("a", cpu=cpu), names, NOW).best == best
+
+
+@POLICIES
 def test_the_hot_line_decides_which_node_is_safe(policy):
     def choice(hot):
         ledger, names = filled([0.3, 0.8], [0.2, 0.58], hot=hot)
