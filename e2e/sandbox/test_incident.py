@@ -14,6 +14,7 @@ from plimsoll_kube.sizing.pauses import list_pauses, pause_path
 from plimsoll_kube.sizing.pods import WRITTEN
 from plimsoll_operator.hooks.errors import HookError
 from plimsoll_operator.hooks.restore import restore_first
+from plimsoll_operator.hooks.uninstall import wind_down
 from plimsoll_sandbox import manifests
 from plimsoll_sandbox.api import Api, ApiError, run
 from plimsoll_sandbox.binaries import program
@@ -210,3 +211,9 @@ def test_the_hook_holds_sizing_in_place_until_all_is_restored_and_its_pause_goes
 )
 def test_bad_input_is_named(sandbox, option, error):
     assert error in plimsoll(sandbox.plane.kubeconfig, "pause", "--reason=x", option, exit_code=1)
+
+
+def test_an_upgrade_without_placement_winds_nothing_down(sandbox):
+    said = []
+    run(wind_down(sandbox.api.client, wait_seconds=600, say=said.append))
+    assert said == ["Placement is off, so there is nothing to wind down."]

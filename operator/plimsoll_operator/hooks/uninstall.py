@@ -32,6 +32,9 @@ class _Workload(msgspec.Struct):
 
 
 async def wind_down(client: Client, *, wait_seconds: float, say: Callable[[str], None]) -> None:
+    if not await client.list(_WORKLOADS["Deployment"], {"fieldSelector": "metadata.name=plimsoll-scheduler"}):
+        say("Placement is off, so there is nothing to wind down.")
+        return
     with contextlib.suppress(NotFoundError):
         await client.delete(_ROUTING)
         await asyncio.sleep(_ADMISSION_SECONDS)
