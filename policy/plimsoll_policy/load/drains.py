@@ -81,7 +81,7 @@ class Drains:
     def replaced(self, pod: Pod, node: str) -> None:
         """A new pod was bound."""
         if waiting := self._replaced_by(pod):
-            self._drop(min(waiting, key=lambda each: (each.target != node, not each.gone)))
+            self._drop(min(waiting, key=lambda each: each.target != node))
         elif gone := self._just_gone.get(pod.workload):
             gone.pop()
 
@@ -115,6 +115,7 @@ class Drains:
         """Of its workload's displaced pods, those nearest in size, since shards may differ."""
         if not (waiting := self.by_workload.get(pod.workload)):
             return []
+        waiting = [each for each in waiting if each.gone] or waiting
         own, sizes = np.array(requests(pod)), np.array([each.request for each in waiting])
         apart = (abs(sizes - own) / (sizes + own + _SLACK)).sum(1)
         return list(compress(waiting, apart <= apart.min() + _SLACK))
@@ -123,18 +124,19 @@ class Drains:
         """The largest pod first, on the oldest node that has room for it."""
         nodes, self._planned = self._nodes, True
         rows = np.fromiter(nodes.known_row.values(), np.intp)
-        has_a_slot = (nodes.table[rows, PODS] + 0.5) * nodes.table[rows, PER_SLOT] < 1
-        rows = rows[has_a_slot & (nodes.table[rows, LEAVING] == 0)]
+        rows = rows[nodes.table[rows, LEAVING] == 0]
+        slots = 1 / np.maximum(nodes.table[rows, PER_SLOT], 1e-9) - nodes.table[rows, PODS]
         room = (nodes.table[rows, CAPACITY] - nodes.table[rows, REQUEST]).T.copy() + _SLACK
         place = {nodes.key[row]: at for at, row in enumerate(rows.tolist())}
         for each in sorted(
             self._by_uid.values(), key=lambda each: (each.nominated in place, each.request), reverse=True
         ):
-            fits = np.flatnonzero((room[0] >= each.request[0]) & (room[1] >= each.request[1]))
+            fits = np.flatnonzero((room[0] >= each.request[0]) & (room[1] >= each.request[1]) & (slots > 0.5))
             at = place.get(each.nominated, int(fits[0]) if len(fits) else None)
             each.target = "" if at is None else nodes.key[rows[at]]
             if at is not None:
                 room[:, at] -= each.request
+                slots[at] -= 1
 
     def _described(self, uid: str) -> Displaced | None:
         """None for a pod that is no replica, since nothing is known to replace it."""

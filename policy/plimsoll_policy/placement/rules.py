@@ -20,6 +20,7 @@ _GUESSED_SHARE = np.array(0.25, np.float32)  # of a node: the most that an unsee
 _NO_CORES = np.array(1e-3, np.float32)  # sums of pods that came and went leave a rounding error
 _ZERO, _ONE = np.array(0, np.float32), np.array(1, np.float32)
 _SLOTS_MATTER = 0.5  # once this share of a node's pod slots is taken
+_WELL_IN_USE = 0.5  # of its room
 _REQUESTED, _POD_REQUEST = pair("requested"), pair("pod_request")
 _PER_CORE = SCALES.start + CPU
 
@@ -81,11 +82,17 @@ def _off_plan(
 
 
 def _strands_room(table: Floats, described: Floats) -> Floats | None:
-    """1 for each node that is running out of pod slots before room, where the pod is too small for a slot."""
+    """1 for each node that is running out of pod slots before room, where the pod is too small for a slot.
+
+    None unless another node, which is well in use, can take the pod instead.
+    """
     taken = (table[PODS] + _ONE) * table[PER_SLOT]
     if taken.item(taken.argmax()) <= _SLOTS_MATTER:
         return None
-    scarce = (taken > _SLOTS_MATTER) & (taken > described[_REQUESTED].max(0))
+    requested = described[_REQUESTED].max(0)
+    if not ((requested > _WELL_IN_USE) & (requested >= taken)).any():
+        return None
+    scarce = (taken > _SLOTS_MATTER) & (taken > requested)
     return np.asarray(scarce & (described[_POD_REQUEST].max(0) < table[PER_SLOT]), np.float32)
 
 

@@ -102,3 +102,11 @@ def test_a_small_shard_leaves_the_gap_of_its_large_sibling(policy):
     taint(ledger)
     assert place(ledger, policy, "db", 1) == "n2"
     assert [each.request[0] for each in ledger.drains.by_workload["db"]] == [4]
+
+
+def test_the_plan_gives_a_node_no_more_pods_than_it_has_slots(policy):
+    ledger = cluster([2, 2], [1, 1], {"a": 1, "b": 1, "c": 1})
+    ledger.node_seen(Node(name="n1", zone="z0", cpu=16, memory=64 * GIB, slots=3))
+    taint(ledger)
+    place(ledger, policy, "a", 1)
+    assert [ledger.drains.by_workload[name][0].target for name in "bc"] == ["n1", "n2"]

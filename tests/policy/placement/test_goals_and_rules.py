@@ -50,11 +50,25 @@ def test_pack_leaves_more_margin_on_a_small_node(policy):
 
 
 @POLICIES
-@pytest.mark.parametrize(("slots", "cpu", "best"), [(110, 0.1, 1), (12, 0.1, 0), (12, 2, 1)])
+@pytest.mark.parametrize(("slots", "cpu", "best"), [(110, 0.1, 1), (10, 0.1, 0), (10, 2, 1)])
 def test_pack_keeps_a_nodes_last_pod_slots_for_pods_that_fill_its_room(policy, slots, cpu, best):
-    ledger, names = filled([0.1, 0.5], [0.05, 0.2])
+    ledger, names = filled([0.52, 0.7], [0.1, 0.1])
     ledger.node_seen(Node(name="n1", zone="", cpu=16, memory=64 * GIB, slots=slots))
     assert Placer(ledger, MODEL, policy, "pack").rank(pod("a", cpu=cpu), names, NOW).best == best
+
+
+@POLICIES
+def test_pack_fills_a_nodes_pod_slots_where_all_pods_are_small(policy):
+    ledger, hosts = ledger_of(0), Counter()
+    for name in "abcd":
+        ledger.node_seen(Node(name=name, zone="", cpu=32, memory=128 * GIB, slots=20))
+    for number in range(38):
+        names, arrival = [name for name in "abcd" if hosts[name] < 20], pod(f"p{number}", cpu=0.1)
+        run(
+            ledger, arrival, node := names[Placer(ledger, MODEL, policy, "pack").rank(arrival, names, 0).best]
+        )
+        hosts[node] += 1
+    assert sorted(hosts.values()) == [18, 20]
 
 
 @POLICIES
