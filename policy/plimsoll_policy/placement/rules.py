@@ -52,10 +52,11 @@ def apply_rules(
             broken.append(_OVERLOADED * overloaded)
         if (steps := _starting(ledger.pods.newcomers.expect(pod, now), goal, table, excess[CPU])) is not None:
             broken.append(steps)
-    if goal == "pack" and (stranding := _strands_room(table, described)) is not None:
-        broken.append(stranding)
-    if goal == "pack" and (plan := ledger.drains.plan_for(pod, rows)):
-        broken.append(_OFF_PLAN * _off_plan(ledger, *plan, rows, table, described))
+    if goal == "pack":
+        if plan := ledger.drains.plan_for(pod, rows):
+            broken.append(_OFF_PLAN * _off_plan(ledger, *plan, rows, table, described))
+        if (stranding := _strands_room(table, described, draining=bool(plan))) is not None:
+            broken.append(stranding)
     if summary.leaving:
         broken.append(_LEAVING * table[LEAVING])
     if summary.slis_broken:
@@ -81,16 +82,16 @@ def _off_plan(
     return np.asarray((described[_REQUESTED] + owed / table[CAPACITY] > 1).any(0))
 
 
-def _strands_room(table: Floats, described: Floats) -> Floats | None:
+def _strands_room(table: Floats, described: Floats, *, draining: bool) -> Floats | None:
     """1 for each node that is running out of pod slots before room, where the pod is too small for a slot.
 
-    None unless another node, which is well in use, can take the pod instead.
+    None unless a node that is needed anyway can take the pod instead. In a drain, all that are left are.
     """
     taken = (table[PODS] + _ONE) * table[PER_SLOT]
     if taken.item(taken.argmax()) <= _SLOTS_MATTER:
         return None
     requested = described[_REQUESTED].max(0)
-    if not ((requested > _WELL_IN_USE) & (requested >= taken)).any():
+    if not (draining or ((requested > _WELL_IN_USE) & (requested >= taken)).any()):
         return None
     scarce = (taken > _SLOTS_MATTER) & (taken > requested)
     return np.asarray(scarce & (described[_POD_REQUEST].max(0) < table[PER_SLOT]), np.float32)
