@@ -28,6 +28,9 @@ _LEGEND = """\
 served: percent of the demand that capacity could have served.
 overrun: percent of the time that deployments exceeded capacity. The budget is 1.
 floor_met: percent of the worst-off tenant's demand, up to a basic share, that was met.
+DR, AF: the paper's deployment ratio and allocation fairness.
+jain: how evenly demand was met, where 1 is even.
+reclaims: the most times that one tenant's quota or loan was taken back in a day.
 modest, inflated: percent of demand met, for tenants who pad their asks least and most.
 rule is masp without its networks. greedy is an oracle: it sees the coming demand."""
 
@@ -94,6 +97,8 @@ def quota(
         typer.echo(json.dumps({name: _summary(name, result) for name, result in results.items()}, indent=2))
     else:
         _print_tables(results, ratio)
+        if not lend:
+            typer.echo("These replays have no loans. A pool lends by default, which --lend replays.")
 
 
 def _summary(name: str, result: "Result") -> dict[str, object]:
