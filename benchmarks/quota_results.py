@@ -94,7 +94,15 @@ def varied(data: Path, model: Model) -> None:
         kinds = kinds | {name: measured(read_source(data / "sources" / name)) for name in sources}
         pools = varied_pools(np.random.default_rng(SEED), kinds, steps=Settings.rounds)
         batches = [pack(same_size) for same_size in by_size(itertools.islice(pools, POOLS))]
-        columns = "Policy", "Mode", "Unserved", "Over the budget", "Over 2%", "Worst overrun"
+        columns = (
+            "Policy",
+            "Mode",
+            "Unserved",
+            "Over the budget",
+            "Over 5%",
+            "Worst",
+            "With adopted quotas' own",
+        )
         heading(f"{POOLS} new pools of the kinds {title}", *columns)
         for mode, (name, policy) in itertools.product(Mode, policies(model).items()):
             row(name, mode, *varied_cells(batches, policy, mode))
@@ -105,9 +113,11 @@ def read_source(path: Path) -> Series:
 
 
 def varied_cells(batches: list[Batch], policy: Model | Rule, mode: Mode) -> list[object]:
-    unserved, overrun = np.asarray_chkfinite(np.hstack([outcome(policy, mode, batch) for batch in batches]))
-    over = [(overrun > line).sum() for line in (OVERRUN_BUDGET, 2)]
-    return [f"{unserved.mean():.2f}", *over, f"{overrun.max():.2f}"]
+    """Only the last cell counts the overruns that adopted quotas cause by themselves."""
+    outcomes = np.hstack([outcome(policy, mode, batch) for batch in batches])
+    unserved, overrun, avoidable = np.asarray_chkfinite(outcomes)
+    over = [(avoidable > line).sum() for line in (OVERRUN_BUDGET, 5)]
+    return [f"{unserved.mean():.2f}", *over, f"{avoidable.max():.2f}", (overrun > OVERRUN_BUDGET).sum()]
 
 
 def padding(data: Path, model: Model) -> None:

@@ -74,11 +74,13 @@ def test_the_real_control_plane_serves_what_the_simulator_said(new_pool, api, op
     pool.after_a_round(operator)
     granted = np.array([[float(cores(team.hard()))] for team in teams])
     simulator = Simulator(replace(scenario, adopted=granted), lend=True)
+    serving = np.zeros(len(teams))  # pods
 
     for demand in scenario.demand[..., 0]:
         simulator.decide(model)
         simulated.append(round(float(simulator.deployed.sum()), 2))
-        wanted = [int(amount // POD) for amount in demand]
+        # As in the simulator, pods that end at some time in the step keep their room through all of it.
+        wanted = np.maximum(demand // POD, serving).astype(int).tolist()
         with ThreadPoolExecutor(len(teams)) as threads:
             list(threads.map(lambda team, pods: team.deploy(pods, str(POD)), teams, wanted))
         before, after = None, ()
@@ -89,7 +91,8 @@ def test_the_real_control_plane_serves_what_the_simulator_said(new_pool, api, op
                 lambda w=wanted: [look_at(api, *pair) for pair in zip(teams, w, strict=True)],
                 lambda seen: not any(team.missing for team in seen),
             )
-        real.append(POD * sum(team.pods for team in after))
+        serving = np.minimum([team.pods for team in after], demand // POD)
+        real.append(int(POD * serving.sum()))
         loans += cores(pool.until().get("lent", {})) > 0
 
     refused = [

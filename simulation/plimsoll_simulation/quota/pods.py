@@ -1,7 +1,8 @@
 """Turns demand into pods that a quota admits or refuses. Tables are [N, R].
 
-Traces record no pods, so their sizes are modelled. A team's demand is about 16 equal pods, and one smaller
-pod for the rest. Their CPU is a power of two, from a quarter of a core to 32, and the rest is in proportion.
+Traces record no pods, so their sizes are modelled. A pod is about a 16th of its team's quota, and not of its
+demand, which a refused pod would then give away. Its CPU is a power of two, from a quarter of a core to 32,
+and its other resources are in proportion. One smaller pod makes up the rest of the demand.
 """
 
 import numpy as np
@@ -12,12 +13,13 @@ PODS_IN_A_TEAM = 16
 SMALLEST_CORES, LARGEST_CORES = 0.25, 32.0
 
 
-def pod_sizes(demand: Floats, resources: tuple[str, ...]) -> Floats:
-    share = np.full(len(demand), 1 / PODS_IN_A_TEAM)
+def pod_sizes(quota: Floats, demand: Floats, resources: tuple[str, ...]) -> Floats:
+    """The `demand` gives only the proportions between resources, or the size where there is no quota."""
+    sizes = np.where(quota > 0, quota, demand) * (demand > 0) / PODS_IN_A_TEAM
     if "requests.cpu" in resources:
-        cores = np.maximum(demand[:, resources.index("requests.cpu")], SMALLEST_CORES)
-        share = np.clip(2 ** np.log2(cores * share).round(), SMALLEST_CORES, LARGEST_CORES) / cores
-    sizes = demand * share[:, None]
+        cpu = [resources.index("requests.cpu")]
+        cores = 2 ** np.log2(np.clip(sizes[:, cpu], SMALLEST_CORES, LARGEST_CORES)).round()
+        sizes = np.where(demand[:, cpu] > 0, cores * (demand / np.maximum(demand[:, cpu], TINY)), sizes)
     whole: Floats = np.where(["/" in name for name in resources], np.ceil(sizes), sizes)  # devices come whole
     return whole
 

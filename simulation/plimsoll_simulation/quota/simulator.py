@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from plimsoll_policy.quota import Decision, Lending, Limits, Memory, Policy, Snapshot, decide
+from plimsoll_policy.quota.arrays import TINY
 from plimsoll_policy.quota.proposers.constants import Mode
 from plimsoll_simulation.quota.pods import admit, lend_in_bulk, pod_sizes
 from plimsoll_traces import QuotaTrace
@@ -29,7 +30,7 @@ class Scenario:
     demand: Floats  # [T, N, R]
     capacity: Floats  # [T, R]
     adopted: Floats | float = 0.0  # [N, R]: the quota at the start
-    pod_size: Floats | None = None  # [N, R]; by default it follows from the demand
+    pod_size: Floats | None = None  # [N, R]; by default it follows from the quota
     side_by_side: bool = False  # each column is a pool of its own, and has a name that means nothing
 
     @classmethod
@@ -111,10 +112,15 @@ class Simulator:
         """A refusal brings a round, and a round that changes a quota brings a nudge, and so a retry."""
         scenario, asked = self.scenario, np.nan_to_num(pool.asked)
         demand = np.minimum(scenario.demand[self.step], asked)  # a pod beyond the ask earns no loan
-        size = pod_sizes(demand, pool.resources) if scenario.pod_size is None else scenario.pod_size
+        refused = np.zeros_like(demand)
         running = np.minimum(np.minimum(self.deployed, demand), self.quota)
         for time in np.arange(now + RETRY_SECONDS, now + self._step_seconds(), RETRY_SECONDS):
             before = self.quota
+            size = (
+                pod_sizes(before, demand, pool.resources) if scenario.pod_size is None else scenario.pod_size
+            )
+            # A refused pod is tried again as it was, before any that its team's new quota makes larger.
+            running = running + refused * (running + refused <= before * (1 + TINY)).all(1, keepdims=True)
             running, refused = admit(running, demand, size, before)
             if not refused.any():
                 return

@@ -70,7 +70,8 @@ def test_pods_that_never_run_keep_no_loan_and_earn_no_more(model):
 
 def test_nothing_is_lent_beyond_the_room_that_is_really_free(model):
     rounds = ten_teams(model, ask=500)
-    assert 70 < deploy(rounds, 100) <= 150 - 63
+    for_idle_firm = 40 if model else 17  # the guard keeps 36 for the other nine teams, or 7.5 under max-min
+    assert 150 - 63 - for_idle_firm < deploy(rounds, 100) <= 150 - 63
     assert rounds.last.stuck[0].all()
     assert rounds.reasons[0] in (Reason.POOL_FULL, Reason.CROWDED)
 

@@ -78,7 +78,7 @@ def test_the_networks_of_the_third_format_choose_the_room_that_is_kept_from_loan
         rounds.run()
         return rounds.last.room_to_lend[0]
 
-    assert room_to_lend(9) < room_to_lend(-9) == pytest.approx(100 - 25 - 5)
+    assert room_to_lend(9) < room_to_lend(-9) == pytest.approx(100 - 25 - 6)  # what the guard keeps
 
 
 def test_ties_share_a_rank_and_absent_tenants_have_none():

@@ -31,7 +31,8 @@ def surge(to):
 
 
 def test_pods_have_real_sizes():
-    sizes = pod_sizes(np.array([[60.0, 240, 3], [1, 2, 0], [5000, 0, 0], [0, 0, 0]]), CPU_MEMORY_GPU)
+    quota = np.array([[60.0, 240, 3], [1, 2, 0], [5000, 0, 0], [0, 0, 0]])
+    sizes = pod_sizes(quota, 3 * quota, CPU_MEMORY_GPU)
     assert sizes.tolist() == [[4, 16, 1], [0.25, 0.5, 0], [32, 0, 0], [0, 0, 0]]
 
 
@@ -45,14 +46,23 @@ def test_a_pod_is_admitted_whole_and_only_if_every_resource_has_room():
 def test_a_surge_is_served_within_its_step_by_refusals_of_one_pod_at_a_time():
     (trace, adopted), listener = surge(64), Listener()
     assert replay(trace, model=listener, adopted=adopted, lend=True).quota[-1, 0] >= 64
-    assert len(listener.refused) > 1 and set(listener.refused) == {4}
+    assert len(listener.refused) > 1 and max(listener.refused) <= 4
+
+
+def test_refused_pods_do_not_tell_the_policy_how_large_the_demand_is():
+    heard = []
+    for demand in (64, 190):
+        (trace, adopted), listener = surge(demand), Listener()
+        replay(trace, model=listener, adopted=adopted, lend=True)
+        heard.append(listener.refused[:3])
+    assert heard[0] == heard[1] and len(heard[0]) == 3
 
 
 def test_retries_end_when_the_pool_has_no_real_room():
     (trace, adopted), listener = surge(128), Listener()
     result = replay(trace, model=listener, adopted=adopted, lend=True)
     assert 64 < result.quota[-1, 0] <= 90
-    assert len(listener.refused) < 20
+    assert len(listener.refused) < 50  # the step has time for hundreds
 
 
 def test_without_loans_a_policy_hears_of_no_refusal():

@@ -8,13 +8,14 @@ import torch
 
 from plimsoll_policy.quota.proposers.constants import Mode
 from plimsoll_simulation.quota import replay
-from plimsoll_simulation.quota.kinds import TRAINED_KINDS, draw_pool
+from plimsoll_simulation.quota.kinds import TRAINED_KINDS, VariedPool, draw_pool
 from plimsoll_traces.composing import QuotaRecipe, compose_quota
 from plimsoll_training.quota.batches import pack
 from plimsoll_training.quota.blank import widened
 from plimsoll_training.quota.pools import draw_batches
 from plimsoll_training.quota.rollouts import Pools, limits_in, outcome, play_round
 from tests.policy.quota.driving import FORMAT_2
+from tests.simulation.quota.test_replay import steady
 
 MODEL = widened(FORMAT_2)
 SIZES = {"bursty": 20, "growing": 3, "correlated": 9}
@@ -43,6 +44,15 @@ def test_a_round_decides_the_same_on_tensors_as_on_arrays(mode):
             pools, _ = play_round(MODEL.rule, limits_in(mode), pools, *map(convert, inputs))
         ends.append(np.asarray(pools.firm + pools.lent))
     np.testing.assert_allclose(*ends, atol=1e-4)
+
+
+def test_only_an_overrun_that_adopted_quotas_cause_by_themselves_counts_as_unavoidable():
+    """Two teams keep the whole pool that they had, and a newcomer is owed its basic share."""
+    trace = steady([50, 50, 50], [50, 50, 5], 100)
+    for adopted, unavoidable in (([50, 50, 0], True), ([50, 40, 0], False), ([0, 0, 0], False)):
+        batch = pack([VariedPool(kind="steady", trace=trace, adopted=np.array(adopted))])
+        assert batch.scored.any()
+        assert (batch.avoidable == batch.scored * (not unavoidable)).all()
 
 
 def test_a_widened_model_decides_as_before_until_it_is_trained():

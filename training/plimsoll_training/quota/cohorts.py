@@ -40,7 +40,7 @@ class Cohort:
     def play(self, rng: np.random.Generator, policy: Model | Rule, rounds: int) -> Stretch:
         self._replace_ended(rng)
         rounds = min(rounds, len(self.batch.asked))
-        asked, demand, elapsed, scored = self._inputs(rounds)
+        asked, demand, elapsed, scored, avoidable = self._inputs(rounds)
         pools, played = self.pools, []
         for inputs in zip(asked, demand, elapsed, strict=True):
             pools, loads = play_round(policy, self.limits, pools, *inputs)
@@ -55,7 +55,7 @@ class Cohort:
         # A pool that is nearly idle for a stretch must not count for more than one that is full.
         weight = 100 * scored / rounds
         self.round += rounds
-        self.overrun_rounds += ((load > 1 + ROUNDING) * scored).sum(0).numpy()
+        self.overrun_rounds += ((load > 1 + ROUNDING) * avoidable).sum(0).numpy()
         judged = np.maximum(self.round, self.batch.rounds[self.number] / 2)
         return Stretch(
             unserved=(weight * (servable - load.clamp(max=1))).sum(0),
@@ -91,8 +91,8 @@ class Cohort:
         pairs = zip(_tables(new), _tables(self.pools), strict=True)
         self.pools = _from_tables(new, [torch.where(torch.from_numpy(ended), *pair) for pair in pairs])
 
-    def _inputs(self, rounds: int) -> tuple[Any, Any, Any, Any]:
-        """Asks and demand, [T, N, P], and the seconds between rounds and whether each is scored, [T, P]."""
+    def _inputs(self, rounds: int) -> tuple[Any, ...]:
+        """The batch's first five tables, for each pool's next rounds."""
         batch, rows = self.batch, self.round + np.arange(rounds)[:, None]
         within = rows < len(batch.asked)
         rows = np.where(within, rows, len(batch.asked) - 1)
@@ -100,8 +100,8 @@ class Cohort:
             _tensor(table[rows, :, self.number].transpose(0, 2, 1) * self.scale)
             for table in (batch.asked, batch.demand)
         )
-        scored = batch.scored[rows, self.number] * within
-        return asked, demand, _tensor(batch.elapsed[rows, self.number]), _tensor(scored)
+        counted = (_tensor(table[rows, self.number] * within) for table in (batch.scored, batch.avoidable))
+        return asked, demand, _tensor(batch.elapsed[rows, self.number]), *counted
 
 
 def _tensor(array: Any) -> Any:

@@ -67,6 +67,7 @@ class Outcome(NamedTuple):
 
     unserved: Floats
     overrun: Floats
+    avoidable_overrun: Floats  # leaves out what adopted quotas cause by themselves
 
 
 def limits_in(mode: Mode) -> Limits:
@@ -141,7 +142,9 @@ def outcome(policy: Model | Rule, mode: Mode, batch: Batch) -> Outcome:
         deployed.append(loads.deployed)
     load = np.array(deployed)
     servable, served = ((np.minimum(part, 1) * batch.scored).sum(0) for part in (batch.demand.sum(1), load))
+    over, rounds = load > 1 + ROUNDING, np.maximum(batch.scored.sum(0), 1)
     return Outcome(
         unserved=100 * (servable - served) / np.maximum(servable, TINY),
-        overrun=100 * ((load > 1 + ROUNDING) * batch.scored).sum(0) / np.maximum(batch.scored.sum(0), 1),
+        overrun=100 * (over * batch.scored).sum(0) / rounds,
+        avoidable_overrun=100 * (over * batch.avoidable).sum(0) / rounds,
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from plimsoll_policy.quota.arrays import TINY, Flags, Floats, larger, namespace, round_up, smaller, where
+from plimsoll_policy.quota.invariants.guard import overspent
 from plimsoll_policy.quota.invariants.reclaim import MARGIN, SMALLEST_RECLAIM
 from plimsoll_policy.quota.round.history import FULL, LONGEST_GAP_SECONDS, ROUNDING
 from plimsoll_policy.quota.round.memory import Memory
@@ -45,8 +46,11 @@ def recalled(state: State, memory: Memory, firm: Floats, total: Floats) -> Flags
     limits, slack = state.limits, TINY * state.capacity
     claimed = larger(larger(total, state.occupied), state.owed)
     # Once the budget is overspent, a loan whose pods have ended must not bring the overrun back.
-    overspent = (memory.of_pool.unspent < 0) & (limits.factor_min <= 1)
-    load = state.occupied.sum(0) + overspent * larger(total - larger(firm, state.occupied), 0).sum(0)
+    debt = overspent(memory.of_pool) * (limits.factor_min <= 1)
+    load = state.occupied.sum(0)
+    if debt.any():
+        idle_loans, idle_firm = total - larger(firm, state.occupied), firm - state.occupied
+        load = load + (debt > 0) * larger(idle_loans, 0).sum(0) + debt * larger(idle_firm, 0).sum(0)
     overrun = state.pooled & (load > state.capacity * (1 + ROUNDING))
     needed: Flags = overrun | (claimed.sum(0) > state.highest + slack) | (total > limits.tenant_max + slack)
     if groups := limits.groups:

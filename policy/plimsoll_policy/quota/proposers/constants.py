@@ -26,7 +26,7 @@ class Guard(IntEnum):
 
     NONE = 0
     TREND = 1
-    LOANS = 2  # the trend, and every loan leaves room for the idle firm quota that may be deployed
+    LOANS = 2  # the trend with a margin, and every loan leaves room for the firm quota that may be deployed
 
 
 class Constants(NamedTuple):

@@ -31,7 +31,8 @@ from plimsoll_policy.quota.sharing import proportionally
 # These are choices about how a pool behaves, and are not fitted.
 STEP_OPEN, OPEN_BEYOND = 0.25, 0.15  # a step takes this much of the unpromised capacity beyond that
 OVERLOADED = 1.25  # above this load, as after losing nodes, not even a basic share raises the factor
-FIRM_OPEN = 0.5  # with loans, any growth is firm up to this share of the lowest ceiling
+# With loans, any growth is firm up to this share of the lowest ceiling. Idle firm quota is what overruns it.
+FIRM_OPEN = {Guard.NONE: 0.5, Guard.TREND: 0.5, Guard.LOANS: 0.3}
 _HAIR = 1 + 1e-12  # a little more than is meant, so that rounding never cuts a basic share
 
 
@@ -72,7 +73,7 @@ class Rule:
         if self.guards[mode] is Guard.NONE:
             safe, target = room + np.inf, wanted
         else:
-            safe = _safe_room(view, seen)
+            safe = _safe_room(view, seen, guard.MARGIN if self.guards[mode] is Guard.LOANS else 0.0)
             reserve = (c.reserve + c.reserve_shares * seen.unasked) * correction.reserve
             unreserved = larger(smaller(room, safe), 1 - seen.charge) - reserve
             spare = larger(_within_room_to_lend(view, unreserved, to_lend), _assured(state, seen))
@@ -81,7 +82,7 @@ class Rule:
 
         # 3. Say it as a relax factor and satisfaction ratios.
         total = _in_amounts(view, seen, target, growing)
-        firm = _firm_part(view, total) if limits.lending else total
+        firm = _firm_part(view, total, FIRM_OPEN[self.guards[mode]]) if limits.lending else total
         return Proposal(
             factor=_factor(view, seen, smaller(room, safe)),
             ratio=smaller(firm / larger(state.most_firm, TINY), 1),
@@ -97,14 +98,13 @@ class Rule:
         if not state.limits.lending or self.guards[mode] is not Guard.LOANS:
             return None
         c = self.constants[mode]
-        firm = larger(larger(view.firm, state.owed), state.basic_share * state.managed)
-        idle = larger(firm - state.occupied, 0)
+        idle = larger(guard.assured(state, view.firm) - state.occupied, 0)
         share = c.keep_any + c.keep_credit * teams.credit + c.keep_often * teams.pressed_often
         each = share * idle + c.keep_to_usual * between(teams.usual - state.occupied, 0, idle)
         reserve = (
             smaller(each * correction.waking, idle).sum(0) + c.keep_lumps * length(idle)
         ) * correction.kept
-        return guard.room_to_lend(state, view.memory, view.firm, idle.sum(0), reserve)
+        return guard.room_to_lend(state, view.memory, view.firm, reserve)
 
 
 def _steps(view: View, c: Constants, seen: Estimate, correction: Correction) -> tuple[Floats, Flags]:
@@ -142,10 +142,10 @@ def _assured(state: State, seen: Estimate) -> Floats:
     return (state.limits.factor_min - seen.charge) * (state.limits.factor_min > 1)
 
 
-def _safe_room(view: View, seen: Estimate) -> Floats:
+def _safe_room(view: View, seen: Estimate, margin: float) -> Floats:
     """[R]: how much may be granted on a guess. Capacity that is promised to nobody is always safe."""
     state = view.state
-    safe = guard.room_to_overcommit(state, view.memory.of_pool)
+    safe = guard.room_to_overcommit(state, view.memory.of_pool) - margin
     if state.limits.lending:
         # Only a refused pod may borrow what one team could take back at once.
         safe = safe - guard.largest_idle_firm(state)
@@ -199,11 +199,11 @@ def _in_amounts(view: View, seen: Estimate, target: Floats, growing: Flags) -> F
     return amounts * _HAIR
 
 
-def _firm_part(view: View, total: Floats) -> Floats:
+def _firm_part(view: View, total: Floats, open_share: float) -> Floats:
     """A firm grant may never come back. So but for lasting need, a crowded pool only lends."""
     state = view.state
     firm, lowest = larger(view.firm, state.owed), where(state.pooled, state.lowest, 0.0)
-    opened = proportionally(firm, smaller(total, state.most_firm), FIRM_OPEN * lowest - firm.sum(0))
+    opened = proportionally(firm, smaller(total, state.most_firm), open_share * lowest - firm.sum(0))
     lasting = smaller(view.memory.of_tenants.usual, state.deployed)
     return where(state.fitting, total, larger(opened, lasting))
 
