@@ -13,7 +13,8 @@ from plimsoll_policy.quota import load_model
 from plimsoll_simulation.quota.simulator import Scenario, Simulator
 from plimsoll_traces.composing import QuotaRecipe, compose_quota
 
-CAPACITY, POD, STEPS = 100, 2, 8
+# A refusal that is still noted when its pod starts earns one spare pod. That must be well under a point.
+CAPACITY, POD, STEPS = 100, 1, 8
 
 
 def steepest_stretch():
