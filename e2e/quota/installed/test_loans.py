@@ -91,14 +91,15 @@ def test_a_loan_for_a_pod_that_is_never_retried_gives_way_to_another_team(new_po
     assert idle.hard() == {CPU: "2"}
 
 
-def test_a_workload_whose_refusal_is_lost_does_not_wait_for_its_controller(new_pool, api):
+def test_a_workload_whose_refusal_is_lost_does_not_wait_for_its_controller(new_pool, api, operator):
     pool, team = full_team(new_pool, lending={"enabled": False})
     team.deploy(1, "5")
     team.until(lambda status: "refusals" in status)
     sets = f"/apis/apps/v1/namespaces/{team.name}/replicasets"
     name = api.items(sets)[0]["metadata"]["name"]
-    for attempt in range(40):  # each failure doubles the controller's wait, which so reaches minutes
+    for attempt in range(20):  # each failure doubles the controller's wait, which so reaches minutes
         api.patch(f"{sets}/{name}", {"metadata": {"annotations": {"attempt": str(attempt)}}})
+        pool.after_a_round(operator)  # time for that try to fail, and to be noted
 
     api.patch(f"{team.requests}/compute/status", {"status": {"refusals": None}})
     pool.change(lending={"enabled": True})
