@@ -91,20 +91,18 @@ def test_a_loan_for_a_pod_that_is_never_retried_gives_way_to_another_team(new_po
     assert idle.hard() == {CPU: "2"}
 
 
-def test_a_workload_whose_refusal_is_lost_does_not_wait_for_its_controller(new_pool, api, operator):
+def test_a_workload_whose_refusal_is_lost_is_nudged_to_try_again(new_pool, api, operator):
+    """Nothing is lent, so no other nudge can come."""
     pool, team = full_team(new_pool, lending={"enabled": False})
     team.deploy(1, "5")
     team.until(lambda status: "refusals" in status)
-    sets = f"/apis/apps/v1/namespaces/{team.name}/replicasets"
-    name = api.items(sets)[0]["metadata"]["name"]
-    for attempt in range(20):  # each failure doubles the controller's wait, which so reaches minutes
-        api.patch(f"{sets}/{name}", {"metadata": {"annotations": {"attempt": str(attempt)}}})
-        pool.after_a_round(operator)  # time for that try to fail, and to be noted
+    pool.after_a_round(operator)
 
-    api.patch(f"{team.requests}/compute/status", {"status": {"refusals": None}})
-    pool.change(lending={"enabled": True})
+    def annotations_after_losing_it():  # the controller's first retries come quickly, and bring it back
+        api.patch(f"{team.requests}/compute/status", {"status": {"refusals": None}})
+        return api.items(f"/apis/apps/v1/namespaces/{team.name}/replicasets")[0]["metadata"]["annotations"]
 
-    team.until_running(1)
+    eventually(annotations_after_losing_it, lambda found: "plimsoll.dev/nudged" in found)
 
 
 def test_dry_runs_and_events_count_for_nothing_and_a_team_is_told_to_ask_for_more(new_pool, api, sandbox):
