@@ -30,8 +30,6 @@ SHAPES = {
     "Zones of 6:3:1": {"zones": (6, 3, 1)},
     "Requests 3 times use, load 25%": {"request": 3, "load": 0.25},
     "Load 20%": {"load": 0.2},
-    "15-second samples, 20 nodes": {"nodes": 20, "step": 15, "days": 3},
-    "300-second samples, 20 nodes": {"nodes": 20, "days": 3},
 }
 
 
@@ -95,6 +93,15 @@ def shapes(data: Path, models: list[Model]) -> None:
         shape_row(name, traces, models[0])
 
 
+def sampling(data: Path, models: list[Model]) -> None:
+    heading("Three days on 20 nodes: hot_pods", "Trace", "Seconds between samples", "irl", *RIVALS)
+    for like in "bitbrains-busy", "google-dense":
+        for step in 300, 15:
+            trace = composed(data, like, 9106, nodes=20, days=3, step=step)
+            results = (replay(trace, scheduler(policy, models[0])) for policy in ("irl", *RIVALS))
+            row(like, step, *(f"{result.measures['hot_pods']:.2f}" for result in results))
+
+
 def large(data: Path, models: list[Model]) -> None:
     shape_heading("1,000 nodes: hot_pods on a Bitbrains trace")
     shape_row("1,000 nodes", [composed(data, "bitbrains-busy", 9201, nodes=1000, days=1)], models[0])
@@ -145,7 +152,10 @@ def growth(data: Path, _: list[Model]) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (benchmark, unseen, shapes, large, paper, savings, growth)}
+    tables = {
+        table.__name__: table
+        for table in (benchmark, unseen, shapes, sampling, large, paper, savings, growth)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--models", type=Path)
