@@ -15,7 +15,7 @@ demo: $(VENV)/.installed
 # The cluster suites mostly wait, so they run beside each other and all the rest.
 test: $(VENV)/.installed-dev
 	@echo "Running lint, unit and e2e, which takes about 20 minutes. Each prints when it ends ..."
-	@$(MAKE) --no-print-directory --jobs=4 --output-sync=target --keep-going e2e lint unit
+	@$(MAKE) --no-print-directory --jobs=5 --output-sync=target --keep-going unit e2e lint
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
