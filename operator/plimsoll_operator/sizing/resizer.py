@@ -131,7 +131,8 @@ class Resizer:
             return
         except KubeError as error:
             logger.warning("Cannot take Plimsoll's annotations off %s: %s", pod.name, error)
-            self._hold(pod, Delay(Wait.TURN), now, _REFUSED_SECONDS)
+            seconds = _REFUSED_SECONDS if trials.is_verdict(error) else _RETRY_SECONDS
+            self._hold(pod, Delay(Wait.TURN), now, seconds)
 
     async def withdraw(self, pod: CachedPod, now: float) -> None:
         """Takes back a resize that the kubelet holds up whole, so that the other resource can go alone."""

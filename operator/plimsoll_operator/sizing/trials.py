@@ -14,6 +14,8 @@ from plimsoll_policy.sizing.shapes import Shape, Sizes
 TRIAL, AS_IT_IS = "plimsoll.dev/trial", "-"
 _NAME = "plimsoll-trial"  # always the same, so that two refusals can be compared
 _PREAMBLE = re.compile(r'.*?"[^"]*" is (?:forbidden|invalid): ', re.DOTALL)
+# An API server that has just started denies every right until it has read the roles.
+_NO_RIGHT = re.compile(r'is forbidden: User "[^"]*" cannot \w+ resource')
 
 
 class Verdict(NamedTuple):
@@ -27,7 +29,8 @@ def is_about_quota(refusal: str) -> bool:
 
 def is_verdict(error: KubeError) -> bool:
     """Whether it says something about the object that was sent, rather than about the API server."""
-    return isinstance(error, ApiError) and error.status not in (401, 429, 502, 503, 504)
+    answered = isinstance(error, ApiError) and error.status not in (401, 429, 502, 503, 504)
+    return answered and not _NO_RIGHT.search(str(error))
 
 
 def gist(refusal: str) -> str:

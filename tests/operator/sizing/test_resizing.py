@@ -102,6 +102,19 @@ async def test_a_refused_resize_is_tried_again_only_after_a_while():
     assert len(rig.resized) == rig.metric("resizes_total", result="failed") == 2
 
 
+async def test_a_right_that_a_restarted_api_server_denies_holds_up_no_raise():
+    rig, _ = started()
+    rig.deploy(1)
+    rig.advise(app={"cpu": "1", "memory": "512Mi"})
+    denial = 'pods "web" is forbidden: User "system:serviceaccount:a:b" cannot patch resource "pods"'
+    rig.resize_refusal = ForbiddenError(403, "Forbidden", denial)
+    await rig.wait(30, every=5)
+    refused, rig.resize_refusal = len(rig.resized), None
+    await rig.wait(30, every=5)
+    assert 0 < refused < len(rig.resized)
+    assert rig.metric("resizes_total", result="failed") == 0
+
+
 @pytest.mark.parametrize("reason", ["Infeasible", "Deferred"])
 async def test_a_memory_raise_that_the_kubelet_holds_up_costs_no_cpu_raise_and_is_not_repeated(reason):
     rig, _ = started()
