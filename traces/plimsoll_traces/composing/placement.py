@@ -149,7 +149,7 @@ def _demand(rng: np.random.Generator, recipe: PlacementRecipe, series: Series) -
     spare_days = max(int(len(series.values[name]) * series.interval / DAY - recipe.days), 0)
     shape = series.sample(name, DAY * rng.integers(spare_days + 1) + recipe.step * np.arange(recipe.steps))
     if recipe.step < series.interval:
-        # What the source averaged away. It has a generator of its own, so that any step gives the same cluster.
+        # What the source averaged away. With a generator of its own, any step gives the same cluster.
         shape[:, 0] *= rng.spawn(1)[0].lognormal(0, 0.1, recipe.steps)
     mean = shape.mean(axis=0)
     shape = np.divide(shape, mean, out=np.ones_like(shape), where=mean > 0)
