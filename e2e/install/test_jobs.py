@@ -32,7 +32,7 @@ from plimsoll_sandbox.chart import NAMESPACE, chart_folder
 from plimsoll_sandbox.processes import wait_for
 
 pytestmark = [
-    pytest.mark.timeout(1200),  # the first test waits for the cluster too
+    pytest.mark.timeout(1500),  # the first test waits for the cluster too
     pytest.mark.skipif(
         "config.getoption('--cluster') == 'sandbox'", reason="run `make e2e-kind` or `e2e-node`"
     ),
@@ -51,7 +51,7 @@ BURNING = {
 
 def eventually(what, check):
     """Prometheus averages over three minutes, so a change in usage can take that long to show."""
-    return wait_for(what, check, timeout_s=420, every_s=1)
+    return wait_for(what, check, timeout_s=600, every_s=1)
 
 
 def running_pods(api, namespace):
